@@ -1,0 +1,40 @@
+"""Records of arrays that declare their types and shapes, and check them.
+
+Kernels do not check indices, so whatever a model file can hold is checked when its record is made.
+"""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from viewsphere.errors import InputError
+
+
+def array(dtype: str, *shape: int | str, indexes: str | None = None) -> Any:
+    """Declare a field. A named axis has one length throughout the record; `indexes` names the axis pointed into."""
+    return field(repr=False, metadata={"dtype": np.dtype(dtype), "shape": shape, "indexes": indexes})
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayRecord:
+    """Makes each declared field a finite, contiguous array of its type. Other fields are nested records."""
+
+    def __post_init__(self) -> None:
+        lengths: dict[int | str, int] = {}
+        declared = [f for f in fields(self) if "dtype" in f.metadata]
+        for f in declared:
+            value, shape = np.asarray(getattr(self, f.name), f.metadata["dtype"], order="C"), f.metadata["shape"]
+            fits = value.ndim == len(shape) and all(
+                length == (axis if isinstance(axis, int) else lengths.setdefault(axis, length))
+                for axis, length in zip(shape, value.shape, strict=True)
+            )
+            if not fits:
+                raise InputError(f"{type(self).__name__}.{f.name} has shape {value.shape}; it must be {shape}.")
+            if value.dtype.kind == "f" and not np.isfinite(value).all():
+                raise InputError(f"{type(self).__name__}.{f.name} must hold finite numbers.")
+            object.__setattr__(self, f.name, value)
+        for f in declared:
+            value, axis = getattr(self, f.name), f.metadata["indexes"]
+            if axis and value.size and not 0 <= value.min() <= value.max() < lengths[axis]:
+                raise InputError(f"{type(self).__name__}.{f.name} must lie between 0 and {lengths[axis] - 1}.")

@@ -1,0 +1,1 @@
+"""From frames to posed, masked views and a shape."""

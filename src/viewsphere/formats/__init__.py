@@ -1,0 +1,1 @@
+"""Readers and writers. Paths stop here: the stages below see arrays."""

@@ -1,0 +1,1 @@
+"""Poses, cameras, meshes, the rasteriser and the least-squares solver."""

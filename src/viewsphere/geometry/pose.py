@@ -1,0 +1,109 @@
+"""Rigid transforms. `T_a_b` takes coordinates in frame b to frame a."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """A rotation (3, 3) followed by a translation (3,). `np.asarray(pose)` is its 4×4 matrix."""
+
+    rotation: np.ndarray
+    translation: np.ndarray
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "rotation", np.array(self.rotation, np.float64, order="C").reshape(3, 3))
+        object.__setattr__(self, "translation", np.array(self.translation, np.float64).reshape(3))
+
+    @staticmethod
+    def identity() -> "Pose":
+        return Pose(np.eye(3), np.zeros(3))
+
+    @staticmethod
+    def from_matrix(matrix: ArrayLike) -> "Pose":
+        """From a 4×4 or 3×4 matrix."""
+        matrix = np.asarray(matrix)
+        return Pose(matrix[:3, :3], matrix[:3, 3])
+
+    @property
+    def matrix(self) -> np.ndarray:
+        matrix = np.eye(4)
+        matrix[:3, :3], matrix[:3, 3] = self.rotation, self.translation
+        return matrix
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.matrix, dtype)
+
+    def __matmul__(self, other: "Pose") -> "Pose":
+        if not isinstance(other, Pose):
+            return NotImplemented
+        return Pose(self.rotation @ other.rotation, self.apply(other.translation))
+
+    def inverse(self) -> "Pose":
+        return Pose(self.rotation.T, -self.translation @ self.rotation)
+
+    def apply(self, points: np.ndarray) -> np.ndarray:
+        """Transform points (..., 3)."""
+        return points @ self.rotation.T + self.translation
+
+    def moved(self, twist: np.ndarray) -> "Pose":
+        """Shift by twist[:3], and turn by the rotation vector twist[3:] about the object's origin.
+
+        Both are in camera axes. Every gradient, Hessian and covariance of a pose is over this twist.
+        """
+        return Pose(rotation_from_vector(twist[3:]) @ self.rotation, self.translation + twist[:3])
+
+    def twist_to(self, other: "Pose") -> np.ndarray:
+        """The twist (6,) for which `self.moved(twist)` is `other`."""
+        return np.r_[other.translation - self.translation, rotation_vector(other.rotation @ self.rotation.T)]
+
+    def angle_to(self, other: "Pose") -> float:
+        """The angle between the two rotations."""
+        return float(np.linalg.norm(self.twist_to(other)[3:]))
+
+
+def rotation_from_vector(vector: ArrayLike) -> np.ndarray:
+    """The rotation (3, 3) about an axis, by the axis's length."""
+    return cv2.Rodrigues(np.asarray(vector, np.float64))[0]
+
+
+def rotation_vector(rotation: np.ndarray) -> np.ndarray:
+    """The inverse of `rotation_from_vector`, by way of the quaternion, which is exact near zero and half a turn."""
+    outer = np.empty((4, 4))
+    trace = np.trace(rotation)
+    outer[:3, :3] = rotation + rotation.T + (1 - trace) * np.eye(3)
+    outer[3, :3] = outer[:3, 3] = (rotation - rotation.T)[[2, 0, 1], [1, 2, 0]]
+    outer[3, 3] = 1 + trace
+    quaternion = outer[outer.diagonal().argmax()]
+    axis, length = quaternion[:3] * np.copysign(1, quaternion[3]), np.linalg.norm(quaternion[:3])
+    return axis * (2 * np.arctan2(length, abs(quaternion[3])) / length) if length else np.zeros(3)
+
+
+def turn_towards(rays: np.ndarray) -> np.ndarray:
+    """The smallest rotations (..., 3, 3) that take the z axis to rays (..., 3), which must not point along -z."""
+    x, y, z = np.moveaxis(rays / np.linalg.norm(rays, axis=-1, keepdims=True), -1, 0)
+    k = 1 / (1 + z)
+    rows = [[1 - k * x * x, -k * x * y, x], [-k * x * y, 1 - k * y * y, y], [-x, -y, z]]
+    return np.moveaxis(np.array(rows), (0, 1), (-2, -1))
+
+
+def look_at(eye: np.ndarray, target: np.ndarray, up: ArrayLike = (0, 0, 1)) -> Pose:
+    """`T_camera_world` of a camera at `eye` that looks at `target`, with `up` upwards in its image if it can be."""
+    forward = (target - eye) / np.linalg.norm(target - eye)
+    right = np.cross(forward, np.asarray(up, np.float64))
+    if np.linalg.norm(right) < 1e-9:
+        right = np.cross(forward, np.eye(3)[np.abs(forward).argmin()])
+    right /= np.linalg.norm(right)
+    rotation = np.array([right, np.cross(forward, right), forward])
+    return Pose(rotation, -rotation @ eye)
+
+
+def sphere_directions(count: int) -> np.ndarray:
+    """Unit vectors (count, 3) spread evenly over the sphere, on a Fibonacci spiral."""
+    index = np.arange(count) + 0.5
+    z, azimuth = 1 - 2 * index / count, np.pi * (3 - np.sqrt(5)) * index
+    return np.c_[np.sqrt(1 - z * z) * np.cos(azimuth), np.sqrt(1 - z * z) * np.sin(azimuth), z]

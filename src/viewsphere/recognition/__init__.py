@@ -1,0 +1,1 @@
+"""Propose poses, refine them, and decide among the models and "nothing here"."""

@@ -1,0 +1,1 @@
+"""Generated objects, clips and scenes with known poses."""
