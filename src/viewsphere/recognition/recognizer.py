@@ -1,0 +1,65 @@
+"""The public entry to recognition."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from viewsphere.errors import InputError
+from viewsphere.geometry.camera import Camera
+from viewsphere.model import Model
+from viewsphere.recognition.decide import decide
+from viewsphere.recognition.detection import Detection
+from viewsphere.recognition.methods import method_named
+
+
+class Recognizer:
+    """Finds any of its models in an image.
+
+    `priors` says, by name, how many times likelier than usual an object is to appear. Names left out have 1.
+    """
+
+    def __init__(self, models: Iterable[Model], priors: Mapping[str, float] | None = None) -> None:
+        self.models = tuple(models)
+        names = [model.name for model in self.models]
+        if not names:
+            raise InputError("A Recognizer needs at least one model.")
+        if repeated := sorted({name for name in names if names.count(name) > 1}):
+            raise InputError(f"Several models are named {repeated[0]!r}. Give each its own name.")
+        self._log_priors = _log_priors(priors or {}, names)
+        self._searches = []
+        for method in dict.fromkeys(model.method for model in self.models):
+            members = [n for n, model in enumerate(self.models) if model.method == method]
+            self._searches.append((members, method_named(method).search([self.models[n] for n in members])))
+
+    def find(self, image: np.ndarray, camera: Camera | None = None, min_probability: float = 0.5) -> list[Detection]:
+        """The objects in an RGB uint8 image, most probable first. With no camera, a focal length is assumed."""
+        image = _checked_image(image)
+        height, width = image.shape[:2]
+        camera = camera or Camera.assumed(width, height)
+        hypotheses = [
+            replace(hypothesis, model=members[hypothesis.model])
+            for members, search in self._searches
+            for hypothesis in search(image, camera)
+        ]
+        detections = decide(hypotheses, self.models, self._log_priors, camera)
+        return [detection for detection in detections if detection.probability >= min_probability]
+
+
+def _log_priors(priors: Mapping[str, float], names: list[str]) -> np.ndarray:
+    for name, prior in priors.items():
+        if name not in names:
+            raise InputError(f"The prior for {name!r} names no loaded model. The models are {', '.join(names)}.")
+        if not 0 <= prior < np.inf:
+            raise InputError(f"The prior for {name!r} must be a number from 0 up, not {prior}.")
+    with np.errstate(divide="ignore"):
+        return np.log([priors.get(name, 1.0) for name in names])
+
+
+def _checked_image(image: np.ndarray) -> np.ndarray:
+    image = np.asarray(image)
+    if image.ndim == 2:
+        image = np.dstack([image] * 3)
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
+        raise InputError(f"Pass an RGB uint8 image of shape (height, width, 3), not {image.dtype} {image.shape}.")
+    return np.ascontiguousarray(image)
