@@ -1,0 +1,170 @@
+"""The shape of an object from its masks: a visual hull that forgives bad masks, fitted to their outlines."""
+
+from collections.abc import Callable, Sequence
+
+import cv2
+import numpy as np
+
+from viewsphere.capture.crops import Crops, spread_views
+from viewsphere.capture.surface import (
+    Grid,
+    diffuse,
+    extract_surface,
+    interpolate_halves,
+    label_parts,
+    simplify,
+    smooth,
+    vertex_normals,
+)
+from viewsphere.compute import parallel_map
+from viewsphere.errors import CaptureError
+from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.view import View
+
+FACE_COUNT = 3000
+MAX_VIEWS = 48
+MIN_CLEAR_VIEWS = 12
+"""With fewer unoccluded views than this, the occluded ones carve too."""
+CROP_SIZE = 144
+FORGIVEN_SHARE = 0.1
+"""The share of views that may miss a point of the object."""
+UNKNOWN = 1e3
+"""The signed distance of a pixel that says nothing."""
+
+Field = Callable[[np.ndarray], np.ndarray]
+"""Takes points (n, 3) to their rough distances (n,) from a surface, positive inside."""
+
+_DISAGREE = "The masks and poses do not agree on one object. Check that the poses take the object to the camera."
+
+
+def carve_shape(views: Sequence[View]) -> Mesh:
+    """A closed surface, in the views' object frame, whose outline follows their masks."""
+    masked = [view for view in views if view.mask is not None and view.mask.any()]
+    clear = [view for view in masked if not view.occluded]
+    carving = clear if len(clear) >= MIN_CLEAR_VIEWS else masked
+    if len(carving) < 2:
+        raise CaptureError("The object is masked in fewer than two views. Give masks from several directions.")
+    centre, radius = bounding_sphere(carving)
+    crops = Crops(spread_views(carving, centre, MAX_VIEWS), centre, 1.15 * radius, CROP_SIZE)
+    distances = np.array(parallel_map(lambda index: _mask_distance(crops, index), range(len(crops.views))))
+    forgiven = FORGIVEN_SHARE + 0.3 * np.mean([view.occluded for view in crops.views])
+    hull = hull_field(crops, distances, forgiven)
+    return finish_shape(mesh_field(hull, centre - crops.radius, centre + crops.radius), crops, distances)
+
+
+def bounding_sphere(views: Sequence[View]) -> tuple[np.ndarray, float]:
+    """Roughly, from where the rays through the middles of the masks meet."""
+    cones = [_mask_cone(view) for view in views]
+    eyes = np.array([view.T_camera_object.inverse().translation for view in views])
+    axes = np.array([edge.mean(0) for edge in cones])
+    centre = meet_rays(eyes, axes / np.linalg.norm(axes, axis=1, keepdims=True))
+    offsets = centre - eyes
+    if np.median((offsets * axes).sum(1)) <= 0:
+        raise CaptureError(_DISAGREE)
+    reaches = [
+        (np.linalg.norm(np.cross(edge, offset), axis=1) / np.maximum(edge @ offset, 1e-9)).max()
+        * np.linalg.norm(offset)
+        for edge, offset in zip(cones, offsets, strict=True)
+    ]
+    return centre, float(min(np.quantile(reaches, 0.85), 1.6 * np.median(reaches)))
+
+
+def meet_rays(origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """The point nearest to most of the lines through origins (n, 3) along unit directions (n, 3)."""
+    across = np.eye(3) - directions[:, :, None] * directions[:, None]
+    if np.linalg.eigvalsh(across.mean(0))[0] < np.radians(1) ** 2:
+        raise CaptureError("Every view sees the object from the same direction. Move around it while filming.")
+    weights = np.ones(len(origins))
+    for _ in range(8):
+        weighted = weights[:, None, None] * across
+        point = np.linalg.solve(weighted.sum(0), np.einsum("nij,nj->i", weighted, origins))
+        misses = np.linalg.norm(np.einsum("nij,nj->ni", across, point - origins), axis=1)
+        weights = 1 / (1 + (misses / (2 * np.median(misses) + 1e-12)) ** 2)
+    return point
+
+
+def signed_distance(coverage: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Pixels to the outline, positive inside, from the share of each pixel that the object covers."""
+    inside = coverage > 0.5
+    inward = cv2.distanceTransform((inside | ~known).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
+    outward = cv2.distanceTransform((~inside & known).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
+    distance = np.clip(inward - outward, -len(inside), len(inside))
+    distance = np.where(np.abs(distance) <= 1, coverage - 0.5, distance - np.copysign(np.float32(0.5), distance))
+    return np.where(known, cv2.GaussianBlur(distance, (3, 3), 0.7), np.float32(UNKNOWN))
+
+
+def hull_field(crops: Crops, distances: np.ndarray, forgiven: float = FORGIVEN_SHARE) -> Field:
+    """A low quantile, over the views that see a point, of its signed distance to their masks."""
+
+    def field(points: np.ndarray) -> np.ndarray:
+        values = np.sort(crops.sample(distances, points, beyond=-crops.size / 8), axis=1)
+        seeing = (values < crops.size).sum(1)
+        quantile = values[np.arange(len(points)), (forgiven * seeing).astype(int)]
+        return crops.pixel * np.where(seeing >= max(2, len(distances) // 8), quantile, np.float32(-2))
+
+    return field
+
+
+def mesh_field(field: Field, low: np.ndarray, high: np.ndarray) -> Mesh:
+    """The surface of the field's main positive parts within a box. Only points near the surface are evaluated finely."""
+    rough = Grid.spanning(low, high, 20**3)
+    near = field(rough.points()).reshape(rough.shape) > -0.7 * rough.step
+    if not near.any():
+        raise CaptureError(_DISAGREE)
+    grid = Grid.spanning(rough.points(near).min(0) - rough.step, rough.points(near).max(0) + rough.step, 29**3)
+    values = interpolate_halves(field(grid.points()).reshape(grid.shape))
+    near = np.abs(values) < grid.step
+    grid = grid.halved()
+    values[near] = field(grid.points(near))
+    parts = label_parts(values > 0)
+    if not parts.any():
+        raise CaptureError(_DISAGREE)
+    sizes = np.bincount(parts.ravel())
+    specks = (parts > 0) & (sizes < 0.02 * sizes[1:].max())[parts]
+    return smooth(extract_surface(np.where(specks, -values, values), grid), 2)
+
+
+def finish_shape(mesh: Mesh, crops: Crops, distances: np.ndarray) -> Mesh:
+    """Move the surface until its outline runs through the middle of the masks' outlines, and simplify it."""
+    for rounds in (8, 3, 1):
+        mesh = _fit_outlines(mesh, crops, distances, rounds)
+    return simplify(mesh, FACE_COUNT)
+
+
+def _fit_outlines(mesh: Mesh, crops: Crops, distances: np.ndarray, smoothing_rounds: int) -> Mesh:
+    """Shift each vertex along its normal by the robust mean gap in the views where it lies on the outline."""
+    found = parallel_map(lambda i: _outline_gaps(crops.draw(mesh, i).face, distances[i]), range(len(distances)))
+    faces, gaps = (np.concatenate(part) for part in zip(*found, strict=True))
+    if not len(gaps):
+        return mesh
+    weights = 1 / (1 + (gaps / max(3 * np.median(np.abs(gaps)), 1.0)) ** 2) ** 2
+    corners = mesh.faces[faces].ravel()
+    sums = [np.bincount(corners, np.repeat(part, 3), len(mesh.vertices)) for part in (weights * gaps, weights)]
+    pull, weight = diffuse(mesh, np.column_stack(sums), smoothing_rounds).T
+    # Vertices that are on no outline follow their neighbours, or faces behind the outline would come to stick out.
+    shifts = diffuse(mesh, (pull / (weight + 0.02 * weight.mean()))[:, None], 1)
+    return Mesh(mesh.vertices + crops.pixel * shifts * diffuse(mesh, vertex_normals(mesh), 2), mesh.faces)
+
+
+def _outline_gaps(faces: np.ndarray, distance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The faces on a drawing's outline, and how far inside the mask the outline is there."""
+    width, faces, distance = len(faces), faces.ravel(), distance.ravel()
+    drawn = faces >= 0
+    starts = [np.flatnonzero(drawn[:-step] != drawn[step:]) for step in (1, width)]
+    first, second = np.concatenate(starts), np.r_[starts[0] + 1, starts[1] + width]
+    gaps = (distance[first] + distance[second]) / 2
+    return np.maximum(faces[first], faces[second])[gaps < width], gaps[gaps < width]
+
+
+def _mask_cone(view: View) -> np.ndarray:
+    """Unit rays (8, 3), in the object's axes, through the mask's farthest pixels in eight directions."""
+    outlines = cv2.findContours(np.asarray(view.mask, np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    pixels = np.concatenate(outlines).reshape(-1, 2)
+    compass = np.array([[1, 0], [1, 1], [0, 1], [-1, 1], [-1, 0], [-1, -1], [0, -1], [1, -1]])
+    rays = view.camera.rays(pixels[(pixels @ compass.T).argmax(0)] + compass / 2) @ view.T_camera_object.rotation
+    return rays / np.linalg.norm(rays, axis=1, keepdims=True)
+
+
+def _mask_distance(crops: Crops, index: int) -> np.ndarray:
+    coverage, known = crops.resample(index, np.asarray(crops.views[index].mask, bool) * np.uint8(255))
+    return signed_distance(coverage / np.float32(255), known)
