@@ -105,13 +105,13 @@ def hull_field(crops: Crops, distances: np.ndarray, forgiven: float = FORGIVEN_S
     return field
 
 
-def mesh_field(field: Field, low: np.ndarray, high: np.ndarray) -> Mesh:
-    """The surface of the field's main positive parts within a box. Only points near the surface are evaluated finely."""
+def mesh_field(field: Field, low: np.ndarray, high: np.ndarray, cells: int = 29) -> Mesh:
+    """The surface of the field's main positive parts within a box. It is evaluated finely only near the surface."""
     rough = Grid.spanning(low, high, 20**3)
     near = field(rough.points()).reshape(rough.shape) > -0.7 * rough.step
     if not near.any():
         raise CaptureError(_DISAGREE)
-    grid = Grid.spanning(rough.points(near).min(0) - rough.step, rough.points(near).max(0) + rough.step, 29**3)
+    grid = Grid.spanning(rough.points(near).min(0) - rough.step, rough.points(near).max(0) + rough.step, cells**3)
     values = interpolate_halves(field(grid.points()).reshape(grid.shape))
     near = np.abs(values) < grid.step
     grid = grid.halved()
