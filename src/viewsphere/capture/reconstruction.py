@@ -23,3 +23,5 @@ class Reconstruction:
     """(n_points, 3), on the object and around it."""
     seen: np.ndarray
     """Whether each view observed each point (n_views, n_points)."""
+    start: str = ""
+    """How the first poses were found: "factorization" or "two views"."""

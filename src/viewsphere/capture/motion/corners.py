@@ -1,0 +1,42 @@
+"""Choosing corners to track."""
+
+import cv2
+import numpy as np
+
+from viewsphere.capture.motion import patches
+
+CELLS = 8
+"""A grid of this many cells a side spreads the corners over the picture."""
+SPACINGS_PER_DIAGONAL = 110
+# In OpenCV's unit, in which the noise of a compressed blank wall stays below about half of this.
+MIN_STRENGTH = 6e-5
+
+
+def new_corners(grey: np.ndarray, taken: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` Shi-Tomasi corners (n, 2) that keep away from the pixels already `taken` (m, 2).
+
+    Cells take turns to give their strongest corner, so that one busy region cannot use up the count. Central cells
+    get more turns, because the object is usually there.
+    """
+    height, width = grey.shape
+    spacing = max(4, round(np.hypot(width, height) / SPACINGS_PER_DIAGONAL))
+    occupied = np.zeros_like(grey)
+    occupied[taken[:, 1].astype(int), taken[:, 0].astype(int)] = 1
+    free = 1 - cv2.dilate(occupied, np.ones((2 * spacing - 1,) * 2, np.uint8))
+    strength = cv2.cornerMinEigenVal(grey, 5)
+    peaks = (strength >= cv2.dilate(strength, np.ones((spacing | 1,) * 2, np.uint8))) & (strength > MIN_STRENGTH)
+    rows, columns = np.divmod(np.flatnonzero(peaks & free.view(bool)), width)
+    pixels = np.c_[columns, rows][np.argsort(-strength[rows, columns], kind="stable")].astype(np.float64)
+    pixels = pixels[patches.inside(pixels, grey)]
+
+    def cell(of: np.ndarray) -> np.ndarray:
+        return (of * (CELLS / width, CELLS / height)).astype(int) @ (1, CELLS)
+
+    cells = cell(pixels)
+    order = np.argsort(cells, kind="stable")
+    turn = np.empty(len(pixels))
+    turn[order] = np.arange(len(pixels)) - np.searchsorted(cells[order], cells[order])
+    turn += 1 + np.bincount(cell(taken), minlength=CELLS**2)[cells]
+    off_centre = np.linalg.norm(pixels / (width, height) - 0.5, axis=1)
+    weakness = strength[pixels[:, 1].astype(int), pixels[:, 0].astype(int)] ** -0.25
+    return pixels[np.argsort(turn * (0.3 + off_centre) * weakness, kind="stable")[: max(count, 0)]]

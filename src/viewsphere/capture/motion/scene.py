@@ -1,0 +1,170 @@
+"""A reconstruction in the making: which shots have poses, which tracks have points, and what agrees with them."""
+
+import cv2
+import numpy as np
+
+from viewsphere.capture.motion import bundle
+from viewsphere.capture.motion.bundle import Bundle, Observations
+from viewsphere.capture.motion.shots import Shot
+from viewsphere.capture.motion.triangulation import triangulate
+from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.pose import Pose, rotation_from_vector
+
+MAX_ERROR_PX = 2.5
+NOISE_PX = 0.7
+"""The scale of the robust loss."""
+MIN_ANGLE = np.radians(1.5)
+MAX_FREE_SHOTS = 250
+"""The dense system grows with the square of this. Longer paths are adjusted a stretch at a time."""
+
+
+class Scene:
+    """Point i belongs to track i. Observations are sorted by point, then by shot."""
+
+    def __init__(self, shots: list[Shot], seen: Observations) -> None:
+        self.shots = shots
+        # Photos taken upright and on their side share a lens.
+        keys = [(*sorted(shot.optics.size), round(shot.optics.focal_px, 1)) for shot in shots]
+        distinct, lens_of_shot = np.unique(keys, axis=0, return_inverse=True)
+        self.prior_focals = np.empty(len(distinct))
+        self.prior_focals[lens_of_shot.ravel()] = [shot.optics.focal_px for shot in shots]
+        self.lenses_known = all(shot.optics.fixed for shot in shots)
+        rotations, lenses = np.tile(np.eye(3), (len(shots), 1, 1)), np.c_[self.prior_focals, 0 * self.prior_focals]
+        self.state = Bundle(rotations, np.zeros((len(shots), 3)), lenses, lens_of_shot.ravel(), np.empty((0, 3)))
+        self.posed, self.placed = np.zeros(len(shots), bool), np.empty(0, bool)
+        self.start = ""
+        self.observe(seen)
+
+    def observe(self, seen: Observations) -> None:
+        """Replace the observations. They may name new points."""
+        _, order = np.unique(seen.point.astype(np.int64) * len(self.shots) + seen.shot, return_index=True)
+        self.seen = Observations(seen.shot[order].astype(np.int64), seen.point[order].astype(np.int64), seen.xy[order])
+        more = max(0, self.seen.point.max(initial=-1) + 1 - len(self.placed))
+        self.placed = np.r_[self.placed, np.zeros(more, bool)]
+        self.state = self.state._replace(points=np.r_[self.state.points, np.zeros((more, 3))])
+        self.inlier = np.zeros(len(order), bool)
+        by_shot = np.argsort(self.seen.shot, kind="stable")
+        self.rows_of_shot = np.split(by_shot, np.searchsorted(self.seen.shot[by_shot], range(1, len(self.shots))))
+        self._starts = np.searchsorted(self.seen.point, np.arange(len(self.placed) + 1))
+        self.review(np.flatnonzero(self.placed))
+
+    def pose(self, shot: int) -> Pose:
+        return Pose(self.state.rotations[shot], self.state.translations[shot])
+
+    def set_pose(self, shot: int, T_camera_world: Pose) -> None:
+        self.state.rotations[shot], self.state.translations[shot] = T_camera_world.rotation, T_camera_world.translation
+        self.posed[shot] = True
+
+    def lens(self, shot: int) -> np.ndarray:
+        return self.state.lenses[self.state.lens_of_shot[shot]]
+
+    def camera(self, shot: int) -> Camera:
+        """In pixels of the full-size frame."""
+        return self.shots[shot].optics.with_lens(self.lens(shot))
+
+    def centres(self) -> np.ndarray:
+        return -np.einsum("sij,si->sj", self.state.rotations, self.state.translations)
+
+    def rays(self, shot: np.ndarray | int, xy: np.ndarray) -> np.ndarray:
+        """The points (n, 3) at depth 1 in the camera's frame that appear at plane coordinates (n, 2)."""
+        lenses = self.state.lenses[self.state.lens_of_shot[shot]]
+        rays = np.ones((len(xy), 3))
+        distorted = xy / lenses[..., :1]
+        r2, radial = distorted[:, 0] ** 2 + distorted[:, 1] ** 2, 1.0
+        for _ in range(4):
+            radial = np.maximum(1 + lenses[..., 1] * r2 / radial**2, 0.5)
+        rays[:, :2] = distorted / np.reshape(radial, (-1, 1))
+        return rays
+
+    def rows_of_points(self, points: np.ndarray) -> np.ndarray:
+        """The indices of the observations of these points in posed shots."""
+        counts = self._starts[points + 1] - self._starts[points]
+        rows = np.repeat(self._starts[points] - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+        return rows[self.posed[self.seen.shot[rows]]]
+
+    def points_of_shots(self, shots: np.ndarray) -> np.ndarray:
+        chosen = np.zeros(len(self.placed), bool)
+        for shot in shots:
+            chosen[self.seen.point[self.rows_of_shot[shot]]] = True
+        return np.flatnonzero(chosen)
+
+    def inliers_of_shot(self, shot: int) -> Observations:
+        return self.seen.where(self.rows_of_shot[shot][self.inlier[self.rows_of_shot[shot]]])
+
+    def review(self, points: np.ndarray, max_error_px: float = MAX_ERROR_PX) -> None:
+        """Decide again which observations of these points are inliers, and drop the points that lack support."""
+        rows = self.rows_of_points(points)
+        seen = self.seen.where(rows)
+        agrees = self.placed[seen.point] & (bundle.errors_px(self.state, seen) < max_error_px)
+        self.placed[points] = np.bincount(seen.point[agrees], minlength=len(self.placed))[points] >= 2
+        self.inlier[rows] = agrees & self.placed[seen.point]
+
+    def triangulate(self, points: np.ndarray, max_error_px: float = MAX_ERROR_PX) -> None:
+        """Place those of these points that have no place yet, or one that many of their observations dispute."""
+        self.review(points, max_error_px)
+        rows = self.rows_of_points(points)
+        owner = self.seen.point[rows]
+        support = np.bincount(owner[self.inlier[rows]], minlength=len(self.placed))
+        seen = self.seen.where(rows[(support < 0.7 * np.bincount(owner, minlength=len(self.placed)))[owner]])
+        directions = np.einsum("nij,ni->nj", self.state.rotations[seen.shot], self.rays(seen.shot, seen.xy))
+        tolerances = max_error_px / self.state.lenses[self.state.lens_of_shot[seen.shot], 0]
+        points, starts = np.unique(seen.point, return_index=True)
+        places, votes = triangulate(self.centres()[seen.shot], directions, tolerances, starts, MIN_ANGLE)
+        better = votes > support[points]
+        self.state.points[points[better]], self.placed[points[better]] = places[better], True
+        self.review(points[better], max_error_px)
+
+    def locate(
+        self, shot: int, points: np.ndarray, xy: np.ndarray, max_error_px: float = 1.5 * MAX_ERROR_PX
+    ) -> tuple[Pose, np.ndarray] | None:
+        """The pose on which most of these points (n,) and plane coordinates (n, 2) agree, and which of them do."""
+        if len(points) < 6:
+            return None
+        focal, places = self.lens(shot)[0], self.state.points[points]
+        options = cv2.UsacParams()
+        options.threshold, options.maxIterations, options.confidence = max_error_px, 1000, 0.999
+        pixels, matrix = focal * self.rays(shot, xy)[:, :2], np.diag([focal, focal, 1])
+        found, _, turn, shift, _ = cv2.solvePnPRansac(places, pixels, matrix, None, params=options)
+        if not found or not np.isfinite([turn, shift]).all():
+            return None
+        lens = self.state.lens_of_shot[[shot]]
+        alone = Bundle(rotation_from_vector(turn)[None], shift.reshape(1, 3), self.state.lenses, lens, places)
+        seen = Observations(np.zeros(len(xy), np.int64), np.arange(len(xy)), np.ascontiguousarray(xy))
+        alone = bundle.adjust_poses(alone, seen, max_error_px / 2, max_steps=2)
+        return Pose(alone.rotations[0], alone.translations[0]), bundle.errors_px(alone, seen) < max_error_px
+
+    def adjust(self, shots: np.ndarray, max_steps: int, lenses: bool = False, scale_px: float = NOISE_PX) -> None:
+        """Bundle-adjust these shots and the points that they see. Other posed shots hold still."""
+        for stretch in np.array_split(shots, -(-len(shots) // MAX_FREE_SHOTS)):
+            points = self.points_of_shots(stretch)
+            points = points[self.placed[points]]
+            rows = self.rows_of_points(points)
+            seen = self.seen.where(rows[self.inlier[rows]])
+            part = self.state._replace(points=self.state.points[points])
+            seen = seen._replace(point=np.searchsorted(points, seen.point))
+            priors = self.prior_focals if lenses and not self.lenses_known else None
+            part = bundle.adjust(part, seen, stretch, priors, scale_px, max_steps)
+            self.state.points[points] = part.points
+            self.state = part._replace(points=self.state.points)
+
+    def adjust_all(self, max_steps: int, scale_px: float = NOISE_PX) -> None:
+        self._recentre()
+        self.adjust(np.flatnonzero(self.posed), max_steps, lenses=True, scale_px=scale_px)
+
+    def parallax(self) -> np.ndarray:
+        """For each placed point, about the widest angle between two of the rays that see it."""
+        seen = self.seen.where(self.inlier)
+        rays = self.state.points[seen.point] - self.centres()[seen.shot]
+        rays /= np.linalg.norm(rays, axis=1, keepdims=True)
+        _, starts, owner = np.unique(seen.point, return_index=True, return_inverse=True)
+        cosines = np.einsum("ni,ni->n", rays, rays[starts[owner]])
+        return np.arccos(np.clip(np.minimum.reduceat(cosines, starts), -1, 1)) if len(starts) else np.zeros(1)
+
+    def _recentre(self) -> None:
+        """Poses turn about the origin, so the solver converges fastest with the origin among the points."""
+        if self.placed.any():
+            middle = np.median(self.state.points[self.placed], axis=0)
+            translations = self.state.translations + self.state.rotations @ middle
+            unit = np.median(np.linalg.norm(translations[self.posed], axis=1))
+            points = (self.state.points - middle) / unit
+            self.state = self.state._replace(translations=translations / unit, points=points)

@@ -1,0 +1,91 @@
+"""Shots: the frames that take part in bundle adjustment, and the pictures kept of some of them."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from viewsphere.capture.frames import Frame
+from viewsphere.geometry.camera import Camera
+
+VIEW_PIXELS = 1280 * 800
+MAX_PICTURES = 120
+
+
+@dataclass(frozen=True)
+class Optics:
+    """A full-size camera as first known, and the size at which features are measured.
+
+    The geometry works in plane coordinates: working pixels from the principal point, with whatever distortion is
+    already known taken out. A lens is then just a focal length and one radial coefficient.
+    """
+
+    camera: Camera
+    size: tuple[int, int]
+
+    @property
+    def focal_px(self) -> float:
+        return self.camera.fx * self.size[0] / self.camera.width
+
+    @property
+    def fixed(self) -> bool:
+        return self.camera.origin == "given"
+
+    def to_plane(self, pixels: np.ndarray) -> np.ndarray:
+        return self.camera.resized(*self.size).rays(pixels)[..., :2] * self.focal_px
+
+    def with_lens(self, lens: np.ndarray) -> Camera:
+        """The full-size camera with an estimated (focal length, k1)."""
+        if self.fixed:
+            return self.camera
+        zoom = lens[0] / self.focal_px
+        fx, fy = self.camera.fx * zoom, self.camera.fy * zoom
+        return replace(self.camera, fx=fx, fy=fy, distortion=(lens[1],), origin="estimated")
+
+
+def optics_of(frame: Frame, camera: Camera | None, size: tuple[int, int]) -> Optics:
+    """A camera that is only a starting value loses its distortion, which is estimated afresh."""
+    if camera is None:
+        camera = Camera.assumed(*frame.size)
+    if camera.origin != "given":
+        camera = replace(camera, distortion=(), fisheye=False)
+    return Optics(camera, size)
+
+
+class Shot(NamedTuple):
+    frame: int
+    optics: Optics
+
+
+class Picture(NamedTuple):
+    rgb: np.ndarray
+    grey: np.ndarray
+    """At the working size."""
+    sharpness: float
+
+
+def reduced(size: tuple[int, int], max_pixels: int) -> tuple[int, int]:
+    scale = min(1, np.sqrt(max_pixels / (size[0] * size[1])))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def sharpness(grey: np.ndarray) -> float:
+    """The root mean square of the Laplacian. It compares only between pictures of much the same scene."""
+    return cv2.norm(cv2.Laplacian(grey, cv2.CV_16S)) / np.sqrt(grey.size)
+
+
+@dataclass
+class Album:
+    """Pictures by shot, bounded in number and spread over the whole capture."""
+
+    pictures: dict[int, Picture] = field(default_factory=dict)
+
+    def add(self, shot: int, frame: Frame, grey: np.ndarray) -> None:
+        """When the album is full, the picture that leaves the smallest gap goes, and a blurred one sooner."""
+        self.pictures[shot] = Picture(frame.rgb(reduced(frame.size, VIEW_PIXELS)), grey, sharpness(grey))
+        if len(self.pictures) > MAX_PICTURES:
+            shots = np.array(list(self.pictures))
+            sharp = np.array([picture.sharpness for picture in self.pictures.values()]) + 1e-6
+            worth = (shots[2:] - shots[:-2]) * sharp[1:-1] / (sharp[2:] + sharp[:-2])
+            del self.pictures[shots[1 + worth.argmin()]]

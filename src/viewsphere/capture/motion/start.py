@@ -1,0 +1,133 @@
+"""The first few poses: by factorization or from two views, whichever then fits better."""
+
+from collections.abc import Iterator
+from functools import reduce
+
+import cv2
+import numpy as np
+
+from viewsphere.capture.motion import bundle
+from viewsphere.capture.motion.bundle import Observations
+from viewsphere.capture.motion.factorization import factorize
+from viewsphere.capture.motion.scene import MAX_ERROR_PX, NOISE_PX, Scene
+from viewsphere.geometry.pose import Pose
+
+MIN_SHARED = 20
+MIN_PARALLAX = np.radians(3)
+GROUP_SIZE = 5
+MAX_POINTS = 200
+# Starts that reach the same minimum differ by less than this, and then factorization, which comes first, stands.
+CLEARLY_BETTER = 0.95
+
+
+def promising_groups(scene: Scene, allowed: np.ndarray) -> list[np.ndarray]:
+    """Groups of shots that share many tracks with much parallax, the best first. Each begins with its widest pair."""
+    scored = []
+    candidates = np.flatnonzero(allowed)
+    for first in candidates[:: max(1, len(candidates) // 24)]:
+        shared = _shared_counts(scene, scene.points_of_shots(np.array([first]))) * allowed
+        shared[first] = 0
+        partners = np.flatnonzero(shared >= max(MIN_SHARED, 0.4 * shared.max()))
+        # The partners that share least are the furthest away.
+        for second in partners[np.argsort(shared[partners], kind="stable")][:: max(1, len(partners) // 2)]:
+            parallax = _unexplained_by_turning(_shared_rays(scene, np.array([first, second]))[1])
+            scored.append((-shared[second] * min(parallax, MIN_PARALLAX), first, second))
+    return [_group(scene, first, second, allowed) for _, first, second in sorted(scored)[:12]]
+
+
+def start(scene: Scene, group: np.ndarray) -> bool:
+    """Pose the group in an empty scene, if some start explains its tracks with enough parallax."""
+    points = _shared_rays(scene, group[:2])[0]
+    points = points[:: -(-len(points) // MAX_POINTS)]
+    seen = scene.seen.where(np.isin(scene.seen.point, points) & np.isin(scene.seen.shot, group))
+    order = np.sort(group)
+    seen = Observations(np.searchsorted(order, seen.shot), np.searchsorted(points, seen.point), seen.xy)
+    best, lowest = None, np.inf
+    for name, poses in _hypotheses(scene, group):
+        trial = Scene([scene.shots[shot] for shot in order], seen)
+        trial.start = name
+        for shot, pose in zip(np.searchsorted(order, group), poses, strict=False):
+            trial.set_pose(shot, pose)
+        cost = _settle(trial)
+        if cost < lowest * (CLEARLY_BETTER if best and best.start != name else 1):
+            best, lowest = trial, cost
+    if best is None or best.inlier.mean() < 0.5 or np.median(best.parallax()) < MIN_PARALLAX:
+        return False
+    for index in np.flatnonzero(best.posed):
+        scene.set_pose(order[index], best.pose(index))
+        scene.lens(order[index])[:] = best.lens(index)
+    scene.start = best.start
+    scene.triangulate(scene.points_of_shots(group))
+    return True
+
+
+def _shared_counts(scene: Scene, points: np.ndarray) -> np.ndarray:
+    chosen = np.zeros(len(scene.placed), bool)
+    chosen[points] = True
+    return np.bincount(scene.seen.shot[chosen[scene.seen.point]], minlength=len(scene.shots))
+
+
+def _shared_rays(scene: Scene, shots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The tracks that all these shots see, and their rays (n_shots, n_tracks, 3)."""
+    each = [scene.seen.where(scene.rows_of_shot[shot]) for shot in shots]
+    points = reduce(np.intersect1d, [seen.point for seen in each])
+    xy = [seen.xy[np.searchsorted(seen.point, points)] for seen in each]
+    return points, np.array([scene.rays(shot, at) for shot, at in zip(shots, xy, strict=True)])
+
+
+def _unexplained_by_turning(rays: np.ndarray) -> float:
+    """The median angle between two sets of rays (2, n, 3) that the best rotation leaves."""
+    first, second = rays / np.linalg.norm(rays, axis=2, keepdims=True)
+    left, _, right = np.linalg.svd(first.T @ second)
+    return float(np.median(np.linalg.norm(first @ left @ right - second, axis=1)))
+
+
+def _group(scene: Scene, first: int, second: int, allowed: np.ndarray) -> np.ndarray:
+    """The pair, and shots that see most of what it shares: in a video, a spread of those between the two."""
+    shared = _shared_counts(scene, _shared_rays(scene, np.array([first, second]))[0]) * allowed
+    shared[[first, second]] = 0
+    others = np.flatnonzero(shared >= max(MIN_SHARED, 0.8 * shared.max()))
+    picks = np.unique(np.linspace(0, len(others), 2 * GROUP_SIZE - 3)[1::2].astype(int)) if len(others) else others
+    return np.r_[first, second, others[picks]]
+
+
+def _hypotheses(scene: Scene, group: np.ndarray) -> Iterator[tuple[str, list[Pose]]]:
+    """Poses for the whole group, or for its first two shots."""
+    points, rays = _shared_rays(scene, group)
+    if len(group) >= 3 and len(points) >= MIN_SHARED:
+        for poses in factorize(rays[..., :2]):
+            yield "factorization", poses
+    first, second = np.ascontiguousarray(_shared_rays(scene, group[:2])[1][..., :2])
+    for pose in relative_poses(first, second, MAX_ERROR_PX / scene.lens(group[0])[0]):
+        yield "two views", [Pose.identity(), pose]
+
+
+def relative_poses(first: np.ndarray, second: np.ndarray, tolerance: float) -> Iterator[Pose]:
+    """Candidates for `T_second_first` from points (n, 2) at depth 1. A plane allows two, and both are given."""
+    essential, agree = cv2.findEssentialMat(first, second, np.eye(3), cv2.USAC_DEFAULT, 0.999, tolerance)
+    if essential is not None and essential.shape == (3, 3):
+        yield Pose(*cv2.recoverPose(essential, first, second, np.eye(3), distanceThresh=1e3, mask=agree)[1:3])
+    homography, agree = cv2.findHomography(first, second, cv2.USAC_DEFAULT, tolerance)
+    if homography is not None and agree.mean() > 0.5:
+        middle = np.r_[first[agree.ravel() > 0].mean(0), 1]
+        for rotation, shift, normal in zip(*cv2.decomposeHomographyMat(homography, np.eye(3))[1:], strict=True):
+            if middle @ normal > 0 and np.isfinite(rotation).all():
+                yield Pose(rotation, shift)
+
+
+def _settle(trial: Scene) -> float:
+    """Complete and adjust a start, and return its robust cost. Starts are rough, so the tolerance begins wide."""
+    points = np.arange(len(trial.placed))
+    for max_error_px in (12 * MAX_ERROR_PX, 2 * MAX_ERROR_PX):
+        trial.triangulate(points, max_error_px)
+        if trial.placed.sum() < MIN_SHARED:
+            return np.inf
+        for shot in np.flatnonzero(~trial.posed):
+            seen = trial.seen.where((trial.seen.shot == shot) & trial.placed[trial.seen.point])
+            if located := trial.locate(shot, seen.point, seen.xy, max_error_px / 2):
+                trial.set_pose(shot, located[0])
+        trial.review(points, max_error_px)
+        trial.adjust_all(15, scale_px=max_error_px / 6)
+    trial.triangulate(points)
+    errors = np.where(trial.inlier, bundle.errors_px(trial.state, trial.seen), MAX_ERROR_PX)
+    return float(np.log1p((errors / NOISE_PX) ** 2).mean())
