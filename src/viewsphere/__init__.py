@@ -1,0 +1,54 @@
+"""Film an object for a few seconds, then find its 6-DoF pose in any image.
+
+Names are imported on first use, so that the command line can answer `--help` without loading OpenCV and numba.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from viewsphere.errors import CaptureError as CaptureError
+    from viewsphere.errors import InputError as InputError
+    from viewsphere.errors import ViewsphereError as ViewsphereError
+    from viewsphere.formats.camera_file import read_camera as read_camera
+    from viewsphere.formats.media import read_image as read_image
+    from viewsphere.formats.model_file import load as load
+    from viewsphere.formats.model_file import save as save
+    from viewsphere.geometry.camera import Camera as Camera
+    from viewsphere.geometry.pose import Pose as Pose
+    from viewsphere.geometry.view import View as View
+    from viewsphere.model import Model as Model
+    from viewsphere.recognition.detection import Detection as Detection
+    from viewsphere.recognition.recognizer import Recognizer as Recognizer
+    from viewsphere.report.overlay import draw as draw
+    from viewsphere.workflows.learn import learn as learn
+
+_MODULES = {
+    "Camera": "geometry.camera",
+    "CaptureError": "errors",
+    "Detection": "recognition.detection",
+    "InputError": "errors",
+    "Model": "model",
+    "Pose": "geometry.pose",
+    "Recognizer": "recognition.recognizer",
+    "View": "geometry.view",
+    "ViewsphereError": "errors",
+    "draw": "report.overlay",
+    "learn": "workflows.learn",
+    "load": "formats.model_file",
+    "read_camera": "formats.camera_file",
+    "read_image": "formats.media",
+    "save": "formats.model_file",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

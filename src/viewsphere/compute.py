@@ -36,7 +36,7 @@ def inlined(function: Function) -> Function:
 
     It counts no references to its arrays, which would cost more than its arithmetic, and compiles faster.
     """
-    options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options: Any = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(fastmath=_FAST_MATH, error_model="numpy", **options)(function))
 
 

@@ -1,23 +1,97 @@
 """What learning returns and recognition reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Generic, Literal, TypeVar
 
-from viewsphere.arrays import ArrayRecord
+import numpy as np
+
+from viewsphere.arrays import ArrayRecord, array
+from viewsphere.errors import InputError
 from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.similarity import Similarity
 
 Unit = Literal["m", "diameter"]
 """Metres where the scale is known; otherwise the object's diameter is 1."""
 
 Densities = TypeVar("Densities", bound=ArrayRecord)
+MAX_NAME_LENGTH = 255
+
+
+@dataclass(frozen=True, eq=False)
+class SelfCheck(ArrayRecord):
+    """How the model fared on a few views of its own capture, shown without their background."""
+
+    frame: np.ndarray = array("int64", "views")
+    held_back: np.ndarray = array("bool", "views")
+    """Whether the view was left out of learning. Very sparse captures cannot spare one."""
+    passed: np.ndarray = array("bool", "views")
+    probability: np.ndarray = array("float32", "views")
+    error_deg: np.ndarray = array("float32", "views")
+    """Between the rotation found and the capture's; 180 if nothing was found."""
+    overlap: np.ndarray = array("float32", "views")
+    """The intersection over union of the outlines at the two poses."""
+
+
+@dataclass(frozen=True, eq=False)
+class Survey(ArrayRecord):
+    """How the object was filmed, in the model's frame and unit. It holds nothing of the room."""
+
+    check: SelfCheck
+    path: np.ndarray = array("float32", "steps", 3)
+    """Camera positions in the order of the frames, thinned if there are many."""
+    capture: np.ndarray = array("int32", "steps")
+    """Which capture each position belongs to."""
+    viewpoints: np.ndarray = array("float32", "views", 3)
+    """The camera position of each view that was learned from."""
+    cutouts: np.ndarray = array("uint8", "cutouts", "side", "side", 4)
+    """A few small RGBA views. Alpha is the mask, and the pixels outside it are zero."""
+    cutout_frame: np.ndarray = array("int64", "cutouts")
+    mask_overlap: np.ndarray = array("float32")
+    """The median intersection over union of the masks and the shape's outline."""
 
 
 @dataclass(frozen=True, eq=False)
 class Model(Generic[Densities]):
-    """One learned object. The method that learned it sets the type of `densities`."""
+    """One learned object. The method that learned it sets the type of `densities`.
+
+    `shape` and `survey` are in the object's frame, as the user last set it. The densities stay in the frame in which
+    they were learned, and `S_object_learned` leads from that to this.
+    """
 
     name: str
     method: str
     unit: Unit
     shape: Mesh
-    densities: Densities
+    densities: Densities = field(repr=False)
+    survey: Survey | None = field(default=None, repr=False)
+    S_object_learned: Similarity = field(default_factory=Similarity.scaling, repr=False)
+    named: bool = field(default=False, repr=False)
+    """Whether the user chose the name. If not, the model takes the name of whatever file it is loaded from."""
+
+    def renamed(self, name: str) -> "Model[Densities]":
+        return replace(self, name=checked_name(name), named=True)
+
+    def moved(self, S_new_object: Similarity, unit: Unit | None = None) -> "Model[Densities]":
+        """The same object with another origin, axes or scale. Nothing is learned again."""
+        survey = self.survey and replace(
+            self.survey,
+            path=S_new_object.apply(self.survey.path),
+            viewpoints=S_new_object.apply(self.survey.viewpoints),
+        )
+        return replace(
+            self,
+            unit=unit or self.unit,
+            shape=S_new_object.mesh(self.shape),
+            survey=survey,
+            S_object_learned=S_new_object @ self.S_object_learned,
+        )
+
+    def as_learned(self) -> "Model[Densities]":
+        """The model in the frame of its densities, which is how a search must see it."""
+        return self.moved(self.S_object_learned.inverse())
+
+
+def checked_name(name: str) -> str:
+    if not (name.strip() and name.isprintable() and len(name) <= MAX_NAME_LENGTH):
+        raise InputError(f"A model's name needs 1 to {MAX_NAME_LENGTH} printable characters, not {name[:40]!r}.")
+    return name

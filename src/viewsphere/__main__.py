@@ -1,0 +1,3 @@
+from viewsphere.cli.main import main
+
+main()

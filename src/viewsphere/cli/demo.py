@@ -1,0 +1,26 @@
+"""`viewsphere demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from viewsphere.cli.terminal import say, working
+
+
+def demo(*, output: Annotated[Path, Parameter(alias="-o")] = Path("viewsphere-demo"), seed: int = 0) -> int:
+    """Film a generated object, learn it, find it in cluttered scenes, and print the errors.
+
+    Parameters
+    ----------
+    output
+        The folder for the clip, the model and the overlays.
+    seed
+        Chooses the object and the scenes.
+    """
+    from viewsphere.workflows.demo import run_demo
+
+    with working() as progress:
+        result = run_demo(output, seed, progress)
+    say(str(result))
+    return 0

@@ -1,0 +1,55 @@
+"""The `viewsphere` command. Commands import the library only when they run, so that help comes at once."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from viewsphere.cli.demo import demo
+from viewsphere.cli.find import find
+from viewsphere.cli.learn import learn
+from viewsphere.errors import ViewsphereError
+
+FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+
+app = App(
+    name="viewsphere",
+    help="Film an object for a few seconds, then find its 6-DoF pose in any image or video.",
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+COMMANDS: list[Callable[..., int | None]] = [demo, learn, find]
+for order, command in enumerate(COMMANDS):
+    app.command(command, sort_key=order)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status."""
+    try:
+        return app(list(arguments), exit_on_error=False) or 0
+    except CycloptsError:
+        return MISUSED
+    except ViewsphereError as error:
+        from viewsphere.cli.terminal import complain
+
+        complain(str(error))
+        return FAILED
+
+
+def main() -> NoReturn:
+    # BLAS reads this as it loads, and then starts no threads that we would only have to stop.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Unwinding removes any half-written file.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        sys.exit(run(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except BrokenPipeError:
+        # Python would otherwise fail again as it flushes the stream at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(PIPE_CLOSED)

@@ -1,0 +1,71 @@
+"""What every command shares: progress and notices on stderr, and results on stdout."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from viewsphere.progress import Progress, silent
+
+
+def printable(text: str) -> str:
+    """Names from files and folders may hold control codes, or characters that the terminal cannot show."""
+    text = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def say(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def notice(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def complain(text: str) -> None:
+    notice(f"Error: {text}")
+
+
+@contextmanager
+def working(bars: bool = True) -> Iterator[Progress]:
+    """Around long work: shows its progress on a terminal, and says if it must first compile."""
+    from PIL import Image
+
+    from viewsphere.compute import on_first_compilation
+
+    # Our own limit applies instead, which admits 200-megapixel photos.
+    Image.MAX_IMAGE_PIXELS = None
+    with on_first_compilation(lambda: notice("Compiling for this processor. Only the first run takes this long.")):
+        if bars and sys.stderr.isatty():
+            with _progress_bar() as progress:
+                yield progress
+        else:
+            yield silent
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Progress]:
+    """One line that shows the current stage, and disappears at the end."""
+    from rich import console, progress
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=console.Console(stderr=True, soft_wrap=True),
+        transient=True,
+        refresh_per_second=5,
+        # Results that go to a file or a pipe must not be diverted to the terminal.
+        redirect_stdout=sys.stdout.isatty(),
+    )
+
+    def report(stage: str, done: int, total: int | None) -> None:
+        if [task.description for task in bar.tasks] != [printable(stage)]:
+            for task_id in bar.task_ids:
+                bar.remove_task(task_id)
+            bar.add_task(printable(stage), total=total)
+        bar.update(bar.task_ids[0], completed=done, total=total)
+
+    with bar:
+        yield report

@@ -1,0 +1,79 @@
+"""Reading and replacing files, with errors that users can act on."""
+
+import os
+import secrets
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+import msgspec
+
+from viewsphere.errors import InputError
+
+PathLike = str | os.PathLike[str]
+Parsed = TypeVar("Parsed")
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_json(path: Path, schema: type[Parsed]) -> Parsed:
+    """The error names the field that does not fit the schema."""
+    try:
+        return msgspec.json.decode(read_text(path), type=schema, strict=False)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"Cannot use {path}: {error}.") from error
+
+
+def check_output(path: Path, inputs: Container[Path] = ()) -> None:
+    """Refuse, before long work, a file that cannot be written or is one of the resolved `inputs`."""
+    if path.resolve() in inputs:
+        raise InputError(f"Writing {path} would destroy an input or another output. Give it another name.")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file to write.")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not (os.access(folder, os.W_OK) or _is_device(path)):
+        raise InputError(f"Cannot write {path}: {folder} is not a folder that you may write to.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is whole and on the disk."""
+    try:
+        with path.open("wb") if _is_device(path) else _renamed_when_whole(path.resolve()) as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}. Any earlier file is unchanged.") from error
+
+
+def _is_device(path: Path) -> bool:
+    """Such as a pipe or /dev/null, which must be written to and never replaced."""
+    return path.exists() and not path.is_file()
+
+
+@contextmanager
+def _renamed_when_whole(path: Path) -> Iterator[BinaryIO]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{secrets.token_hex(6)}.partial")
+    try:
+        with partial.open("xb") as file:
+            if path.exists():
+                partial.chmod(path.stat().st_mode)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

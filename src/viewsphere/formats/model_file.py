@@ -1,0 +1,196 @@
+"""The model file: a zip of a JSON header and NumPy arrays. docs/model-file.md describes it."""
+
+import io
+import math
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
+from functools import cache
+from pathlib import Path
+from typing import Any, get_args, get_origin, get_type_hints
+
+import msgspec
+import numpy as np
+
+from viewsphere.arrays import ArrayRecord
+from viewsphere.errors import InputError
+from viewsphere.formats.files import PathLike, check_output, read_bytes, replacing
+from viewsphere.formats.limits import MAX_MODEL_ARRAYS, MAX_MODEL_BYTES
+from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.similarity import Similarity
+from viewsphere.model import Model, Survey, Unit, checked_name
+from viewsphere.recognition.methods import method_named
+
+SUFFIX = ".vsm"
+FORMAT, VERSION = "viewsphere-model", 1
+_HEADER = "header.json"
+# Arrays of measurements barely shrink, and inflating them would take most of the time of loading.
+WORTH_DEFLATING = 0.7
+
+
+class _Identity(msgspec.Struct):
+    """What every version's header holds."""
+
+    format: str
+    version: int
+
+
+class _Header(_Identity, forbid_unknown_fields=True):
+    name: str | None
+    method: str
+    unit: Unit
+
+
+def save(model: Model, path: PathLike) -> None:
+    """Write a model. An earlier file is replaced only by a whole one, and equal models give equal bytes."""
+    header = _Header(FORMAT, VERSION, model.name if model.named else None, model.method, model.unit)
+    entries = {_HEADER: msgspec.json.encode(header)}
+    for part in _parts(model.method):
+        entries |= {f"{name}.npy": _encode(value) for name, value in _arrays(getattr(model, part), part)}
+    _check_size(Path(path), len(entries), sum(map(len, entries.values())))
+    with replacing(Path(path)) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, content in entries.items():
+            entry = zipfile.ZipInfo(name)
+            entry.create_system, entry.external_attr = 3, 0o644 << 16
+            sample = content[len(content) // 2 :][:32768]
+            shrinks = len(zlib.compress(sample, 1)) < WORTH_DEFLATING * len(sample)
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED if shrinks else zipfile.ZIP_STORED, 1)
+
+
+def load(path: PathLike) -> Model:
+    """Read and check a model. Unless it was given a name, it takes the file's stem."""
+    path = Path(path)
+    entries = _unpack(path)
+    header = _header(path, entries)
+    try:
+        parts = {part: _build(kind, part, entries) for part, kind in _parts(header.method).items()}
+        name = path.stem if header.name is None else checked_name(header.name)
+    except InputError as error:
+        raise InputError(f"{path} is damaged or comes from another version. Learn it again. {error}") from error
+    return Model(name, header.method, header.unit, **parts, named=header.name is not None)
+
+
+def model_paths(paths: Iterable[PathLike]) -> list[Path]:
+    """Files as they are, and the model files in folders."""
+    found: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        inside = [p for p in sorted(path.glob("[!.]*")) if p.suffix.lower() == SUFFIX] if path.is_dir() else [path]
+        if not inside:
+            raise InputError(f"{path} holds no {SUFFIX} files. Make one with `viewsphere learn`.")
+        found |= {p.absolute(): p for p in inside}
+    return list(found.values())
+
+
+def check_model_output(path: Path) -> None:
+    """Refuse, before learning, a file that cannot be written or that is something else, such as the video."""
+    check_output(path)
+    if path.is_file() and path.suffix.lower() != SUFFIX:
+        raise InputError(f"{path} exists and is not a {SUFFIX} file, so it is left alone. Choose another name.")
+
+
+def _parts(method: str) -> dict[str, Any]:
+    densities = method_named(method).densities
+    return {"shape": Mesh, "S_object_learned": Similarity, "densities": densities, "survey": Survey | None}
+
+
+def _arrays(record: ArrayRecord | tuple | None, prefix: str) -> Iterator[tuple[str, np.ndarray]]:
+    """Every array in a record, a tuple of records or nothing, under its path."""
+    if isinstance(record, tuple):
+        for number, member in enumerate(record):
+            yield from _arrays(member, f"{prefix}/{number}")
+    elif record is not None:
+        for f in fields(record):
+            name, value = f"{prefix}/{f.name}", getattr(record, f.name)
+            yield from [(name, value)] if "dtype" in f.metadata else _arrays(value, name)
+
+
+def _build(kind: Any, prefix: str, entries: dict[str, bytes]) -> Any:
+    """The inverse of `_arrays`, guided by the declared type. Each record checks itself as it is made."""
+
+    def present(folder: str) -> bool:
+        return any(name.startswith(f"{folder}/") for name in entries)
+
+    if get_origin(kind) is tuple:
+        members: list[ArrayRecord] = []
+        while present(f"{prefix}/{len(members)}"):
+            members.append(_build(get_args(kind)[0], f"{prefix}/{len(members)}", entries))
+        return tuple(members)
+    if type(None) in get_args(kind):
+        return _build(get_args(kind)[0], prefix, entries) if present(prefix) else None
+    values = {}
+    for f in fields(kind):
+        name = f"{prefix}/{f.name}"
+        if "dtype" in f.metadata:
+            values[f.name] = _decode(f"{name}.npy", entries, f.metadata["dtype"])
+        else:
+            values[f.name] = _build(_field_types(kind)[f.name], name, entries)
+    return kind(**values)
+
+
+_field_types = cache(get_type_hints)
+
+
+def _encode(value: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    np.lib.format.write_array(buffer, value.astype(value.dtype.newbyteorder("<"), copy=False), (1, 0), False)
+    return buffer.getvalue()
+
+
+def _decode(name: str, entries: dict[str, bytes], dtype: np.dtype) -> np.ndarray:
+    """Only the declared type is accepted, so nothing is ever unpickled, and no more is allocated than was read."""
+    if name not in entries:
+        raise InputError(f"It lacks {name}.")
+    buffer = io.BytesIO(entries[name])
+    try:
+        np.lib.format.read_magic(buffer)
+        shape, fortran_order, stored = np.lib.format.read_array_header_1_0(buffer)
+        if stored == dtype.newbyteorder("<") and not fortran_order and min(shape, default=0) >= 0:
+            return np.frombuffer(entries[name], stored, math.prod(shape), buffer.tell()).reshape(shape).astype(dtype)
+    except (ValueError, TypeError, OverflowError, SyntaxError, tokenize.TokenError) as error:
+        raise InputError(f"{name} is not a whole array.") from error
+    raise InputError(f"{name} must hold {dtype} in C order.")
+
+
+def _unpack(path: Path) -> dict[str, bytes]:
+    if path.is_file():
+        _check_size(path, 0, path.stat().st_size)
+    content = read_bytes(path)
+    if not content.startswith(b"PK"):
+        raise InputError(f"{path} is not a viewsphere model. Make one with `viewsphere learn`.")
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            listed = archive.infolist()
+            _check_size(path, len(listed), sum(entry.file_size for entry in listed))
+            if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in listed):
+                raise zipfile.BadZipFile("unknown compression")
+            # Reading no further than the listed size bounds what an entry can inflate to.
+            return {entry.filename: archive.open(entry).read(entry.file_size + 1) for entry in listed}
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OverflowError) as error:
+        raise InputError(f"{path} is damaged or cut short. Copy it again, or learn it again.") from error
+
+
+def _header(path: Path, entries: dict[str, bytes]) -> _Header:
+    try:
+        identity = msgspec.json.decode(entries.get(_HEADER, b""), type=_Identity)
+    except (ValueError, RecursionError):
+        identity = None
+    if identity is None or identity.format != FORMAT:
+        raise InputError(f"{path} is not a viewsphere model. Make one with `viewsphere learn`.")
+    if identity.version != VERSION:
+        remedy = "Update viewsphere" if identity.version > VERSION else "Learn the object again"
+        raise InputError(f"{path} has format version {identity.version}, and this release reads {VERSION}. {remedy}.")
+    try:
+        return msgspec.json.decode(entries[_HEADER], type=_Header)
+    except ValueError as error:
+        raise InputError(f"{path} has a damaged header: {error}. Learn it again.") from error
+
+
+def _check_size(path: Path, count: int, size: int) -> None:
+    if size > MAX_MODEL_BYTES or count > MAX_MODEL_ARRAYS:
+        raise InputError(
+            f"{path} is past the limits of a model: {MAX_MODEL_BYTES // 10**6} MB unpacked, {MAX_MODEL_ARRAYS} arrays."
+        )

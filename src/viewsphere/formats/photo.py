@@ -1,0 +1,239 @@
+"""Still images, as phones and cameras write them."""
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from viewsphere.errors import InputError
+from viewsphere.formats import hdr
+from viewsphere.formats.files import replacing
+from viewsphere.formats.limits import check_pixels
+from viewsphere.formats.pixels import Orientation, Size, resample
+from viewsphere.geometry.camera import Camera
+
+PHOTO_SUFFIXES = {
+    *(".jpg", ".jpeg", ".jfif", ".png", ".heic", ".heif", ".hif", ".avif", ".webp"),
+    *(".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm", ".pnm"),
+}
+# Left to itself, Pillow would also try formats that start other programs.
+_FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "GIF", "PPM", "WEBP", "AVIF"]
+FILM_DIAGONAL_MM = 43.27
+_MM_PER_RESOLUTION_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
+_EXIF_ORIENTATIONS = {
+    2: Orientation(mirror_x=True),
+    3: Orientation(mirror_x=True, mirror_y=True),
+    4: Orientation(mirror_y=True),
+    5: Orientation(transpose=True),
+    6: Orientation(transpose=True, mirror_x=True),
+    7: Orientation(transpose=True, mirror_x=True, mirror_y=True),
+    8: Orientation(transpose=True, mirror_y=True),
+}
+
+
+class _Header(NamedTuple):
+    stored_size: Size
+    orientation: Orientation
+    focal_px: float | None
+    has_alpha: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Photo:
+    """An image file as a `Frame`. It holds no pixels: each request decodes as few as it can.
+
+    `calibration` is the camera that a data set gives for it. Such cameras describe the pixels as they are stored, so
+    an orientation tag is then ignored.
+    """
+
+    index: int
+    path: Path
+    calibration: Camera | None = None
+    time = None
+
+    @property
+    def size(self) -> Size:
+        return self.orientation.size(self._header.stored_size)
+
+    @property
+    def orientation(self) -> Orientation:
+        return Orientation() if self.calibration else self._header.orientation
+
+    @property
+    def camera(self) -> Camera | None:
+        """The data set's camera, else the one that EXIF gives."""
+        focal_px = self._header.focal_px
+        return self.calibration or (Camera.centred(*self.size, focal_px, "exif") if focal_px else None)
+
+    @cached_property
+    def is_transparent(self) -> bool:
+        """Whether an alpha channel hides anything. Many ordinary pictures have one that does not."""
+        if not self._header.has_alpha:
+            return False
+        with _opened(self.path) as image:
+            return bool(_alpha(image).min() < 128)
+
+    def grey(self, size: Size) -> np.ndarray:
+        return cv2.cvtColor(self.rgb(size), cv2.COLOR_RGB2GRAY)
+
+    def rgb(self, size: Size) -> np.ndarray:
+        stored_size = self.orientation.size(size)
+        with _opened(self.path) as image:
+            _decode_reduced(image, stored_size)
+            return self.orientation.image(_srgb(image, stored_size))
+
+    def mask(self, size: Size) -> np.ndarray:
+        """Read as a boolean mask: the opaque pixels if some are transparent, else the bright ones."""
+        with _opened(self.path) as image:
+            if self.is_transparent:
+                values = _alpha(image)
+            else:
+                values = np.asarray(image if image.mode[0] in "LIF" and image.mode != "LA" else image.convert("RGB"))
+                values = values.max(2) if values.ndim == 3 else values
+        # Half the brightest value serves masks of 0 and 1, of 0 and 255, and those that JPEG has blurred.
+        binary = (values > values.max() / 2).view(np.uint8) * np.uint8(255)
+        return self.orientation.image(resample(binary, self.orientation.size(size))) > 127
+
+    @cached_property
+    def _header(self) -> _Header:
+        with _opened(self.path) as image:
+            # Pillow decodes a whole PNG in search of late EXIF, and makes a TIFF upright itself.
+            exif = image.getexif() if image.format != "PNG" or "exif" in image.info else Image.Exif()
+            tag = None if image.format == "TIFF" else exif.get(ExifTags.Base.Orientation)
+            focal_px = _focal_px(exif.get_ifd(ExifTags.IFD.Exif), image.size)
+            orientation = _EXIF_ORIENTATIONS.get(tag or 1, Orientation())
+            return _Header(image.size, orientation, focal_px, image.has_transparency_data)
+
+
+def photo_paths(folder: Path) -> list[Path]:
+    """The images in a folder in natural order, 2 before 10, without hidden files and files of other kinds."""
+
+    def natural(path: Path) -> tuple[list[int | str], str]:
+        parts = re.split(r"([0-9]+)", path.stem.casefold())
+        return [int(part) if n % 2 else part for n, part in enumerate(parts)], path.name
+
+    try:
+        paths = [p for p in folder.iterdir() if p.suffix.lower() in PHOTO_SUFFIXES and not p.name.startswith(".")]
+    except OSError as error:
+        raise InputError(f"Cannot read {folder}: {error.strerror}.") from error
+    return sorted((path for path in paths if not path.is_dir()), key=natural)
+
+
+def write_photo(path: Path, rgb: np.ndarray) -> None:
+    """In the format that the suffix names, and with no metadata."""
+    kind = Image.registered_extensions().get(path.suffix.lower())
+    if kind not in _FORMATS:
+        raise InputError(f"Cannot write a picture named {path.name}. End its name with .jpg or .png.")
+    with replacing(path) as file:
+        Image.fromarray(rgb).save(file, kind, **({"quality": 92} if kind == "JPEG" else {}))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with path.open("rb") as file, _identify(file) as image:
+            check_pixels(path, *image.size)
+            yield image
+    except InputError:
+        raise
+    except UnidentifiedImageError as error:
+        raise InputError(f"{path} is not an image that can be read. Use JPEG, PNG, HEIC, TIFF or WebP.") from error
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path} has too many pixels. Reduce it first.") from error
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+        reason = getattr(error, "strerror", None) or f"it is damaged ({error})"
+        raise InputError(f"Cannot read {path}: {reason}.") from error
+
+
+def _identify(file: io.BufferedReader) -> Image.Image:
+    # By content, because phones also hand out HEIC under the name of a JPEG.
+    if file.peek(12)[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypmsf1", b"ftyphevc"):
+        from pillow_heif import HeifImageFile
+
+        return HeifImageFile(file)
+    return Image.open(file, formats=_FORMATS)
+
+
+def _decode_reduced(image: Image.Image, size: Size) -> None:
+    """JPEG decodes quickly at a half, quarter or eighth. Only exact divisions keep the camera's geometry."""
+    width, height = image.size
+    for divisor in (8, 4, 2):
+        if width % divisor == height % divisor == 0 and width >= divisor * size[0] and height >= divisor * size[1]:
+            image.draft(None, (width // divisor, height // divisor))
+            return
+
+
+def _alpha(image: Image.Image) -> np.ndarray:
+    return np.asarray(image.convert("RGBA").getchannel("A"))
+
+
+def _srgb(image: Image.Image, size: Size) -> np.ndarray:
+    """What a viewer would show, with grey behind anything transparent."""
+    profile, transfer = (
+        image.info.get("icc_profile"),
+        image.info.get("nclx_profile", {}).get("transfer_characteristics"),
+    )
+    if image.mode[0] in "IF":
+        values = np.asarray(image, np.float32)
+        # Cameras keep 10 to 14 bits in such files, so white is the next power of two above the brightest pixel.
+        white = 2 ** np.ceil(np.log2(np.nanmax(values, initial=1)))
+        image = Image.fromarray(np.clip(np.nan_to_num(values) * (256 / white), 0, 255).astype(np.uint8))
+    elif image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "grey"), image.convert("RGBA"))
+    elif image.mode == "CMYK" and profile:
+        image, profile = _from_profile(image, profile), None
+    rgb = resample(np.array(image if image.mode == "RGB" else image.convert("RGB")), size)
+    if transfer in (hdr.PQ, hdr.HLG):
+        return hdr.tone_map(rgb * np.uint16(257), transfer)
+    return np.array(_from_profile(Image.fromarray(rgb), profile)) if profile else rgb
+
+
+def _from_profile(image: Image.Image, profile: bytes) -> Image.Image:
+    transform = _transform_to_srgb(profile, image.mode)
+    return transform.apply(image) if transform else image
+
+
+@lru_cache(8)
+def _transform_to_srgb(profile: bytes, mode: str) -> Any:
+    """None if the profile is sRGB already, or is not one for these pixels."""
+    from PIL import ImageCms
+
+    try:
+        source = ImageCms.getOpenProfile(io.BytesIO(profile))
+        if ImageCms.getProfileDescription(source).startswith("sRGB"):
+            return None
+        # Without its one-pixel cache, a transform may be shared among threads.
+        return ImageCms.buildTransform(
+            source, ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE
+        )
+    except ImageCms.PyCMSError:
+        return None
+
+
+def _focal_px(tags: dict[int, Any], size: Size) -> float | None:
+    """The focal length that EXIF implies, unless the picture has been cropped since."""
+
+    def number(tag: int) -> float:
+        try:
+            return float(np.nan_to_num(float(tags.get(tag, 0))))
+        except (TypeError, ValueError, ZeroDivisionError):
+            return 0.0
+
+    base, diagonal = ExifTags.Base, float(np.hypot(*size))
+    original = number(base.ExifImageWidth), number(base.ExifImageHeight)
+    if min(original) > 0 and abs(max(original) / min(original) * min(size) / max(size) - 1) > 0.02:
+        return None
+    focal_px = number(base.FocalLengthIn35mmFilm) / FILM_DIAGONAL_MM * diagonal
+    if not focal_px and min(original) > 0:
+        unit_mm = _MM_PER_RESOLUTION_UNIT.get(int(number(base.FocalPlaneResolutionUnit)), 25.4)
+        focal_px = number(base.FocalLength) * number(base.FocalPlaneXResolution) / unit_mm * max(size) / max(original)
+    # From 9 mm to 2,000 mm on film: anything else is a broken tag.
+    return focal_px if 0.2 < focal_px / diagonal < 50 else None

@@ -1,0 +1,95 @@
+"""Photos whose poses are known: what the BOP, COLMAP and nerfstudio readers return."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from viewsphere.compute import parallel_map
+from viewsphere.errors import InputError
+from viewsphere.formats.photo import Photo
+from viewsphere.formats.pixels import at_most, fitted_camera, resample, same_proportions
+from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.pose import Pose
+from viewsphere.geometry.view import View
+
+# Together these keep the views of one capture under 600 MB.
+MAX_VIEWS = 200
+MAX_VIEW_PIXELS = 750_000
+# Rotations printed with four decimals are off by less than this; a scaled or sheared matrix is off by more.
+ROTATION_TOLERANCE = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class PosedPhoto:
+    photo: Photo
+    camera: Camera
+    T_camera_world: Pose
+    mask: Path | None = None
+    occluded: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class PosedPhotos:
+    photos: list[PosedPhoto]
+    metres: bool
+    """Whether the format fixes the unit. If it does, its frame is the object's own, too."""
+    points: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
+    """(n_points, 3) in the world, if the format has any."""
+    seen: dict[int, np.ndarray] = field(default_factory=dict)
+    """By frame, the rows of `points` that it observed."""
+
+
+def checked_pose(rotation: np.ndarray, translation: np.ndarray, where: str) -> Pose:
+    """A pose from outside, with the rounding of its rotation removed."""
+    rotation = np.reshape(rotation, (3, 3))
+    if not (np.isfinite(translation).all() and np.abs(translation).max() < 1e12 and np.abs(rotation).max() < 2):
+        raise InputError(f"The pose of {where} holds numbers that no rotation and translation have.")
+    u, stretches, vt = np.linalg.svd(rotation)
+    if np.abs(stretches - 1).max() > ROTATION_TOLERANCE or np.linalg.det(rotation) < 0:
+        raise InputError(f"The pose of {where} is not rigid: its rotation is scaled, sheared or mirrored.")
+    return Pose(u @ vt, translation)
+
+
+def load_views(photos: list[PosedPhoto]) -> list[View]:
+    """A bounded number of views of bounded size, spread evenly through the photos."""
+    chosen = np.unique(np.linspace(0, len(photos) - 1, min(len(photos), MAX_VIEWS)).round().astype(int))
+    views = parallel_map(_load_view, [photos[n] for n in chosen])
+    return [view for view in views if view.mask is None or view.mask.any()]
+
+
+def _load_view(posed: PosedPhoto) -> View:
+    photo = posed.photo
+    camera = fitted_camera(posed.camera, photo.size, photo.orientation, photo.path)
+    masker = (
+        Photo(photo.index, posed.mask, photo.calibration) if posed.mask else photo if photo.is_transparent else None
+    )
+    # A mask says where to crop, so more pixels can be kept on the object.
+    size = at_most(photo.size, MAX_VIEW_PIXELS * (4 if masker else 1))
+    mask = read_mask(masker, photo, size) if masker else None
+    view = View(photo.rgb(size), camera.resized(*size), posed.T_camera_world, mask, photo.index, posed.occluded)
+    return bounded(view)
+
+
+def read_mask(masker: Photo, photo: Photo, size: tuple[int, int]) -> np.ndarray:
+    if not same_proportions(masker.size, photo.size):
+        sizes = ["{}×{}".format(*picture.size) for picture in (masker, photo)]
+        raise InputError(f"The mask {masker.path} is {sizes[0]}, which does not fit {photo.path} at {sizes[1]}.")
+    return masker.mask(size)
+
+
+def bounded(view: View) -> View:
+    """Cropped to the object's surroundings, then reduced, if it has too many pixels."""
+    if view.camera.width * view.camera.height <= MAX_VIEW_PIXELS * 1.01:
+        return view
+    image, mask, camera = view.image, view.mask, view.camera
+    if mask is not None and mask.any():
+        rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
+        margin = max(np.ptp(rows), np.ptp(columns)) // 2 + 8
+        top, left = max(rows[0] - margin, 0), max(columns[0] - margin, 0)
+        window = np.s_[top : rows[-1] + margin, left : columns[-1] + margin]
+        image, mask = image[window].copy(), mask[window]
+        camera = camera.cropped(left, top, *image.shape[1::-1])
+    size = at_most((camera.width, camera.height), MAX_VIEW_PIXELS)
+    mask = None if mask is None else resample(mask * np.uint8(255), size) > 127
+    return replace(view, image=resample(image, size), mask=mask, camera=camera.resized(*size))

@@ -1,0 +1,172 @@
+"""Video in and out."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from fractions import Fraction
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+
+from viewsphere.errors import InputError
+from viewsphere.formats import hdr
+from viewsphere.formats.files import replacing
+from viewsphere.formats.limits import check_pixels
+from viewsphere.formats.pixels import Orientation, Size, resample
+
+# Containers that hold their own frames. Playlists, which name other files and addresses, are not opened.
+_OPTIONS = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,dv,ivf,h264,hevc,yuv4mpegpipe"}
+# A whole file's packets end within a frame or two of the duration that it declares.
+MISSING_END_S = 0.5
+_PLANAR_8_BIT = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12"}
+_CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
+_per_thread = threading.local()
+
+
+class VideoFrame:
+    """A decoded frame as a `Frame`. It stays valid after the decoder has moved on."""
+
+    camera = None
+
+    def __init__(self, path: Path, index: int, frame: av.VideoFrame, pixel_aspect: Fraction) -> None:
+        self.path, self.index, self.time = path, index, frame.time
+        self.orientation = _orientation(frame)
+        self.size = self.orientation.size((max(1, round(frame.width * pixel_aspect)), frame.height))
+        self._frame = frame
+        self._hdr = frame.color_trc if frame.color_trc in (hdr.PQ, hdr.HLG) else None
+        self._full_range = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
+        # FFmpeg's scaler changes a frame's tags while it works.
+        self._lock = threading.Lock()
+
+    def grey(self, size: Size) -> np.ndarray:
+        stored_size, plane = self.orientation.size(size), self._frame.planes[0]
+        if self._frame.format.name in _PLANAR_8_BIT:
+            luma = resample(_plane_array(plane, np.uint8), stored_size)
+        elif self._frame.format.name == "yuv420p10le":
+            luma = cv2.convertScaleAbs(resample(_plane_array(plane, np.uint16), stored_size), alpha=0.25)
+        else:
+            return cv2.cvtColor(self.rgb(size), cv2.COLOR_RGB2GRAY)
+        return self.orientation.image(cv2.LUT(luma, _grey_table(self._full_range, self._hdr)))
+
+    def rgb(self, size: Size) -> np.ndarray:
+        width, height = self.orientation.size(size)
+        # Setting a scaler up costs more than running it, and each thread needs its own.
+        scaler = vars(_per_thread).setdefault("scaler", VideoReformatter())
+        exact = Interpolation.AREA | Interpolation.FULL_CHR_H_INT | Interpolation.ACCURATE_RND
+        with self._lock:
+            layout = "rgb48le" if self._hdr else "rgb24"
+            rgb = scaler.reformat(self._frame, width, height, layout, interpolation=exact, threads=1).to_ndarray()
+        return self.orientation.image(hdr.tone_map(rgb, self._hdr) if self._hdr else rgb)
+
+
+class Video:
+    """The frames of a video file, decoded anew on each pass. Opening it checks that it is whole."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with _opened(path) as (container, stream):
+            check_pixels(path, stream.width, stream.height)
+            self.rate = stream.average_rate or stream.guessed_rate or Fraction(30)
+            self._count = _count_frames(path, container, stream)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[VideoFrame]:
+        with _opened(self.path) as (container, stream):
+            stream.thread_type = "AUTO"
+            pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
+            if not 0.25 <= pixel_aspect <= 4:
+                raise InputError(f"{self.path} claims pixels {pixel_aspect} times as wide as tall. Encode it again.")
+            for index, frame in enumerate(container.decode(stream)):
+                yield VideoFrame(self.path, index, frame, pixel_aspect)
+
+
+@contextmanager
+def video_writer(path: Path, rate: Fraction | int = 30, quality: int = 18) -> Iterator[Callable[..., None]]:
+    """Gives `write(rgb, time=None)`, which adds a frame to an H.264 file. `quality` is x264's CRF."""
+    if path.suffix.lower() not in _CONTAINERS:
+        raise InputError(f"Cannot write a video named {path.name}. End its name with .mp4, .mov or .mkv.")
+    with ExitStack() as stack:
+        file = stack.enter_context(replacing(path))
+        container = stack.enter_context(av.open(file, "w", _CONTAINERS[path.suffix.lower()]))
+        # x264's output depends on its number of threads, so that is fixed.
+        stream = container.add_stream("libx264", rate, {"crf": str(quality), "preset": "veryfast", "threads": "2"})
+        stream.codec_context.time_base = time_base = Fraction(1, 90000)
+        stream.codec_context.colorspace = 6  # BT.601, which is what the conversion from RGB applies.
+        last = None
+
+        def write(rgb: np.ndarray, time: float | None = None) -> None:
+            nonlocal last
+            # H.264 halves the colour planes, so both sides must be even.
+            even = cv2.copyMakeBorder(rgb, 0, rgb.shape[0] % 2, 0, rgb.shape[1] % 2, cv2.BORDER_REPLICATE)
+            if last is None:
+                stream.height, stream.width = even.shape[:2]
+            following = 0 if last is None else last + max(1, round(1 / (rate * time_base)))
+            last = following if time is None else max(round(time / time_base), 0 if last is None else last + 1)
+            frame = av.VideoFrame.from_ndarray(np.asarray(even, np.uint8), "rgb24")
+            frame.pts, frame.time_base = last, time_base
+            container.mux(stream.encode(frame))
+
+        yield write
+        if last is not None:
+            container.mux(stream.encode())
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+    try:
+        container = av.open(str(path.resolve()), container_options=_OPTIONS, metadata_errors="ignore")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except av.FFmpegError as error:
+        raise InputError(
+            f"{path} is not a video or image that can be read. If it is a recording that was cut short, copy it again."
+        ) from error
+    with container:
+        stream = container.streams.best("video")
+        if stream is None or stream.codec_context is None:
+            raise InputError(f"{path} holds no video that can be decoded. Use H.264, HEVC, VP9 or AV1.")
+        try:
+            yield container, stream
+        except av.FFmpegError as error:
+            raise InputError(f"{path} is damaged ({error.strerror}). Copy it from the camera again.") from error
+
+
+def _count_frames(path: Path, container: Any, stream: Any) -> int:
+    """Read every packet without decoding it, which takes a hundredth of the time of decoding."""
+    count, end_s, cut = 0, 0.0, False
+    for packet in container.demux():
+        if packet.size:
+            count += packet.stream.index == stream.index and not packet.is_discard
+            cut = packet.is_corrupt
+            if (start := packet.dts if packet.pts is None else packet.pts) is not None:
+                end_s = max(end_s, (start + (packet.duration or 0)) * float(packet.time_base))
+    declared_s = (container.duration or 0) / av.time_base
+    if cut or not count or 0 < end_s < declared_s - MISSING_END_S:
+        raise InputError(f"{path} is cut short: it ends after {count} frames. Copy it from the camera again.")
+    return count
+
+
+def _orientation(frame: av.VideoFrame) -> Orientation:
+    """From the display matrix, which takes a stored (x, y) to (ax + cy, bx + dy)."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return Orientation()
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    return Orientation(True, c < 0, b < 0) if abs(b) > abs(a) else Orientation(False, a < 0, d < 0)
+
+
+def _plane_array(plane: Any, dtype: type) -> np.ndarray:
+    return np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width]
+
+
+@cache
+def _grey_table(full_range: bool, transfer: int | None) -> np.ndarray:
+    levels = np.arange(256) if full_range else np.clip(np.round((np.arange(256) - 16) * 255 / 219), 0, 255)
+    return hdr.grey_table(transfer)[levels.astype(int)] if transfer else levels.astype(np.uint8)

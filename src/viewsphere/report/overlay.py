@@ -1,0 +1,60 @@
+"""Detections drawn over their image: outline, bounding box, axes and label."""
+
+import itertools
+from collections.abc import Iterable
+
+import cv2
+import numpy as np
+
+from viewsphere.geometry.raster import rasterise
+from viewsphere.recognition.detection import Detection
+
+OUTLINE, BOX, TEXT, LABEL = (255, 214, 10), (255, 255, 255), (255, 255, 255), (24, 24, 24)
+AXES = (255, 69, 58), (48, 209, 88), (64, 156, 255)
+# OpenCV draws at sixteenths of a pixel if coordinates are shifted by this many bits.
+_SHIFT = 4
+_CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
+_EDGES = np.array([(a, b) for a, b in itertools.combinations(range(8), 2) if (a ^ b).bit_count() == 1])
+
+
+def draw(image: np.ndarray, detections: Iterable[Detection]) -> np.ndarray:
+    """A copy of an RGB image with each detection drawn on it. The axes x, y and z are red, green and blue."""
+    canvas = np.dstack([image] * 3) if image.ndim == 2 else image.copy()
+    width = max(1, round(max(image.shape[:2]) / 900))
+    ordered = sorted(detections, key=lambda detection: detection.probability)
+    for detection in ordered:
+        shape = detection.model.shape
+        _draw_segments(canvas, detection, shape.bounds[_CORNERS, range(3)][_EDGES], BOX, width)
+        mask = rasterise(shape, detection.camera, detection.T_camera_object).mask
+        contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+        cv2.drawContours(canvas, contours, -1, OUTLINE, width, cv2.LINE_AA)
+        for axis, colour in zip(np.eye(3) * 0.7 * shape.radius, AXES, strict=True):
+            _draw_segments(canvas, detection, np.array([[np.zeros(3), axis]]), colour, width + 1)
+    for detection in ordered:
+        _draw_label(canvas, detection)
+    return canvas
+
+
+def _draw_segments(
+    canvas: np.ndarray, detection: Detection, segments: np.ndarray, colour: tuple[int, int, int], width: int
+) -> None:
+    """Segments (n, 2, 3) in the object's frame, cut into pieces so that they bend as the lens does."""
+    points = np.linspace(segments[:, 0], segments[:, 1], 12, axis=1)
+    pixels, in_front = detection.camera.project(detection.T_camera_object.apply(points))
+    usable = in_front & (np.abs(pixels).max(-1) < 4 * max(canvas.shape))
+    lines = [np.round(line[keep] * 2**_SHIFT).astype(np.int32) for line, keep in zip(pixels, usable, strict=True)]
+    cv2.polylines(canvas, [line for line in lines if len(line) > 1], False, colour, width, cv2.LINE_AA, _SHIFT)
+
+
+def _draw_label(canvas: np.ndarray, detection: Detection) -> None:
+    """Above the box, and inside the image."""
+    corners = detection.model.shape.bounds[_CORNERS, range(3)]
+    pixels, _ = detection.camera.project(detection.T_camera_object.apply(corners))
+    text = f"{detection.object} {detection.probability:.2f}".encode(errors="replace").decode()
+    font, size = cv2.FontFace("sans"), max(11, round(max(canvas.shape) / 48))
+    _, _, text_width, _ = cv2.getTextSize(canvas.shape[1::-1], text, (0, size), font, size)
+    width, height = text_width + size // 2, size * 3 // 2
+    left = int(max(min(pixels[:, 0].mean() - width / 2, canvas.shape[1] - width), 0))
+    top = int(max(min(pixels[:, 1].min() - height - 2, canvas.shape[0] - height), 0))
+    cv2.rectangle(canvas, (left, top), (left + width, top + height), LABEL, cv2.FILLED)
+    cv2.putText(canvas, text, (left + size // 4, top + size * 11 // 10), TEXT, font, size)

@@ -1,0 +1,130 @@
+"""Check a model against views that it was not built from, before anyone relies on it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from viewsphere.capture.crops import Crops, spread_views
+from viewsphere.compute import parallel_map
+from viewsphere.errors import CaptureError
+from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.raster import rasterise
+from viewsphere.geometry.view import View
+from viewsphere.model import Model, SelfCheck
+from viewsphere.recognition.recognizer import Recognizer
+
+CHECKED_VIEWS = 4
+# A view is a fair test if learning keeps another within this angle of it.
+FAIR_GAP_DEG = 25
+# With another view this close, a model loses nothing by never learning from the one that was held back.
+SPARE_GAP_DEG = 10
+# The object's bounding sphere spans 1 / MARGIN of the test picture, 128 px.
+PICTURE_PX, MARGIN = 192, 1.5
+# A pose is right if it moves the shape's vertices by less than this share of the diameter in the picture, or, since
+# a symmetric object has several right poses, if its outline overlaps the capture's this well.
+MAX_ERROR, MIN_OVERLAP = 0.1, 0.8
+# Masks that overlap the shape's outline less than this at the median belong to no one rigid object.
+MIN_MASK_OVERLAP = 0.6
+
+
+class Trial(NamedTuple):
+    """Which views to learn from, and which to test on."""
+
+    learning: list[View]
+    testing: list[View]
+    held_back: bool
+    spare: bool
+    """Whether the model may do without the views that were held back."""
+
+
+def plan_trial(views: Sequence[View], shape: Mesh) -> Trial:
+    """Hold back one view from each of a few parts of the capture, never a part's last support."""
+    directions = np.array([view.direction(shape.centre) for view in views])
+    gaps_deg = np.degrees(np.arccos(np.clip(directions @ directions.T, -1, 1)))
+    np.fill_diagonal(gaps_deg, np.inf)
+    whole = [view for view in views if not view.occluded and _is_inside(view)]
+    candidates = whole if len(whole) >= CHECKED_VIEWS else list(views)
+    seeds = spread_views(candidates, shape.centre, CHECKED_VIEWS)
+    numbers = np.array([views.index(view) for view in candidates])
+    parts = (directions[numbers] @ np.array([seed.direction(shape.centre) for seed in seeds]).T).argmax(1)
+    held: list[int] = []
+    for part in range(len(seeds) if len(views) >= 3 * CHECKED_VIEWS else 0):
+        gaps = {int(n): gaps_deg[n].min() for n in numbers[parts == part]}
+        limit = SPARE_GAP_DEG if min(gaps.values(), default=np.inf) <= SPARE_GAP_DEG else FAIR_GAP_DEG
+        # The loneliest view within the limit is the hardest test.
+        if fair := [n for n, gap in gaps.items() if gap <= limit]:
+            held.append(max(fair, key=gaps.__getitem__))
+            gaps_deg[:, held[-1]] = np.inf
+    if len(held) < 2:
+        return Trial(list(views), seeds, held_back=False, spare=True)
+    learning = [view for n, view in enumerate(views) if n not in held]
+    spare = bool(gaps_deg[held].min(1).max() <= SPARE_GAP_DEG)
+    return Trial(learning, [views[n] for n in sorted(held)], held_back=True, spare=spare)
+
+
+def check_model(model: Model, trial: Trial) -> SelfCheck:
+    """Search each test view with its background removed, so that the room cannot help. Half must be found."""
+    recognizer = Recognizer([model])
+    crops = Crops(trial.testing, model.shape.centre, MARGIN * model.shape.radius, PICTURE_PX)
+    outcomes = parallel_map(lambda index: _search(recognizer, crops, index), range(len(trial.testing)))
+    passed, probability, error_deg, overlap = map(np.array, zip(*outcomes, strict=True))
+    if 2 * passed.sum() < len(passed):
+        raise CaptureError(
+            f"The model failed its self-check: it found the object in {passed.sum()} of {len(passed)} views of its "
+            "own capture. Film again in even light, more slowly and closer, with the object still and standing alone "
+            "on a surface of another colour."
+        )
+    frames = np.array([view.frame for view in trial.testing])
+    return SelfCheck(frames, np.full(len(frames), trial.held_back), passed, probability, error_deg, overlap)
+
+
+def check_masks(views: Sequence[View], shape: Mesh) -> float:
+    """The median overlap of the masks and the shape's outline, which wrong poses or wrong masks bring down."""
+    clear = [view for view in views if not view.occluded]
+    crops = Crops(spread_views(clear or views, shape.centre, 12), shape.centre, MARGIN * shape.radius, 96)
+    overlaps = []
+    for index in range(len(crops.views)):
+        _, mask, within = cut_out(crops, index)
+        outline = crops.draw(shape, index).mask & within
+        overlaps.append(_overlap(mask, outline if clear else outline & mask))
+    if np.median(overlaps) < MIN_MASK_OVERLAP:
+        raise CaptureError(
+            f"The masks and the poses do not agree on one shape (overlap {np.median(overlaps):.0%}). Check that each "
+            "mask belongs to its image, that the poses take the object to the camera, and that the object is rigid."
+        )
+    return float(np.median(overlaps))
+
+
+def cut_out(crops: Crops, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A crop's pixels, its mask, and where it lies within its view."""
+    view = crops.views[index]
+    assert view.mask is not None
+    image, within = crops.resample(index, view.image)
+    return image, (crops.resample(index, view.mask * np.uint8(255))[0] > 127) & within, within
+
+
+def _search(recognizer: Recognizer, crops: Crops, index: int) -> tuple[bool, float, float, float]:
+    """Whether the object was found, its probability, its error in degrees and its overlap."""
+    image, mask, _ = cut_out(crops, index)
+    is_dark = mask.any() and np.median(image[mask].max(1)) < 60
+    picture = np.where(mask[..., None], image, np.uint8(190 if is_dark else 0))
+    shape, camera, T_expected = recognizer.models[0].shape, crops.camera(index), crops.pose(index)
+    detections = recognizer.find(picture, camera, min_probability=0)
+    if not detections:
+        return False, 0.0, 180.0, 0.0
+    probability, T_found = detections[0].probability, detections[0].T_camera_object
+    expected, found = (camera.project(T.apply(shape.vertices))[0] for T in (T_expected, T_found))
+    error = np.linalg.norm(found - expected, axis=1).mean() * crops.pixel / (2 * shape.radius)
+    overlap = _overlap(crops.draw(shape, index).mask, rasterise(shape, camera, T_found).mask)
+    passed = probability >= 0.5 and (error < MAX_ERROR or overlap > MIN_OVERLAP)
+    return passed, probability, np.degrees(T_found.angle_to(T_expected)), overlap
+
+
+def _overlap(first: np.ndarray, second: np.ndarray) -> float:
+    return float((first & second).sum() / max((first | second).sum(), 1))
+
+
+def _is_inside(view: View) -> bool:
+    mask = view.mask
+    return mask is not None and not (mask[[0, -1]].any() or mask[:, [0, -1]].any())
