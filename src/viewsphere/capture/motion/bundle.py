@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viewsphere.compute import kernel
+from viewsphere.compute import inlined, kernel
 from viewsphere.geometry.solver import minimise
 
 # Weak priors, as the pixel error that costs as much as doubling the focal length or as a k1 of 1. They decide only
@@ -166,14 +166,14 @@ def _errors(
 ) -> None:
     for n in range(len(shot)):
         s, p = shot[n], point[n]
-        x, y, z = rotate(R[s], X[p, 0], X[p, 1], X[p, 2])
+        x, y, z = _rotate(R[s], X[p, 0], X[p, 1], X[p, 2])
         x, y, z = x + t[s, 0], y + t[s, 1], z + t[s, 2]
         zoom = lenses[lens_of_shot[s], 0] * (1 + lenses[lens_of_shot[s], 1] * (x * x + y * y) / (z * z)) / z
         errors[n] = np.sqrt((zoom * x - xy[n, 0]) ** 2 + (zoom * y - xy[n, 1]) ** 2) if z > 1e-9 else 1e9
 
 
-@kernel
-def rotate(R: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float]:
+@inlined
+def _rotate(R: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float]:
     return (
         R[0, 0] * x + R[0, 1] * y + R[0, 2] * z,
         R[1, 0] * x + R[1, 1] * y + R[1, 2] * z,
@@ -201,7 +201,7 @@ def _linearise(
     for n in range(len(shot)):
         s, p = shot[n], point[n]
         f, k1 = lenses[lens_of_shot[s], 0], lenses[lens_of_shot[s], 1]
-        qx, qy, qz = rotate(R[s], X[p, 0], X[p, 1], X[p, 2])
+        qx, qy, qz = _rotate(R[s], X[p, 0], X[p, 1], X[p, 2])
         z = max(qz + t[s, 2], 1e-9)
         x, y = (qx + t[s, 0]) / z, (qy + t[s, 1]) / z
         r2 = x * x + y * y
@@ -280,7 +280,7 @@ def _eliminate(
         for count in range(first_pose + max(high - low, 0) - 1, -1, -1):
             row = count if count < first_pose else low + count - first_pose
             if W[0, row] != 0 or W[1, row] != 0:
-                x, y, z = rotate(inverse, W[0, row], W[1, row], W[2, row])
+                x, y, z = _rotate(inverse, W[0, row], W[1, row], W[2, row])
                 gradient[row] -= x * V[0, 3] + y * V[1, 3] + z * V[2, 3]
                 for j in range(min(first_pose, row + 1)):
                     hessian[row, j] -= x * W[0, j] + y * W[1, j] + z * W[2, j]
@@ -309,4 +309,4 @@ def _substitute(
                 if columns[shot[n], j] >= 0:
                     moved = step[columns[shot[n], j]]
                     x, y, z = x + mixed[n, 0, j] * moved, y + mixed[n, 1, j] * moved, z + mixed[n, 2, j] * moved
-        point_steps[p, 0], point_steps[p, 1], point_steps[p, 2] = rotate(inverses[p], -x, -y, -z)
+        point_steps[p, 0], point_steps[p, 1], point_steps[p, 2] = _rotate(inverses[p], -x, -y, -z)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from viewsphere.compute import kernel
+from viewsphere.compute import inlined, kernel
 
 WINDOW = 9
 SMALLEST_LEVEL_PX = 30
@@ -49,7 +49,7 @@ def descend(
     return found, correlation
 
 
-@kernel
+@inlined
 def _sample(image: np.ndarray, left: float, top: float, side: int, window: np.ndarray) -> None:
     """Fill `window` with a square of the image, row by row. Unsigned indices spare the test for negative ones."""
     a, b = np.float32(left - int(left)), np.float32(top - int(top))

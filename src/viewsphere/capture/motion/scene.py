@@ -37,7 +37,7 @@ class Scene:
 
     def observe(self, seen: Observations) -> None:
         """Replace the observations. They may name new points."""
-        _, order = np.unique(seen.point.astype(np.int64) * len(self.shots) + seen.shot, return_index=True)
+        _, order = np.unique(self._keys(seen), return_index=True)
         self.seen = Observations(seen.shot[order].astype(np.int64), seen.point[order].astype(np.int64), seen.xy[order])
         more = max(0, self.seen.point.max(initial=-1) + 1 - len(self.placed))
         self.placed = np.r_[self.placed, np.zeros(more, bool)]
@@ -47,6 +47,16 @@ class Scene:
         self.rows_of_shot = np.split(by_shot, np.searchsorted(self.seen.shot[by_shot], range(1, len(self.shots))))
         self._starts = np.searchsorted(self.seen.point, np.arange(len(self.placed) + 1))
         self.review(np.flatnonzero(self.placed))
+
+    def add(self, seen: Observations, trusted: bool = False) -> None:
+        """Add observations. Trusted ones of placed points count as inliers until they are next reviewed."""
+        self.observe(Observations(*map(np.concatenate, zip(self.seen, seen, strict=True))))
+        if trusted:
+            rows = np.searchsorted(self._keys(self.seen), self._keys(seen))
+            self.inlier[rows] = self.placed[seen.point] & self.posed[seen.shot]
+
+    def _keys(self, seen: Observations) -> np.ndarray:
+        return seen.point.astype(np.int64) * len(self.shots) + seen.shot
 
     def pose(self, shot: int) -> Pose:
         return Pose(self.state.rotations[shot], self.state.translations[shot])
@@ -123,6 +133,8 @@ class Scene:
         focal, places = self.lens(shot)[0], self.state.points[points]
         options = cv2.UsacParams()
         options.threshold, options.maxIterations, options.confidence = max_error_px, 1000, 0.999
+        # OpenCV's own refinement takes ten times as long as ours below.
+        options.loMethod, options.final_polisher = cv2.LOCAL_OPTIM_NULL, cv2.NONE_POLISHER
         pixels, matrix = focal * self.rays(shot, xy)[:, :2], np.diag([focal, focal, 1])
         found, _, turn, shift, _ = cv2.solvePnPRansac(places, pixels, matrix, None, params=options)
         if not found or not np.isfinite([turn, shift]).all():
@@ -130,7 +142,7 @@ class Scene:
         lens = self.state.lens_of_shot[[shot]]
         alone = Bundle(rotation_from_vector(turn)[None], shift.reshape(1, 3), self.state.lenses, lens, places)
         seen = Observations(np.zeros(len(xy), np.int64), np.arange(len(xy)), np.ascontiguousarray(xy))
-        alone = bundle.adjust_poses(alone, seen, max_error_px / 2, max_steps=2)
+        alone = bundle.adjust_poses(alone, seen, max_error_px / 2, max_steps=4)
         return Pose(alone.rotations[0], alone.translations[0]), bundle.errors_px(alone, seen) < max_error_px
 
     def adjust(self, shots: np.ndarray, max_steps: int, lenses: bool = False, scale_px: float = NOISE_PX) -> None:

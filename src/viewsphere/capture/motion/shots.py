@@ -75,6 +75,13 @@ def sharpness(grey: np.ndarray) -> float:
     return cv2.norm(cv2.Laplacian(grey, cv2.CV_16S)) / np.sqrt(grey.size)
 
 
+def clarity(pictures: dict[int, Picture], wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The wanted shots that have pictures, and the sharpness of each as a share of the best among its neighbours."""
+    shots = np.array([shot for shot in pictures if wanted[shot]], int)
+    sharp = np.array([pictures[shot].sharpness for shot in shots]) + 1e-6
+    return shots, sharp / np.array([sharp[max(n - 3, 0) : n + 4].max() for n in range(len(shots))])
+
+
 @dataclass
 class Album:
     """Pictures by shot, bounded in number and spread over the whole capture."""

@@ -10,7 +10,7 @@ from viewsphere.capture.motion import flow, patches
 from viewsphere.capture.motion.corners import new_corners
 from viewsphere.capture.motion.shots import Album, Optics, Shot, sharpness
 
-WORKING_PIXELS = 300_000
+WORKING_PIXELS = 220_000
 FEATURES = 400
 FEATURES_BETWEEN = 150
 """How many of them are remembered of a frame that is not a keyframe."""
@@ -18,10 +18,10 @@ KEYFRAME_TRAVEL = 0.035
 """A keyframe is due when the faster features have moved this share of the diagonal, apart from a common shift."""
 KEYFRAME_SURVIVAL = 0.75
 MIN_FLOW_CORRELATION = 0.6
-MIN_PATCH_CORRELATION = 0.8
+MIN_PATCH_CORRELATION = 0.75
 MAX_CORRECTION_PX = 2.5
 MIN_ROUNDNESS = 0.06
-RENEW_CORRELATION, RENEW_STRETCH = 0.9, 1.5
+RENEW_CORRELATION, RENEW_STRETCH = 0.85, 1.8
 STILL_PX = 0.5
 
 
@@ -121,7 +121,7 @@ class Tracker:
         warps, correlation = patches.align(grey, filters, warps)
         pixels, stretch = warps[:, :, 2], patches.stretch(warps)
         kept = (correlation > MIN_PATCH_CORRELATION) & (np.hypot(*(pixels - self._pixels).T) < MAX_CORRECTION_PX)
-        kept &= patches.inside(pixels, grey) & (stretch < 1.5 * RENEW_STRETCH)
+        kept &= patches.inside(pixels, grey) & (stretch < 1.3 * RENEW_STRETCH)
         worn = kept & ((correlation < RENEW_CORRELATION) | (stretch > RENEW_STRETCH))
         warps[worn] = patches.upright(pixels[worn])
         filters[worn], roundness = patches.cut(grey, warps[worn])
