@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from viewsphere.appearance.wavelet.density import WaveletDensity, learn_density
 from viewsphere.arrays import ArrayRecord
 from viewsphere.errors import InputError
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.view import View
 from viewsphere.model import Model
 from viewsphere.recognition.hypothesis import Search
+from viewsphere.recognition.wavelet import WaveletSearch
 
 
 class Method(NamedTuple):
@@ -20,7 +22,9 @@ class Method(NamedTuple):
     search: Callable[[Sequence[Model]], Search]
 
 
-METHODS: dict[str, Method] = {}
+METHODS: dict[str, Method] = {
+    "wavelet": Method(WaveletDensity, learn_density, WaveletSearch),
+}
 
 
 def method_named(name: str) -> Method:

@@ -76,7 +76,7 @@ class Scene:
         self,
         placed: Sequence[tuple[Solid, Pose]],
         backdrop: Backdrop = "textured",
-        light: Light = Light(),  # noqa: B008 (it is frozen)
+        light: Light = Light(),
         seed: int = 0,
     ) -> None:
         self.solids, self.T_world_objects = [solid for solid, _ in placed], [T for _, T in placed]

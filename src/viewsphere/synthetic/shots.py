@@ -45,8 +45,9 @@ def handheld_path(
     turns: float = 1.0,
     elevation_deg: tuple[float, float] = (20, 50),
     shake: float = 1.0,
+    waves: float = 2.0,
 ) -> list[Pose]:
-    """`T_camera_world` on a walk round `target` that rises and falls twice a turn, at an uneven pace and distance."""
+    """`T_camera_world` on a walk round `target` that rises and falls `waves` times a turn, at an uneven pace."""
     rng = np.random.default_rng([seed, 6])
     time = np.arange(frames)
 
@@ -58,7 +59,7 @@ def handheld_path(
     pace, reach = wander(2, 50, 140)
     walked = 2 * np.pi * turns * np.cumsum(1 + 0.15 * pace) / np.sum(1 + 0.15 * pace)
     start, phase = rng.uniform(0, 2 * np.pi, 2)
-    elevations = np.radians(np.interp(np.sin(2 * walked + phase), (-1, 1), elevation_deg))
+    elevations = np.radians(np.interp(np.sin(waves * walked + phase), (-1, 1), elevation_deg))
     aim = shake * (np.radians([[1.0], [1.0], [2.0]]) * wander(3, 40, 110) + np.radians(0.1) * wander(3, 4, 12))
     return [
         looking_from(target, distance * (1 + 0.04 * reach[n]), start + walked[n], elevations[n], aim[:, n].tolist())
@@ -87,6 +88,7 @@ def handheld_clip(
     *,
     fill: float = 0.55,
     turns: float = 1.0,
+    waves: float = 2.0,
     elevation_deg: tuple[float, float] = (20, 50),
     light: Light = Light(),  # noqa: B008 (it is frozen)
     noise: float = 2.0,
@@ -95,7 +97,7 @@ def handheld_clip(
     """Every frame of a walk round a solid that stands alone on the table."""
     T_world_object = standing(solid)
     distance = distance_for(solid, camera, fill)
-    path = handheld_path(T_world_object.translation, distance, frames, seed, turns, elevation_deg)
+    path = handheld_path(T_world_object.translation, distance, frames, seed, turns, elevation_deg, waves=waves)
     return film(Scene([(solid, T_world_object)], backdrop, light, seed), camera, path, seed, noise, exposure)
 
 
