@@ -12,7 +12,7 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, turn_towards
 from viewsphere.geometry.raster import Raster, draw_faces
-from viewsphere.geometry.view import View
+from viewsphere.geometry.view import View, spread_views  # noqa: F401
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,29 +74,19 @@ class Crops:
         within = (x > -0.5) & (x < original.width - 0.5) & (y > -0.5) & (y < original.height - 0.5)
         return cv2.remap(source, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), within
 
+    def project(self, points: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """The pixels (n, 2) and depths (n,) of points (n, 3). Those behind the camera get pixels far away."""
+        projected = self.projections[index, :, :3] @ points.T + self.projections[index, :, 3:]
+        return np.ascontiguousarray((projected[:2] / np.maximum(projected[2], self.pixel)).T), projected[2]
+
     def draw(self, mesh: Mesh, index: int) -> Raster:
-        projected = mesh.vertices @ self.projections[index, :, :3].T + self.projections[index, :, 3]
-        z = np.ascontiguousarray(projected[:, 2])
-        return Raster(*draw_faces(projected[:, :2] / z[:, None], z, mesh.faces, self.size, self.size))
+        return Raster(*draw_faces(*self.project(mesh.vertices, index), mesh.faces, self.size, self.size))
 
     def sample(self, maps: np.ndarray, points: np.ndarray, beyond: float) -> np.ndarray:
         """The values (n_points, n_views) of float32 maps (n_views, size, size) where points (n_points, 3) project."""
         projections = self.projections.astype(np.float32)
         parts = np.array_split(np.ascontiguousarray(points, np.float32), 1 + len(points) // 4096)
         return np.concatenate(parallel_map(lambda part: _sample(maps, projections, part, float(beyond)), parts))
-
-
-def spread_views(views: Sequence[View], centre: np.ndarray, count: int) -> list[View]:
-    """At most `count` of the views, in their order, chosen so that their directions lie far apart."""
-    if len(views) <= count:
-        return list(views)
-    directions = np.array([view.direction(centre) for view in views])
-    chosen, closeness = [0], directions @ directions[0]
-    while len(chosen) < count:
-        closeness[chosen[-1]] = np.inf
-        chosen.append(int(closeness.argmin()))
-        closeness = np.maximum(closeness, directions @ directions[chosen[-1]])
-    return [views[index] for index in sorted(chosen)]
 
 
 @kernel

@@ -28,6 +28,8 @@ MIN_CLEAR_VIEWS = 12
 CROP_SIZE = 144
 FORGIVEN_SHARE = 0.1
 """The share of views that may miss a point of the object."""
+FITS = ((10, 6.0), (5, 4.0), (3, 2.0))
+"""For each fit to the outlines: how much the shifts are smoothed, and the gap that counts as an outlier."""
 UNKNOWN = 1e3
 """The signed distance of a pixel that says nothing."""
 
@@ -46,7 +48,7 @@ def carve_shape(views: Sequence[View]) -> Mesh:
         raise CaptureError("The object is masked in fewer than two views. Give masks from several directions.")
     centre, radius = bounding_sphere(carving)
     crops = Crops(spread_views(carving, centre, MAX_VIEWS), centre, 1.15 * radius, CROP_SIZE)
-    distances = np.array(parallel_map(lambda index: _mask_distance(crops, index), range(len(crops.views))))
+    distances = np.array(parallel_map(lambda index: mask_distance(crops, index), range(len(crops.views))))
     forgiven = FORGIVEN_SHARE + 0.3 * np.mean([view.occluded for view in crops.views])
     hull = hull_field(crops, distances, forgiven)
     return finish_shape(mesh_field(hull, centre - crops.radius, centre + crops.radius), crops, distances)
@@ -54,10 +56,10 @@ def carve_shape(views: Sequence[View]) -> Mesh:
 
 def bounding_sphere(views: Sequence[View]) -> tuple[np.ndarray, float]:
     """Roughly, from where the rays through the middles of the masks meet."""
-    cones = [_mask_cone(view) for view in views]
+    cones = [mask_cone(view) for view in views]
     eyes = np.array([view.T_camera_object.inverse().translation for view in views])
     axes = np.array([edge.mean(0) for edge in cones])
-    centre = meet_rays(eyes, axes / np.linalg.norm(axes, axis=1, keepdims=True))
+    centre = _meet_rays(eyes, axes / np.linalg.norm(axes, axis=1, keepdims=True))
     offsets = centre - eyes
     if np.median((offsets * axes).sum(1)) <= 0:
         raise CaptureError(_DISAGREE)
@@ -69,7 +71,7 @@ def bounding_sphere(views: Sequence[View]) -> tuple[np.ndarray, float]:
     return centre, float(min(np.quantile(reaches, 0.85), 1.6 * np.median(reaches)))
 
 
-def meet_rays(origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
+def _meet_rays(origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """The point nearest to most of the lines through origins (n, 3) along unit directions (n, 3)."""
     across = np.eye(3) - directions[:, :, None] * directions[:, None]
     if np.linalg.eigvalsh(across.mean(0))[0] < np.radians(1) ** 2:
@@ -85,10 +87,10 @@ def meet_rays(origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
 
 def signed_distance(coverage: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Pixels to the outline, positive inside, from the share of each pixel that the object covers."""
-    inside = coverage > 0.5
+    inside = (coverage > 0.5) & known
     inward = cv2.distanceTransform((inside | ~known).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
-    outward = cv2.distanceTransform((~inside & known).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
-    distance = np.clip(inward - outward, -len(inside), len(inside))
+    outward = cv2.distanceTransform((~inside).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
+    distance = np.clip(np.where(inside, inward, -outward), -len(inside) / 2, len(inside) / 2)
     distance = np.where(np.abs(distance) <= 1, coverage - 0.5, distance - np.copysign(np.float32(0.5), distance))
     return np.where(known, cv2.GaussianBlur(distance, (3, 3), 0.7), np.float32(UNKNOWN))
 
@@ -126,18 +128,18 @@ def mesh_field(field: Field, low: np.ndarray, high: np.ndarray, cells: int = 29)
 
 def finish_shape(mesh: Mesh, crops: Crops, distances: np.ndarray) -> Mesh:
     """Move the surface until its outline runs through the middle of the masks' outlines, and simplify it."""
-    for rounds in (8, 3, 1):
-        mesh = _fit_outlines(mesh, crops, distances, rounds)
+    for rounds, reach_px in FITS:
+        mesh = _fit_outlines(mesh, crops, distances, rounds, reach_px)
     return simplify(mesh, FACE_COUNT)
 
 
-def _fit_outlines(mesh: Mesh, crops: Crops, distances: np.ndarray, smoothing_rounds: int) -> Mesh:
+def _fit_outlines(mesh: Mesh, crops: Crops, distances: np.ndarray, smoothing_rounds: int, reach_px: float) -> Mesh:
     """Shift each vertex along its normal by the robust mean gap in the views where it lies on the outline."""
     found = parallel_map(lambda i: _outline_gaps(crops.draw(mesh, i).face, distances[i]), range(len(distances)))
     faces, gaps = (np.concatenate(part) for part in zip(*found, strict=True))
     if not len(gaps):
         return mesh
-    weights = 1 / (1 + (gaps / max(3 * np.median(np.abs(gaps)), 1.0)) ** 2) ** 2
+    weights = 1 / (1 + (gaps / max(3 * np.median(np.abs(gaps)), reach_px)) ** 2) ** 2
     corners = mesh.faces[faces].ravel()
     sums = [np.bincount(corners, np.repeat(part, 3), len(mesh.vertices)) for part in (weights * gaps, weights)]
     pull, weight = diffuse(mesh, np.column_stack(sums), smoothing_rounds).T
@@ -148,15 +150,14 @@ def _fit_outlines(mesh: Mesh, crops: Crops, distances: np.ndarray, smoothing_rou
 
 def _outline_gaps(faces: np.ndarray, distance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The faces on a drawing's outline, and how far inside the mask the outline is there."""
-    width, faces, distance = len(faces), faces.ravel(), distance.ravel()
-    drawn = faces >= 0
-    starts = [np.flatnonzero(drawn[:-step] != drawn[step:]) for step in (1, width)]
-    first, second = np.concatenate(starts), np.r_[starts[0] + 1, starts[1] + width]
-    gaps = (distance[first] + distance[second]) / 2
-    return np.maximum(faces[first], faces[second])[gaps < width], gaps[gaps < width]
+    width, drawn = len(faces), faces.ravel() >= 0
+    across, down = (np.flatnonzero(drawn[:-step] != drawn[step:]) for step in (1, width))
+    first, second = np.r_[across, down], np.r_[across + 1, down + width]
+    gaps = (distance.take(first) + distance.take(second)) / 2
+    return np.maximum(faces.take(first), faces.take(second))[gaps < width], gaps[gaps < width]
 
 
-def _mask_cone(view: View) -> np.ndarray:
+def mask_cone(view: View) -> np.ndarray:
     """Unit rays (8, 3), in the object's axes, through the mask's farthest pixels in eight directions."""
     outlines = cv2.findContours(np.asarray(view.mask, np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     pixels = np.concatenate(outlines).reshape(-1, 2)
@@ -165,6 +166,7 @@ def _mask_cone(view: View) -> np.ndarray:
     return rays / np.linalg.norm(rays, axis=1, keepdims=True)
 
 
-def _mask_distance(crops: Crops, index: int) -> np.ndarray:
+def mask_distance(crops: Crops, index: int) -> np.ndarray:
+    """`signed_distance` of a view's mask in its crop."""
     coverage, known = crops.resample(index, np.asarray(crops.views[index].mask, bool) * np.uint8(255))
     return signed_distance(coverage / np.float32(255), known)

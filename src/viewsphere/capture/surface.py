@@ -28,6 +28,16 @@ class Grid:
         indices = np.indices(self.shape).reshape(3, -1).T if where is None else np.argwhere(where)
         return self.origin + self.step * indices
 
+    def interpolate(self, field: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """A field's values at points (n, 3), trilinearly. Beyond the grid, those of its border."""
+        place = np.clip((points - self.origin) / self.step, 0, np.array(self.shape) - 1.001).T
+        steps = np.array([self.shape[1] * self.shape[2], self.shape[2], 1])
+        corners = np.tensordot(steps, np.indices((2, 2, 2)), 1)[..., None]
+        values = field.take(corners + steps @ place.astype(int))
+        for share in (place % 1).astype(np.float32):
+            values = values[0] + share * (values[1] - values[0])
+        return values
+
     def halved(self) -> "Grid":
         return Grid(self.origin, self.step / 2, tuple(2 * length - 1 for length in self.shape))
 
@@ -46,6 +56,14 @@ def blur(field: np.ndarray) -> np.ndarray:
     field = np.pad(field, 1, "edge")
     for _ in range(3):
         field = np.moveaxis((field[:-2] + field[2:]) / 4 + field[1:-1] / 2, 0, 2)
+    return field
+
+
+def dilate(field: np.ndarray) -> np.ndarray:
+    """The maximum over each point's 3×3×3 neighbourhood."""
+    field = np.pad(field, 1, "edge")
+    for _ in range(3):
+        field = np.moveaxis(np.maximum(np.maximum(field[:-2], field[2:]), field[1:-1]), 0, 2)
     return field
 
 

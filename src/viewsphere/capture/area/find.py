@@ -2,25 +2,103 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from viewsphere.capture.area.check import ENTANGLED, overflows, trusted_views
 from viewsphere.capture.area.frame import ObjectArea, upright_area
 from viewsphere.capture.area.locate import locate_object
 from viewsphere.capture.area.outline import trace_outlines
 from viewsphere.capture.area.support import cameras_up
+from viewsphere.capture.area.volume import Volume
 from viewsphere.capture.reconstruction import Reconstruction
+from viewsphere.capture.shape import carve_shape, finish_shape
 from viewsphere.compute import parallel_map
+from viewsphere.errors import CaptureError, InputError
+from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.raster import rasterise
+from viewsphere.geometry.view import View
 from viewsphere.progress import Progress, silent
 
 STAGE = "Finding the object"
+MIN_VIEWS = 4
+"""Stereo needs a pair and two witnesses."""
+MARGINS = (1.25, 2.0)
+"""The crops' radius over that of the object's points. The second serves when large plain parts had no points."""
+MIN_MASK_IOU = 0.9
+"""A shape from stereo that fits given masks worse than this has missed a part."""
+
+Box = tuple[int, tuple[float, float, float, float]]
+"""A view's frame number, and the left, top, right and bottom of the object in that view's pixels."""
 
 
-def find_object(reconstruction: Reconstruction, progress: Progress = silent) -> ObjectArea:
-    progress(STAGE, 0, 2)
-    survey = locate_object(reconstruction.views, reconstruction.points)
-    progress(STAGE, 1, 2)
-    shape = trace_outlines(survey).shape
-    views = parallel_map(
-        lambda view: replace(view, mask=rasterise(shape, view.camera, view.T_camera_object).mask), survey.crops.views
-    )
-    progress(STAGE, 2, 2)
-    return upright_area(views, shape, survey.support.normal if survey.support else cameras_up(views))
+def find_object(reconstruction: Reconstruction, progress: Progress = silent, box: Box | None = None) -> ObjectArea:
+    """The masks and shape of the thing that the cameras stay on, without its support or shadow.
+
+    The reconstruction needs no points. A box is optional help, and so is any view that already has a mask.
+    """
+    views = reconstruction.views
+    hints = [view for view in views if view.mask is not None and view.mask.any() and not view.occluded]
+    if box:
+        hints = [_boxed(views, box), *hints]
+    find = _from_masks if all(view.mask is not None for view in views) else _from_pixels
+    views, shape, up = find(views, reconstruction.points, hints, progress)
+    progress(STAGE, 3, 3)
+    return upright_area(views, shape, up)
+
+
+def _from_pixels(
+    views: list[View], points: np.ndarray, hints: list[View], progress: Progress
+) -> tuple[list[View], Mesh, np.ndarray]:
+    """The trusted views with their masks, the shape, and which way is up, all in the world's frame."""
+    if len(views) < MIN_VIEWS:
+        raise CaptureError(f"Only {len(views)} views have a pose. Take 20 or more, in small steps around the object.")
+    progress(STAGE, 0, 3)
+    for margin in MARGINS:
+        survey = locate_object(views, points, hints, margin)
+        progress(STAGE, 1, 3)
+        volume = Volume(survey)
+        cuts = trace_outlines(survey, volume)
+        if not overflows(survey, cuts):
+            break
+    else:
+        raise CaptureError(ENTANGLED)
+    progress(STAGE, 2, 3)
+    shape = finish_shape(volume.fine(cuts), survey.crops, cuts)
+
+    def masked(index: int) -> View:
+        view = survey.crops.views[index]
+        return (
+            view
+            if view.mask is not None
+            else replace(view, mask=rasterise(shape, view.camera, view.T_camera_object).mask)
+        )
+
+    up = survey.support.normal if survey.support else cameras_up(views)
+    return parallel_map(masked, trusted_views(survey, shape)), shape, up
+
+
+def _from_masks(
+    views: list[View], points: np.ndarray, hints: list[View], progress: Progress
+) -> tuple[list[View], Mesh, np.ndarray]:
+    """Stereo adds hollows, the support and a back to a one-sided capture. Where it fails, the masks are enough."""
+    try:
+        _, shape, up = _from_pixels(views, points, hints, progress)
+    except CaptureError:
+        return views, carve_shape(views), cameras_up(views)
+    overlaps = []
+    for view in views[:: 1 + len(views) // 12]:
+        drawn = rasterise(shape, view.camera, view.T_camera_object).mask
+        overlaps.append((drawn & view.mask).sum() / max((drawn | view.mask).sum(), 1))
+    return views, shape if np.median(overlaps) >= MIN_MASK_IOU else carve_shape(views), up
+
+
+def _boxed(views: list[View], box: Box) -> View:
+    frame, (left, top, right, bottom) = box
+    view = next((view for view in views if view.frame == frame), None)
+    if view is None:
+        raise InputError(f"The box is in frame {frame}, which has no pose. Mark the object in another frame.")
+    x, y = np.arange(view.camera.width), np.arange(view.camera.height)[:, None]
+    inside = (left <= x) & (x <= right) & (top <= y) & (y <= bottom)
+    if inside.sum() < 16:
+        raise InputError(f"The box covers nothing of frame {frame}. Give its left, top, right and bottom in pixels.")
+    return replace(view, mask=inside)

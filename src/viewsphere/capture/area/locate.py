@@ -1,94 +1,96 @@
-"""Where the object is: the cluster of points that stands on the support plane and stays in the middle of the views."""
+"""Where the object is: first among all that the views have in common, then in closer crops."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
-from viewsphere.capture.area.stereo import measure_depths, unproject
-from viewsphere.capture.area.support import Plane, cameras_up, find_support
+from viewsphere.capture.area.survey import NO_OBJECT, Survey, survey_sphere
 from viewsphere.capture.crops import Crops, spread_views
-from viewsphere.capture.surface import Grid, blur, label_parts, sum_at
-from viewsphere.compute import parallel_map
+from viewsphere.capture.shape import mask_cone
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.view import View
 
 WIDE_VIEWS = 28
 CLOSE_VIEWS = 48
 CROP_SIZE = 192
-MARGIN = 1.3
-"""The crops' radius over that of the object's points, which may miss plain parts."""
-CELL_PX = 2.0
-"""Points are merged in cells of this size, so that each piece of surface counts once."""
+MIN_CENTRALITY = 0.3
+"""That of a point which is always two thirds of the way to the border."""
+MAX_RIVAL = 0.4
+"""Of two like things, one halfway to the border has a rival score of about 0.05."""
 
-NO_OBJECT = (
-    "No object stands out from its surroundings. Stand it on its own on a table or floor, and move around it, "
-    "keeping it near the middle of the picture. For a flat thing such as a card or poster, use --flat."
-)
+ADRIFT = "The camera does not stay on one object. Move around the object, and keep it near the middle of the picture."
 
 
-@dataclass(frozen=True, eq=False)
-class Survey:
-    """What stereo shows of a sphere around the object."""
+def locate_object(views: Sequence[View], points: np.ndarray, hints: Sequence[View], margin: float) -> Survey:
+    """Survey a sphere `margin` times as large as the object's points need.
 
-    crops: Crops
-    images: np.ndarray
-    """RGB (n_views, size, size, 3)."""
-    known: np.ndarray
-    """Where each crop lies within its view (n_views, size, size)."""
-    depths: np.ndarray
-    """(n_views, size, size), 0 where unknown."""
-    points: np.ndarray
-    """On the object (n, 3)."""
-    surroundings: np.ndarray
-    """All other points (n, 3)."""
-    support: Plane | None
+    `points` (n, 3) may be empty. The object lies within the mask of each hint.
+    """
 
-    @property
-    def sphere(self) -> tuple[np.ndarray, float]:
-        """Around the object's points, and down to the support if that is near."""
-        centre = (self.points.min(0) + self.points.max(0)) / 2
-        for step in range(1, 40):  # Bădoiu and Clarkson's walk to the smallest enclosing ball.
-            centre += (self.points[((self.points - centre) ** 2).sum(1).argmax()] - centre) / (step + 4)
-        return centre, float(np.linalg.norm(self.points - centre, axis=1).max()) + 2 * self.crops.pixel
+    def interest(candidates: np.ndarray) -> np.ndarray:
+        return _centrality(views, candidates) * _within(hints, candidates)
 
-
-def locate_object(views: Sequence[View], points: np.ndarray) -> Survey:
-    """Survey all that the views have in common, then close in on the object. `points` (n, 3) may be empty."""
-    centre, radius = _common_sphere(views, points)
-    survey = _survey(Crops(spread_views(views, centre, WIDE_VIEWS), centre, radius, CROP_SIZE), points)
+    moving = _moving_pixels(views)
+    centre, radius = _common_sphere(views, points, hints)
+    wide = Crops(spread_views(views, centre, WIDE_VIEWS), centre, radius, CROP_SIZE)
+    survey = survey_sphere(wide, points, interest, moving)
+    if not hints:
+        _check_choice(views, survey)
     for _ in range(2):
         centre, radius = survey.sphere
-        native = np.median([view.camera.fx / view.T_camera_object.apply(centre)[2] for view in views])
-        size = int(np.clip(1.3 * native * 2 * MARGIN * radius, 96, CROP_SIZE)) // 16 * 16
-        crops = Crops(spread_views(views, centre, CLOSE_VIEWS), centre, MARGIN * radius, size)
-        survey = _survey(crops, points, survey)
+        # A plain table may show only its rim, far from the object.
+        far = survey.surroundings[np.linalg.norm(survey.surroundings - centre, axis=1) > margin * radius]
+        crops = _close_crops(views, centre, margin * radius)
+        survey = survey_sphere(crops, np.r_[points, far], interest, moving)
         found_centre, found_radius = survey.sphere
         if found_radius > 0.6 * radius and np.linalg.norm(found_centre - centre) + found_radius < crops.radius:
             break
     return survey
 
 
-def _common_sphere(views: Sequence[View], points: np.ndarray) -> tuple[np.ndarray, float]:
+def _check_choice(views: Sequence[View], survey: Survey) -> None:
+    """Refuse to guess which thing was meant."""
+    if _centrality(views, np.r_[survey.points[::8], survey.sphere[0][None]]).max() < MIN_CENTRALITY:
+        raise CaptureError(NO_OBJECT)
+    if survey.rival > MAX_RIVAL:
+        raise CaptureError("Several things stand near the middle. Film the object on its own, or mark it with a box.")
+
+
+def _close_crops(views: Sequence[View], centre: np.ndarray, radius: float) -> Crops:
+    """No finer than the views themselves, and of all the masked views if they are few."""
+    facing = [view for view in views if view.T_camera_object.apply(centre)[2] > 0.5 * radius]
+    if len(facing) < len(views) / 2:
+        raise CaptureError(ADRIFT)
+    masked = [view for view in facing if view.mask is not None]
+    chosen = {*spread_views(facing, centre, CLOSE_VIEWS), *spread_views(masked, centre, 8)}
+    native = np.median([view.camera.fx / view.T_camera_object.apply(centre)[2] for view in facing])
+    size = int(np.clip(2.2 * native * radius, 96, CROP_SIZE)) // 16 * 16
+    return Crops([view for view in facing if view in chosen], centre, radius, size)
+
+
+def _common_sphere(views: Sequence[View], points: np.ndarray, hints: Sequence[View]) -> tuple[np.ndarray, float]:
     """Around where the optical axes come closest. Where they hardly converge, the points set the depth."""
-    eyes = np.array([view.T_camera_object.inverse().translation for view in views])
-    axes = np.array([view.T_camera_object.rotation[2] for view in views])
-    across = np.eye(3) - axes[:, :, None] * axes[:, None]
-    matrix, vector = across.mean(0), np.einsum("nij,nj->i", across, eyes) / len(views)
-    weights = centrality(views, points) ** 4
+    eyes = np.array([view.T_camera_object.inverse().translation for view in (*views, *hints)])
+    axes = np.array([view.T_camera_object.rotation[2] for view in views] + [mask_cone(hint).mean(0) for hint in hints])
+    axes /= np.linalg.norm(axes, axis=1, keepdims=True)
+    shares = np.r_[np.full(len(views), 1 / len(views)), np.full(len(hints), 20.0)]  # A hint's ray outweighs all axes.
+    across = shares[:, None, None] * (np.eye(3) - axes[:, :, None] * axes[:, None])
+    matrix, vector = across.sum(0), np.einsum("nij,nj->i", across, eyes)
+    weights = _centrality(views, points) ** 4 * _within(hints, points)
     if weights.sum() > 0:
         order = np.argsort(points, axis=0)
         middle = (np.cumsum(weights[order], axis=0) < weights.sum() / 2).sum(0)
         trust = np.radians(5) ** 2
         matrix, vector = matrix + trust * np.eye(3), vector + trust * points[order[middle, range(3)], range(3)]
     centre = np.linalg.lstsq(matrix, vector)[0]
-    if centrality(views, centre[None])[0] < 0.15:
-        raise CaptureError("The camera does not stay on one object. Move around it, and keep it in the picture.")
+    if _centrality(views, centre[None])[0] < (0.02 if hints else 0.15):
+        raise CaptureError(ADRIFT)
     fields = [min(np.sqrt(view.camera.width * view.camera.height) / 2 / view.camera.fx, 0.65) for view in views]
-    return centre, float(np.median(np.linalg.norm(eyes - centre, axis=1) * fields))
+    return centre, float(np.median(np.linalg.norm(eyes[: len(views)] - centre, axis=1) * fields))
 
 
-def centrality(views: Sequence[View], points: np.ndarray) -> np.ndarray:
+def _centrality(views: Sequence[View], points: np.ndarray) -> np.ndarray:
     """1 for a point in the middle of every view, 0.5 if halfway to their borders, and 0 if it is in none."""
     total = np.zeros(len(points))
     for view in views[:: 1 + len(views) // 24]:
@@ -98,60 +100,33 @@ def centrality(views: Sequence[View], points: np.ndarray) -> np.ndarray:
     return total / len(views[:: 1 + len(views) // 24])
 
 
-def _survey(crops: Crops, sparse: np.ndarray, earlier: Survey | None = None) -> Survey:
-    cropped = parallel_map(lambda i: crops.resample(i, crops.views[i].image), range(len(crops.views)))
-    images, known = (np.array(part) for part in zip(*cropped, strict=True))
-    depths = measure_depths(crops, images, known)
-    dense = np.concatenate(parallel_map(lambda i: unproject(crops, i, depths[i]), range(len(depths))))
-    points = _merge_cells(dense, sparse, crops)
-    if earlier:  # A plain table may show only its rim, far from the object.
-        beyond = np.linalg.norm(earlier.surroundings - crops.centre, axis=1) > crops.radius
-        points = np.r_[points, earlier.surroundings[beyond]]
-    nearness = 1 / (1 + ((points - crops.centre) ** 2).sum(1) / crops.radius**2) ** 2
-    weights = nearness * (nearness if earlier else centrality(crops.views, points))
-    support = find_support(points, weights, crops.eyes, cameras_up(crops.views), 2 * crops.pixel)
-    raised = np.abs(points - crops.centre).max(1) < 1.2 * crops.radius
-    if support:
-        raised &= support.height(points) > max(3 * crops.pixel, 3.5 * support.roughness)
-    chosen = np.zeros(len(points), bool)
-    chosen[raised] = _main_cluster(points[raised], weights[raised] ** 3, crops, support)
-    return Survey(crops, images, known, depths, points[chosen], points[~chosen], support)
+def _within(hints: Sequence[View], points: np.ndarray) -> np.ndarray:
+    """Whether points fall within nearly all the masks whose pictures they are in, and within at least one."""
+    inside, outside = np.zeros(len(points)), np.zeros(len(points))
+    for hint in hints[:: 1 + len(hints) // 16]:
+        pixels, in_front = hint.camera.project(hint.T_camera_object.apply(points))
+        framed = in_front & ((pixels >= 0) & (pixels <= (hint.camera.width - 1, hint.camera.height - 1))).all(1)
+        x, y = np.round(pixels[framed]).astype(int).T
+        hit = np.asarray(hint.mask)[y, x]
+        inside[framed] += hit
+        outside[framed] += ~hit
+    return inside > 2 * outside if hints else np.ones(len(points), bool)
 
 
-def _merge_cells(dense: np.ndarray, sparse: np.ndarray, crops: Crops) -> np.ndarray:
-    """The mean point of each cell near the sphere that holds a sparse point or several dense ones."""
-    points = np.r_[dense, sparse, sparse]
-    cells = np.floor((points - crops.centre) / (CELL_PX * crops.pixel)).astype(np.int64) + 128
-    near = ((cells >= 0) & (cells < 256)).all(1)
-    if near.sum() < 50:
-        raise CaptureError(NO_OBJECT)
-    _, groups, counts = np.unique(cells[near] @ (1 << 16, 1 << 8, 1), return_inverse=True, return_counts=True)
-    return (sum_at(groups[:, None], points[near]) / counts[:, None])[counts >= 2]
+def _moving_pixels(views: Sequence[View]) -> np.ndarray | None:
+    """255 except on edges that never move in the picture, or None if there are hardly any.
 
-
-def _main_cluster(points: np.ndarray, weights: np.ndarray, crops: Crops, support: Plane | None) -> np.ndarray:
-    """Which points belong to the weightiest cluster, or hang in the air beside it as its plain parts' edges do."""
-    if len(points) < 10:
-        raise CaptureError(NO_OBJECT)
-    grid = Grid.spanning(crops.centre - 1.25 * crops.radius, crops.centre + 1.25 * crops.radius, 72**3)
-    cells = tuple(np.round((points - grid.origin) / grid.step).astype(int).T)
-    counts = np.zeros(grid.shape, np.float32)
-    np.add.at(counts, cells, np.float32(1))
-    density = blur(counts)
-    labels = label_parts(density > 0.1)[cells] * (density[cells] > 0.3)
-    scores = np.bincount(labels, weights)
-    scores[0] = 0
-    chosen = labels == scores.argmax()
-    if not scores.any() or chosen.sum() < 10:
-        raise CaptureError(NO_OBJECT)
-    main = points[chosen][:: 1 + chosen.sum() // 400]
-    extent = np.linalg.norm(main - main.mean(0), axis=1).max()
-    for label in np.argsort(-scores, kind="stable")[1:30]:
-        part = points[labels == label]
-        if scores[label] < 0.003 * scores.max():
-            break
-        gap = np.linalg.norm(part[:: 1 + len(part) // 50, None] - main, axis=2).min()
-        heights = support.height(part) / crops.pixel if support else np.array([np.inf])
-        if heights.max() > 10 and gap < (0.15 if heights.min() < 6 else 0.5) * extent and len(part) < 2 * chosen.sum():
-            chosen |= labels == label
-    return chosen
+    Such edges are the room behind a turntable. Stereo would place them on its axis, inside or above the object.
+    """
+    if len({view.image.shape for view in views}) > 1:
+        return None
+    height, width = views[0].image.shape[:2]
+    step = 1 + max(height, width) // 400
+    some = [views[index] for index in np.linspace(0, len(views) - 1, 7).astype(int)]
+    greys = np.sort([cv2.blur(np.ascontiguousarray(view.image[::step, ::step, 1]), (3, 3)) for view in some], axis=0)
+    contrast = cv2.morphologyEx(greys[3], cv2.MORPH_GRADIENT, np.ones((3, 3)))
+    # Five of the seven must agree, since the object hides the room at times.
+    still = (contrast > 8) & ((greys[4:] - greys[:3]).min(0) < contrast // 4)
+    if still.sum() < 0.2 * (contrast > 8).sum():
+        return None
+    return cv2.resize(~cv2.dilate(still * np.uint8(255), np.ones((3, 3))), (width, height))

@@ -1,56 +1,68 @@
 """Masks and shape in turn: each crop is cut on its own, and the vote of all in 3-D guides the next cut."""
 
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
 
-from viewsphere.capture.area.locate import Survey
-from viewsphere.capture.area.segment import MAX_EVIDENCE, Guess, colour_evidence, compare_on_plane, cut, to_colours
-from viewsphere.capture.area.solid import Solid
-from viewsphere.capture.shape import finish_shape, signed_distance
+from viewsphere.capture.area.segment import MAX_EVIDENCE, SETTLED, Backdrop, Guess, segment, to_colours, unlike_object
+from viewsphere.capture.area.stereo import unproject
+from viewsphere.capture.area.survey import Survey
+from viewsphere.capture.area.volume import Volume
+from viewsphere.capture.shape import mask_distance, signed_distance
 from viewsphere.compute import parallel_map
 from viewsphere.geometry.mesh import Mesh
 
-SETTLED = np.float32(4 * MAX_EVIDENCE)
+BLEED_PX = 3.0
+"""Stereo gives both sides of an edge the nearer depth, so the points cover about this much too much."""
+REACH = 0.18
+"""How far a plain part may reach beyond the points, as a share of the crop's width."""
+BANDS = (0.045, 0.025)
+"""How far each further cut may move the outline, as a share of the crop's width."""
+SHAPE_LOG_ODDS = 1.0
+"""The weight of the other views' vote. Beyond about 2, a view could no longer correct it."""
 PLANE_NEIGHBOURS = (1, 2, 3, 5, 7, 10, 14)
 """By rank of nearness. Near views look alike, but only far ones see behind the object's foot."""
 
 
-@dataclass(frozen=True, eq=False)
-class Outlines:
-    shape: Mesh
-    masks: np.ndarray
-    """Each crop's own cut (n_views, size, size)."""
-
-
-def trace_outlines(survey: Survey) -> Outlines:
-    crops, solid = survey.crops, Solid(survey)
-    indices = range(len(crops.views))
+def trace_outlines(survey: Survey, volume: Volume) -> np.ndarray:
+    """Signed distances (n_views, size, size) to each crop's last cut."""
+    indices = range(len(survey.images))
     colours = np.array(parallel_map(to_colours, survey.images))
-    dotted = parallel_map(lambda i: _draw_points(survey, i), indices)
-    guesses = parallel_map(lambda i: _guess_from_points(dotted[i], survey.known[i]), indices)
-    distances = _cut_all(survey, colours, guesses)
-    for forgiven, band in ((0.25, 0.05), (0.15, 0.03)):
-        shape = solid.rough(distances, forgiven)
-        guesses = parallel_map(
-            lambda i: _guess_from_shape(crops.draw(shape, i).mask, dotted[i], survey.known[i], band * crops.size),
-            indices,
-        )
-        distances = _cut_all(survey, colours, guesses)
-    shape = finish_shape(solid.fine(distances), crops, distances)
-    return Outlines(shape, (distances > 0) & survey.known)
+    dotted = parallel_map(partial(_draw_points, survey), indices)
+    past = parallel_map(partial(_seen_past, survey), indices)
+    cuts = _cut_all(
+        survey,
+        colours,
+        past,
+        parallel_map(partial(_guess_from_points, survey, colours, dotted), indices),
+        sharpen=False,
+    )
+    for band in BANDS:
+        shape = volume.rough(cuts)
+        guess = partial(_guess_from_shape, survey, shape, dotted, cuts, band * survey.crops.size)
+        cuts = _cut_all(survey, colours, past, parallel_map(guess, indices), sharpen=band == BANDS[-1])
+    return cuts
 
 
 def _draw_points(survey: Survey, index: int) -> np.ndarray:
-    """Signed distances to the patch that the object's points cover. Hidden points lie within the outline too."""
-    size, P = survey.crops.size, survey.crops.projections[index]
-    projected = survey.points @ P[:, :3].T + P[:, 3]
-    x, y = np.clip(np.round(projected[:, :2] / projected[:, 2:]), 0, size - 1).astype(int).T
+    """Signed distances to the patch that the object's points cover, hidden or not."""
+    size = survey.crops.size
+    x, y = np.clip(survey.crops.project(survey.points, index)[0] + 0.5, 0, size - 1).astype(int).T
     dots = np.zeros((size, size), np.uint8)
     dots[y, x] = 1
     patch = cv2.morphologyEx(dots, cv2.MORPH_CLOSE, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5)))
     return signed_distance(patch.astype(np.float32), np.ones_like(patch, bool))
+
+
+def _seen_past(survey: Survey, index: int) -> np.ndarray:
+    """Log-odds against the object where stereo found the support, or something far behind the object."""
+    depth, crops = survey.depths[index], survey.crops
+    past = depth > crops.project(survey.extremes, index)[1].max() + 0.3 * crops.radius
+    if survey.support:
+        past[depth > 0] |= survey.support.height(unproject(crops, index, depth)) < 2 * crops.pixel
+    return -MAX_EVIDENCE * np.maximum(cv2.blur(2 * past.astype(np.float32) - (depth > 0), (5, 5)), 0)
 
 
 def _core(distance: np.ndarray, depth: float) -> np.ndarray:
@@ -58,40 +70,51 @@ def _core(distance: np.ndarray, depth: float) -> np.ndarray:
     return (distance > depth) | ((distance > 0.8) & (distance > cv2.dilate(distance, np.ones((5, 5))) - 0.5))
 
 
-def _guess_from_points(dotted: np.ndarray, known: np.ndarray) -> Guess:
-    """The object holds the points, and may reach somewhat beyond their convex hull."""
-    convex = np.zeros(dotted.shape, np.uint8)
-    outlines = cv2.findContours((dotted > 0).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    if outlines:
-        cv2.fillConvexPoly(convex, cv2.convexHull(np.concatenate(outlines)), 1)
+def _guess_from_points(survey: Survey, colours: np.ndarray, dotted: list[np.ndarray], index: int) -> Guess:
+    """The object holds the points, and may reach somewhat beyond their convex hull and down to the support."""
+    pixels, _ = survey.crops.project(survey.extremes, index)
+    corners = cv2.convexHull(np.round(pixels).astype(np.int32))
+    convex = cv2.fillConvexPoly(np.zeros(dotted[index].shape, np.uint8), corners, 1)
     beyond = cv2.distanceTransform(1 - convex, cv2.DIST_L2, cv2.DIST_MASK_3) / len(convex)
-    log_odds = np.where(beyond > 0.08, -SETTLED, np.clip(dotted - 1.5, 0, 2) - 15 * beyond)
-    log_odds[dotted > 5] = SETTLED
-    return Guess(log_odds, _core(dotted, 3) & known, (beyond > 0.025) & (beyond < 0.15) & known)
+    log_odds = np.where(beyond > REACH, -SETTLED, np.clip(dotted[index] - 2, 0, 2) - np.minimum(15 * beyond, 1))
+    log_odds[dotted[index] > 2 * BLEED_PX] = SETTLED
+    known = survey.known[index]
+    inside, clear = _core(dotted[index], BLEED_PX + 0.5) & known, (beyond > 0.025) & known
+    far = known & (beyond >= min(REACH, 0.7 * beyond[known].max(initial=0))) & clear
+    return Guess(log_odds, inside, unlike_object(colours[index], inside, clear & ~far, far), clear)
 
 
-def _guess_from_shape(drawn: np.ndarray, dotted: np.ndarray, known: np.ndarray, band: float) -> Guess:
-    distance = signed_distance(drawn.astype(np.float32), np.ones_like(drawn))
-    either = np.maximum(distance, dotted - 1.5)
-    log_odds = np.where(np.abs(either) > band, np.copysign(SETTLED, either), either * np.float32(2 / band))
-    return Guess(log_odds, _core(either, band / 2.5) & known, (either < -band / 2.5) & (either > -2 * band) & known)
+def _guess_from_shape(
+    survey: Survey, shape: Mesh, dotted: list[np.ndarray], cuts: np.ndarray, band: float, index: int
+) -> Guess:
+    """Colours are sampled, and pixels settled, only where the shape and the crop's own last cut agree."""
+    known, raster = survey.known[index], survey.crops.draw(shape, index)
+    voted = np.maximum(signed_distance(raster.mask.astype(np.float32), np.ones_like(known)), dotted[index] - BLEED_PX)
+    own = np.where(known, np.maximum(cuts[index], dotted[index] - BLEED_PX), voted)
+    least, most = np.minimum(voted, own), np.maximum(voted, own)
+    log_odds = SHAPE_LOG_ODDS * np.clip(voted / band, -1, 1)
+    log_odds[least > band], log_odds[most < -band] = SETTLED, -SETTLED
+    inside = _core(least, band / 2.5) & known
+    if survey.support:  # A shadow that was cut out with the object must not teach its colour.
+        raised = survey.support.height(shape.vertices)[shape.faces[:, 0]] > 6 * survey.crops.pixel
+        inside &= raised[raster.face] | (dotted[index] > BLEED_PX)
+    clear = (most < -band / 2.5) & known
+    return Guess(log_odds, inside, clear & (most > -2 * band), clear)
 
 
-def _cut_all(survey: Survey, colours: np.ndarray, guesses: list[Guess]) -> np.ndarray:
-    """Signed distances (n_views, size, size) to each crop's cut."""
-    clear = np.array([guess.outside | (guess.log_odds <= -SETTLED) for guess in guesses]) & survey.known
+def _cut_all(
+    survey: Survey, colours: np.ndarray, past: list[np.ndarray], guesses: list[Guess], sharpen: bool
+) -> np.ndarray:
+    backdrop = Backdrop(np.array([guess.clear for guess in guesses]), partial(_plane_homographies, survey))
 
-    def cut_one(index: int) -> np.ndarray:
-        guess, known = guesses[index], survey.known[index]
-        y, x = np.nonzero((np.abs(guess.log_odds) < SETTLED) & known)
-        pixels = np.c_[x, y].astype(np.int32)
-        on_plane = compare_on_plane(colours, clear, index, *_plane_homographies(survey, index), pixels)
-        log_odds = guess.log_odds.copy()
-        log_odds[y, x] += colour_evidence(colours[index], guess, pixels, on_plane)
-        coverage = cut(colours[index], log_odds)
-        return signed_distance(coverage, known)
+    def cut(index: int) -> np.ndarray:
+        if survey.crops.views[index].mask is not None:
+            return mask_distance(survey.crops, index)
+        known, odds = survey.known[index], guesses[index].log_odds
+        guess = replace(guesses[index], log_odds=np.where(np.abs(odds) < SETTLED, odds + past[index], odds))
+        return signed_distance(segment(colours, guess, known, backdrop, index, sharpen), known)
 
-    return np.array(parallel_map(cut_one, range(len(guesses))))
+    return np.array(parallel_map(cut, range(len(guesses))))
 
 
 def _plane_homographies(survey: Survey, index: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """The object's mask in one crop, from colours near each pixel, the support plane as other views see it, and edges."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
@@ -11,12 +12,20 @@ SAMPLES = 160
 """Of each of the object and the background, in each crop."""
 COLOUR_SCALE = (0.09, 0.2, 0.2)
 """Per level of 8-bit L, a and b. Shading changes lightness much more than hue."""
-PLANE_SHARE = 0.6
-"""How much of the background's density the other views of the support plane make up, where there are any."""
+BACKDROP_SHARE = 0.6
+"""How much of the background's density the other views of the backdrop make up, where there are any."""
+SHADOW_LIGHTNESS = 0.45
+"""The darkest shadow expected, as a share of the cube root of the light."""
+DENSITY_FLOORS = (3e-3, 1e-3)
+"""Of object and background. A colour that neither has shown is more likely a plain part that stereo missed."""
 MAX_EVIDENCE = 3.0
-EDGE_COST = 5.0
+SETTLED = np.float32(12)
+"""Log-odds that no edge can outweigh."""
+EDGE_COST = 3.0
 """Of an outline between two equal pixels, in the unit of the evidence (nats)."""
 CUT_STEPS = 40
+SMALL_HOLE = 0.01
+"""Of the area of the mask. Smaller holes are more often a patch of the background's colour than a gap."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,43 +33,98 @@ class Guess:
     """What is believed of a crop's pixels before looking at them. All are (size, size)."""
 
     log_odds: np.ndarray
-    """float32. Pixels beyond ±`MAX_EVIDENCE` are settled."""
+    """float32. Pixels at ±`SETTLED` are not looked at."""
     inside: np.ndarray
     """Pixels that show the object's colours."""
     outside: np.ndarray
     """Pixels that show the background's colours."""
+    clear: np.ndarray
+    """Pixels that other crops may take for the backdrop."""
+
+
+@dataclass(frozen=True, eq=False)
+class Backdrop:
+    """A background that looks the same in other crops, up to a homography: the support plane, or a still scene."""
+
+    clear: np.ndarray
+    """Where the object is not (n_views, size, size)."""
+    neighbours: Callable[[int], tuple[np.ndarray, np.ndarray]]
+    """For a crop, the indices (n,) of some others, and the maps (n, 3, 3) of its pixels into them."""
 
 
 def to_colours(image: np.ndarray) -> np.ndarray:
     """float32 (size, size, 3), in units of the width of the colour kernel."""
-    return cv2.transform(cv2.cvtColor(image, cv2.COLOR_RGB2Lab).astype(np.float32), np.diag(COLOUR_SCALE))
+    from_black = np.diag(COLOUR_SCALE) @ np.c_[np.eye(3), (41, -128, -128)]  # Less light then scales all three alike.
+    return cv2.transform(cv2.cvtColor(image, cv2.COLOR_RGB2Lab).astype(np.float32), from_black)
 
 
-def colour_evidence(colours: np.ndarray, guess: Guess, pixels: np.ndarray, on_plane: np.ndarray) -> np.ndarray:
+def segment(
+    colours: np.ndarray, guess: Guess, known: np.ndarray, backdrop: Backdrop, index: int, sharpen: bool = False
+) -> np.ndarray:
+    """The share of each pixel of one of the crops (n_views, size, size, 3) that is object.
+
+    Sharpening leaves it to the edges to place an outline that is already within a pixel or two.
+    """
+    y, x = np.nonzero((np.abs(guess.log_odds) < SETTLED) & known)
+    pixels = np.c_[x, y].astype(np.int32)
+    others, homographies = backdrop.neighbours(index)
+    elsewhere = _compare_views(colours, backdrop.clear, index, others, homographies, pixels)
+    evidence = _colour_evidence(colours[index], guess, pixels, elsewhere)
+    log_odds = guess.log_odds.copy()
+    log_odds[y, x] += evidence * _purity(colours[index], pixels) if sharpen else evidence
+    return _cut(colours[index], log_odds)
+
+
+def unlike_object(colours: np.ndarray, inside: np.ndarray, near: np.ndarray, far: np.ndarray) -> np.ndarray:
+    """Some pixels of `near` and `far`, leaving out the near ones whose colour the object has and `far` has not."""
+    samples = [_draw_samples(colours, where) for where in (near, inside, far)]
+    pixels = np.ascontiguousarray(samples[0][:2].T, np.int32)
+    kept = _density(colours, pixels, samples[1]) < 4 * (_density(colours, pixels, samples[2]) + DENSITY_FLOORS[0])
+    x, y = np.r_[pixels[kept], samples[2][:2, ::2].T.astype(np.int32)].T
+    chosen = np.zeros_like(near)
+    chosen[y, x] = True
+    return chosen
+
+
+def _colour_evidence(colours: np.ndarray, guess: Guess, pixels: np.ndarray, elsewhere: np.ndarray) -> np.ndarray:
     """The log-likelihood ratio of object to background at pixels (n, 2).
 
-    Each density is a kernel estimate in which nearer samples weigh more. `on_plane` (n, 2) holds the sum of the
-    kernels of other views' colours at the same point of the support plane, and their number.
+    Each density is a kernel estimate in which nearer samples weigh more. The background's samples also stand for
+    their shadows, and are joined by the colours that other views show at the same place of the backdrop.
     """
-    inside, outside = (
-        _density(colours, pixels, _draw_samples(colours, where)) for where in (guess.inside, guess.outside)
-    )
-    share = PLANE_SHARE * on_plane[:, 1] / (on_plane[:, 1] + 0.5)
-    outside = (1 - share) * outside + share * on_plane[:, 0] / np.maximum(on_plane[:, 1], 1)
-    return np.clip(np.log((inside + 1.5e-3) / (outside + 1e-3)), -MAX_EVIDENCE, MAX_EVIDENCE)
+    background = _draw_samples(colours, guess.outside)
+    shaded = background[:, ::3].copy()
+    shaded[2:] *= np.linspace(SHADOW_LIGHTNESS, 0.95, shaded.shape[1], dtype=np.float32)
+    inside = _density(colours, pixels, _draw_samples(colours, guess.inside))
+    outside = 0.75 * _density(colours, pixels, background) + 0.25 * _density(colours, pixels, shaded)
+    share = BACKDROP_SHARE * elsewhere[:, 1] / (elsewhere[:, 1] + 0.5)
+    # A plain part that was missed in every view matches itself, so a match counts only for a background's colour.
+    matched = np.minimum(elsewhere[:, 0] / np.maximum(elsewhere[:, 1], 1), 30 * (outside + DENSITY_FLOORS[1]))
+    outside = (1 - share) * outside + share * matched
+    return np.clip(np.log((inside + DENSITY_FLOORS[0]) / (outside + DENSITY_FLOORS[1])), -MAX_EVIDENCE, MAX_EVIDENCE)
 
 
-def cut(colours: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
+def _purity(colours: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """How far to trust the colours of pixels (n, 2). On an edge they are mixed, and would be given to the object."""
+    x, y = np.clip(pixels, 1, len(colours) - 2).T
+    slope = ((colours[y, x + 1] - colours[y, x - 1]) ** 2 + (colours[y + 1, x] - colours[y - 1, x]) ** 2).sum(1)
+    return 0.25 + 0.75 / (1 + slope / 2)
+
+
+def _cut(colours: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
     """The share of each pixel that is object, such that the outline is short or runs along edges.
 
     This is the minimum cut of GrabCut, relaxed to total variation and solved by Chambolle and Pock's method.
     """
-    left, top, width, height = cv2.boundingRect((log_odds > -2 * MAX_EVIDENCE).view(np.uint8))
+    left, top, width, height = cv2.boundingRect((log_odds > -SETTLED).view(np.uint8))
     box = np.s_[max(top - 1, 0) : top + height + 1, max(left - 1, 0) : left + width + 1]
     coverage = np.zeros_like(log_odds)
     if width:
         coverage[box] = _relaxed_cut(np.ascontiguousarray(colours[box]), np.ascontiguousarray(log_odds[box]))
-    return coverage
+    outlines, nesting = cv2.findContours((coverage > 0.5).view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    small = SMALL_HOLE * coverage.sum()
+    holes = [line for i, line in enumerate(outlines) if nesting[0, i, 3] >= 0 and cv2.contourArea(line) < small]
+    return cv2.drawContours(coverage, holes, -1, 1, cv2.FILLED)
 
 
 def _draw_samples(colours: np.ndarray, where: np.ndarray) -> np.ndarray:
@@ -93,10 +157,10 @@ def _density(colours: np.ndarray, pixels: np.ndarray, samples: np.ndarray) -> np
 
 
 @kernel
-def compare_on_plane(
+def _compare_views(
     colours: np.ndarray, clear: np.ndarray, own: int, others: np.ndarray, homographies: np.ndarray, pixels: np.ndarray
 ) -> np.ndarray:
-    """`on_plane` for `colour_evidence`, from the other crops in which the plane's point is `clear` of the object."""
+    """For each pixel, the sum of the colour kernels of the other crops that show its place clear, and their number."""
     found, size = np.zeros((len(pixels), 2), np.float32), colours.shape[1]
     for k in range(len(others)):
         H, other = homographies[k], others[k]
@@ -121,19 +185,24 @@ def _relaxed_cut(colours: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
     cost_x, cost_y = np.zeros(count, np.float32), np.zeros(count, np.float32)
     flow_x, flow_y = np.zeros(count + width, np.float32), np.zeros(count + width, np.float32)
     share, ahead, odds = np.zeros(count, np.float32), np.zeros(count + width, np.float32), log_odds.ravel()
+    contrast = 0.0
     for y in range(height - 1):
         for x in range(width - 1):
             across = down = 0.0
             for channel in range(3):
                 across += (colours[y, x + 1, channel] - colours[y, x, channel]) ** 2
                 down += (colours[y + 1, x, channel] - colours[y, x, channel]) ** 2
-            cost_x[y * width + x] = EDGE_COST * (0.05 + 0.95 / (1 + 3 * across))
-            cost_y[y * width + x] = EDGE_COST * (0.05 + 0.95 / (1 + 3 * down))
+            cost_x[y * width + x], cost_y[y * width + x] = across, down
+            contrast += (across + down) / (2 * count)
+    contrast = min(max(contrast, 0.03), 0.4)
     for i in range(count):
+        inner = EDGE_COST * (i % width < width - 1 and i < count - width)
+        cost_x[i] = inner * (0.03 + 0.97 / np.sqrt(1 + 4 * cost_x[i] / contrast))
+        cost_y[i] = inner * (0.03 + 0.97 / np.sqrt(1 + 4 * cost_y[i] / contrast))
         share[i] = ahead[i] = min(max(0.5 + odds[i] / 4, 0), 1)
     right, below, from_left, from_above = ahead[1:], ahead[width:], flow_x[width - 1 :], flow_y
     out_x, out_y = flow_x[width:], flow_y[width:]
-    dual, primal, zero, one = np.float32(2), np.float32(1 / 16), np.float32(0), np.float32(1)
+    dual, primal, zero, one = np.float32(1.2), np.float32(1 / 9.6), np.float32(0), np.float32(1)
     for _ in range(CUT_STEPS):
         for i in range(count):
             out_x[i] = min(max(out_x[i] + dual * (right[i] - ahead[i]), -cost_x[i]), cost_x[i])

@@ -10,7 +10,7 @@ BEST_PAIR_DEG = 11.0
 """Narrower pairs measure depth badly, and wider ones match badly."""
 PAIR_RANGE_DEG = (2.0, 45.0)
 MIN_SLOPE = 1.5
-"""Grey levels a pixel along the baseline. Flatter pixels only inherit the depth of the nearest edge."""
+"""Grey levels a pixel along the baseline, or less in the dark. Flatter pixels only inherit the depth of the nearest edge."""
 WITNESSES = 10
 """How many of the nearest views may confirm a depth."""
 
@@ -79,7 +79,8 @@ def _match(crops: Crops, images: np.ndarray, own: int, other: int, angle: float)
     matcher = cv2.StereoSGBM.create(-reach, 2 * reach, 3, 150, 900, 1, 15, 10, mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY)
     disparity = matcher.compute(left, right).astype(np.float32) / 16
     slope = cv2.transform(cv2.convertScaleAbs(cv2.Sobel(left, cv2.CV_16S, 1, 0)), np.full((1, 3), 1 / 3))
-    disparity[(slope < 8 * MIN_SLOPE) | (np.abs(disparity) > reach - 1.5)] = np.nan
+    needed = np.minimum(cv2.cvtColor(left, cv2.COLOR_RGB2GRAY) // 12 + 3, int(8 * MIN_SLOPE))  # Sobel's gain is 8.
+    disparity[(slope < needed) | (np.abs(disparity) > reach - 1.5)] = np.nan
     flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
     disparity = cv2.warpPerspective(disparity, warps[0], (size, size), flags=flags, borderValue=np.nan)
 
