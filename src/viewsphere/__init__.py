@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from viewsphere.recognition.detection import Detection as Detection
     from viewsphere.recognition.recognizer import Recognizer as Recognizer
     from viewsphere.report.overlay import draw as draw
+    from viewsphere.workflows.edit import edit as edit
     from viewsphere.workflows.learn import learn as learn
 
 _MODULES = {
@@ -34,6 +35,7 @@ _MODULES = {
     "View": "geometry.view",
     "ViewsphereError": "errors",
     "draw": "report.overlay",
+    "edit": "workflows.edit",
     "learn": "workflows.learn",
     "load": "formats.model_file",
     "read_camera": "formats.camera_file",

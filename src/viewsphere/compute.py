@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import islice
 from typing import Any, TypeVar, cast
 
 import numba
@@ -56,6 +57,14 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     if len(items) < 2 or threading.current_thread().name.startswith(_THREAD_PREFIX):
         return [function(item) for item in items]
     return list(_pool(os.getpid()).map(function, items))
+
+
+def batched_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`parallel_map` for items that are too large to hold all at once, such as a video's frames."""
+    iterator, results = iter(items), []
+    while batch := list(islice(iterator, 8 * min(core_count(), 4))):
+        results += parallel_map(function, batch)
+    return results
 
 
 def prefetched(items: Iterable[Item], ahead: int = 2) -> Iterator[Item]:

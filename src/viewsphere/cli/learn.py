@@ -3,49 +3,86 @@
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from viewsphere.cli.terminal import say, working
+
+_SCALE, _CAPTURE, _HELP, _POSED = (
+    Parameter(group=Group(title, sort_key=order))
+    for order, title in enumerate(["Scale and camera", "Kind of capture", "Help for hard cases", "Known poses"])
+)
 
 
 def learn(
     *sources: Annotated[Path, Parameter(required=True)],
     output: Annotated[Path, Parameter(alias="-o")],
     name: str | None = None,
-    camera: str | None = None,
-    object_id: int | None = None,
     method: str = "default",
     seed: int = 0,
     save_poses: Path | None = None,
+    size: Annotated[str | None, _SCALE] = None,
+    marker: Annotated[str | None, _SCALE] = None,
+    camera: Annotated[str | None, _SCALE] = None,
+    turntable: Annotated[bool, _CAPTURE] = False,
+    flat: Annotated[bool, _CAPTURE] = False,
+    box: Annotated[str | None, _HELP] = None,
+    box_frame: Annotated[int, _HELP] = 0,
+    masks: Annotated[Path | None, _HELP] = None,
+    object_id: Annotated[int | None, _POSED] = None,
+    images: Annotated[Path | None, _POSED] = None,
+    pose_unit: Annotated[str | None, _POSED] = None,
 ) -> None:
     """Learn an object from a video, photos or a posed scene.
 
     Parameters
     ----------
     sources
-        A video, a folder of photos, or a BOP scene.
+        A video, photos, a folder of photos, a BOP scene, a COLMAP model or a nerfstudio transforms.json. Several
+        captures of one object are joined.
     output
         The model file to write, such as mug.vsm.
     name
         The object's name in results. By default, the model file's.
-    camera
-        A calibration file, or fx,fy,cx,cy in pixels. By default the camera is estimated.
-    object_id
-        Which object of a BOP scene to learn.
     method
         default, or a published method: wavelet, relational or relational-points.
     seed
         The same input and seed give the same model.
     save_poses
         Also write the pose of every frame to this file, one line of JSON each.
+    size
+        The object's longest side, such as 95mm; or height=95mm, or diameter=95mm.
+    marker
+        The side of an ArUco marker that lies in the scene, such as 60mm.
+    camera
+        A calibration file, or fx,fy,cx,cy in pixels. By default the camera is estimated.
+    turntable
+        The frames are equal steps over one turn. Then 8 are enough.
+    flat
+        The object is flat: one photo or many, on a plain background or with an alpha channel.
+    box
+        LEFT,TOP,RIGHT,BOTTOM of the object, in pixels.
+    box_frame
+        The frame that the box is in.
+    masks
+        A folder of masks, white on the object, named after their photos or frame numbers.
+    object_id
+        Which object of a BOP scene to learn.
+    images
+        The folder of a COLMAP or nerfstudio capture's images.
+    pose_unit
+        m, cm, mm or in, if the COLMAP or nerfstudio poses are to scale.
     """
+    chosen = dict(locals())
+    from dataclasses import fields
+
     from viewsphere.formats.files import check_output
     from viewsphere.formats.model_file import check_model_output, save
     from viewsphere.formats.results import write_poses
+    from viewsphere.report.summary import check_text, size_text
     from viewsphere.workflows.learn import learn_with_poses
     from viewsphere.workflows.options import LearnOptions
 
-    options = LearnOptions(name=name, method=method, seed=seed, camera=camera, object_id=object_id)
+    options = LearnOptions(**{option.name: chosen[option.name] for option in fields(LearnOptions)})
     check_model_output(output)
     if save_poses:
         check_output(save_poses, {Path(path).resolve() for path in (*sources, output, camera) if path})
@@ -54,4 +91,7 @@ def learn(
     if save_poses:
         write_poses(save_poses, poses, model.unit)
     save(model, output)
-    say(f"Learned {name or output.stem} from {len(poses)} posed frames, and saved it as {output}.")
+    assert model.survey
+    say(f"Learned {name or output.stem}, {size_text(model)}, from {len(poses)} posed frames.")
+    say(f"Self-check: {check_text(model.survey.check)}.")
+    say(f"Saved {output}. `viewsphere inspect` shows what to film next.")

@@ -8,8 +8,11 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
+from viewsphere.cli.calibrate import calibrate
 from viewsphere.cli.demo import demo
+from viewsphere.cli.edit import edit
 from viewsphere.cli.find import find
+from viewsphere.cli.inspect import inspect
 from viewsphere.cli.learn import learn
 from viewsphere.errors import ViewsphereError
 
@@ -22,7 +25,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-COMMANDS: list[Callable[..., int | None]] = [demo, learn, find]
+COMMANDS: list[Callable[..., int | None]] = [demo, learn, find, inspect, edit, calibrate]
 for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
 

@@ -1,5 +1,7 @@
 """Scenes in the BOP format. Its axes and pixel centres are ours; its lengths are millimetres."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -32,7 +34,7 @@ class _Instance(msgspec.Struct):
 
 
 class _Visibility(msgspec.Struct):
-    visib_fract: float
+    visib_fract: float = 1.0
 
 
 class _ScenePhoto(Photo):
@@ -41,15 +43,43 @@ class _ScenePhoto(Photo):
     @property
     def camera(self) -> Camera:
         assert self.calibration
-        return Camera.from_matrix(self.calibration.matrix, *self.size)
+        return replace(self.calibration, width=self.size[0], height=self.size[1])
 
 
 def is_scene(folder: Path) -> bool:
     return (folder / "scene_camera.json").is_file()
 
 
-def has_poses(folder: Path) -> bool:
-    return is_scene(folder) and (folder / "scene_gt.json").is_file()
+def posed_scenes(folder: Path) -> list[Path]:
+    """The folder if it is a scene with poses, else those in it, such as onboarding_static's obj_000001_up and _down."""
+    candidates = [folder] if is_scene(folder) else sorted(folder.glob("*/"))
+    return [scene for scene in candidates if is_scene(scene) and (scene / "scene_gt.json").is_file()]
+
+
+def read_scenes(scenes: Sequence[Path], object_id: int | None = None) -> PosedPhotos:
+    """One object's poses and masks, from every scene that shows it. Each such scene is one capture."""
+    truths = {scene: read_json(scene / "scene_gt.json", dict[int, list[_Instance]]) for scene in scenes}
+    objects = {scene: {i.obj_id for instances in truth.values() for i in instances} for scene, truth in truths.items()}
+    present = sorted(set().union(*objects.values()))
+    place = scenes[0] if len(scenes) == 1 else scenes[0].parent
+    if not present:
+        raise InputError(f"The scene_gt.json of {place} holds no poses.")
+    if object_id not in present and (object_id is not None or len(present) > 1):
+        raise InputError(f"{place} holds the objects {', '.join(map(str, present))}. Choose one with --object-id.")
+    object_id = present[0] if object_id is None else object_id
+    showing = [scene for scene in truths if object_id in objects[scene]]
+    found = [pair for n, scene in enumerate(showing) for pair in _posed_photos(scene, truths[scene], object_id, n)]
+    if len(found) < 2:
+        raise InputError(
+            f"{place} has a pose of object {object_id} in {len(found)} images. To have the poses estimated, learn "
+            "from its rgb folder instead."
+        )
+    least = min(WELL_VISIBLE_SHARE, sorted((share for share, _ in found), reverse=True)[:ENOUGH_VIEWS][-1])
+    return PosedPhotos([posed for share, posed in found if share >= least], metres=True)
+
+
+def read_poses(scene: Path, object_id: int | None = None) -> PosedPhotos:
+    return read_scenes([scene], object_id)
 
 
 def read_images(scene: Path) -> list[Photo]:
@@ -61,17 +91,16 @@ def read_images(scene: Path) -> list[Photo]:
         raise InputError(f"The BOP scene {scene} has no images. They belong in rgb/ or gray/, named by their ids.")
     if missing := sorted(paths.keys() - cameras.keys()):
         raise InputError(f"{scene / 'scene_camera.json'} has no camera for image {missing[0]}.")
-    return [_ScenePhoto(n, path, Camera.from_matrix(cameras[n].cam_K, 1, 1)) for n, path in paths.items()]
+    return [_ScenePhoto(n, path, Camera.from_matrix(cameras[n].cam_K, 1, 1), True) for n, path in paths.items()]
 
 
-def read_poses(scene: Path, object_id: int | None = None) -> PosedPhotos:
-    """One object's poses and masks. Of several copies in an image, the most visible is taken."""
-    truth = read_json(scene / "scene_gt.json", dict[int, list[_Instance]])
+def _posed_photos(
+    scene: Path, truth: dict[int, list[_Instance]], object_id: int, capture: int
+) -> Iterator[tuple[float, PosedPhoto]]:
+    """Each with the share of the object that it shows. Of several copies in an image, the most visible is taken."""
     info_path = scene / "scene_gt_info.json"
     info = read_json(info_path, dict[int, list[_Visibility]]) if info_path.is_file() else {}
-    object_id = _chosen_object(scene, truth, object_id)
     masks = _mask_paths(scene)
-    found = []
     for photo in read_images(scene):
         instances = truth.get(photo.index, [])
         shares = [entry.visib_fract for entry in info.get(photo.index, [])]
@@ -82,22 +111,10 @@ def read_poses(scene: Path, object_id: int | None = None) -> PosedPhotos:
             n = max(copies, key=shares.__getitem__)
             where = f"image {photo.index} in {scene}"
             pose = checked_pose(np.array(instances[n].cam_R_m2c), np.array(instances[n].cam_t_m2c) / 1000, where)
-            mask = masks.get(f"{photo.index:06}_{n:06}") or masks.get(f"{photo.index:06}")
+            path = masks.get(f"{photo.index:06}_{n:06}") or masks.get(f"{photo.index:06}")
+            mask = Photo(photo.index, path) if path else None
             assert photo.camera
-            found.append((shares[n], PosedPhoto(photo, photo.camera, pose, mask, shares[n] < UNOCCLUDED_SHARE)))
-    if not found:
-        raise InputError(f"No image of {scene} shows object {object_id}.")
-    least = min(WELL_VISIBLE_SHARE, sorted((share for share, _ in found), reverse=True)[:ENOUGH_VIEWS][-1])
-    return PosedPhotos([posed for share, posed in found if share >= least], metres=True)
-
-
-def _chosen_object(scene: Path, truth: dict[int, list[_Instance]], object_id: int | None) -> int:
-    present = sorted({instance.obj_id for instances in truth.values() for instance in instances})
-    if object_id in present or (object_id is None and len(present) == 1):
-        return present[0] if object_id is None else object_id
-    if not present:
-        raise InputError(f"{scene / 'scene_gt.json'} holds no poses.")
-    raise InputError(f"{scene} holds the objects {', '.join(map(str, present))}. Choose one with --object-id.")
+            yield shares[n], PosedPhoto(photo, photo.camera, pose, mask, shares[n] < UNOCCLUDED_SHARE, capture)
 
 
 def _mask_paths(scene: Path) -> dict[str, Path]:

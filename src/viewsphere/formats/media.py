@@ -1,7 +1,8 @@
 """Whatever holds pictures: a video, a photo, a folder of photos or a BOP scene."""
 
+from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -9,15 +10,13 @@ from viewsphere.errors import InputError
 from viewsphere.formats import bop
 from viewsphere.formats.files import PathLike
 from viewsphere.formats.photo import PHOTO_SUFFIXES, Photo, photo_paths
+from viewsphere.formats.video import Video, VideoFrame
 from viewsphere.geometry.camera import Camera
 
-if TYPE_CHECKING:
-    from viewsphere.formats.video import Video, VideoFrame
-
-MediaFrame: TypeAlias = "Photo | VideoFrame"
+MediaFrame: TypeAlias = Photo | VideoFrame
 """A `Frame` that also has a `path`, a `time` in seconds or None, and the `camera` that its file gives or None."""
 
-Media: TypeAlias = "Video | list[Photo]"
+Media: TypeAlias = Video | list[Photo]
 """Frames that know their number, and can be gone through more than once."""
 
 
@@ -30,9 +29,24 @@ def open_media(source: PathLike) -> Media:
         return bop.read_images(path) if bop.is_scene(path) else _folder(path)
     if path.suffix.lower() in PHOTO_SUFFIXES:
         return [Photo(0, path)]
-    from viewsphere.formats.video import Video
-
     return Video(path)
+
+
+def first_frame(media: Media) -> MediaFrame:
+    for frame in media:
+        return frame
+    raise InputError(f"No frame of {getattr(media, 'path', 'the source')} can be decoded. Encode it again as H.264.")
+
+
+def pick_frames(media: Media, indices: Collection[int]) -> Iterator[MediaFrame]:
+    """A video is decoded no further than the last of them."""
+    last = max(indices, default=None)
+    if last is not None:
+        for frame in media:
+            if frame.index in indices:
+                yield frame
+            if frame.index >= last:
+                return
 
 
 def read_image(path: PathLike) -> tuple[np.ndarray, Camera | None]:

@@ -3,8 +3,8 @@
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -50,13 +50,14 @@ class _Header(NamedTuple):
 class Photo:
     """An image file as a `Frame`. It holds no pixels: each request decodes as few as it can.
 
-    `calibration` is the camera that a data set gives for it. Such cameras describe the pixels as they are stored, so
-    an orientation tag is then ignored.
+    `calibration` is the camera that the user or a data set gives for it. Data sets describe the pixels `as_stored`,
+    and then an orientation tag is ignored.
     """
 
     index: int
     path: Path
     calibration: Camera | None = None
+    as_stored: bool = False
     time = None
 
     @property
@@ -65,7 +66,7 @@ class Photo:
 
     @property
     def orientation(self) -> Orientation:
-        return Orientation() if self.calibration else self._header.orientation
+        return Orientation() if self.as_stored else self._header.orientation
 
     @property
     def camera(self) -> Camera | None:
@@ -78,7 +79,7 @@ class Photo:
         """Whether an alpha channel hides anything. Many ordinary pictures have one that does not."""
         if not self._header.has_alpha:
             return False
-        with _opened(self.path) as image:
+        with self._open() as image:
             return bool(_alpha(image).min() < 128)
 
     def grey(self, size: Size) -> np.ndarray:
@@ -86,25 +87,28 @@ class Photo:
 
     def rgb(self, size: Size) -> np.ndarray:
         stored_size = self.orientation.size(size)
-        with _opened(self.path) as image:
+        with self._open() as image:
             _decode_reduced(image, stored_size)
             return self.orientation.image(_srgb(image, stored_size))
 
-    def mask(self, size: Size) -> np.ndarray:
-        """Read as a boolean mask: the opaque pixels if some are transparent, else the bright ones."""
-        with _opened(self.path) as image:
+    def coverage(self, size: Size) -> np.ndarray:
+        """Read as a uint8 mask: the alpha channel if that hides anything, else 255 for each bright pixel."""
+        with self._open() as image:
             if self.is_transparent:
                 values = _alpha(image)
             else:
                 values = np.asarray(image if image.mode[0] in "LIF" and image.mode != "LA" else image.convert("RGB"))
                 values = values.max(2) if values.ndim == 3 else values
-        # Half the brightest value serves masks of 0 and 1, of 0 and 255, and those that JPEG has blurred.
-        binary = (values > values.max() / 2).view(np.uint8) * np.uint8(255)
-        return self.orientation.image(resample(binary, self.orientation.size(size))) > 127
+                # Half the brightest value serves masks of 0 and 1, of 0 and 255, and those that JPEG has blurred.
+                values = (values > values.max() / 2) * np.uint8(255)
+        return self.orientation.image(resample(values, self.orientation.size(size)))
+
+    def _open(self) -> AbstractContextManager[Image.Image]:
+        return _opened(self.path)
 
     @cached_property
     def _header(self) -> _Header:
-        with _opened(self.path) as image:
+        with self._open() as image:
             # Pillow decodes a whole PNG in search of late EXIF, and makes a TIFF upright itself.
             exif = image.getexif() if image.format != "PNG" or "exif" in image.info else Image.Exif()
             tag = None if image.format == "TIFF" else exif.get(ExifTags.Base.Orientation)
@@ -113,18 +117,41 @@ class Photo:
             return _Header(image.size, orientation, focal_px, image.has_transparency_data)
 
 
+@dataclass(frozen=True, eq=False)
+class ArrayPhoto(Photo):
+    """A grey, RGB or RGBA array that stands in for a file. Its `path` only names it in messages."""
+
+    pixels: np.ndarray = field(kw_only=True, repr=False)
+
+    @staticmethod
+    def of(index: int, image: np.ndarray) -> "ArrayPhoto":
+        image = np.asarray(image)
+        if image.dtype != np.uint8 or image.shape[2:] not in ((), (3,), (4,)) or image.ndim < 2 or not image.size:
+            raise InputError(
+                f"Image {index} must be uint8 of shape (height, width, 3), not {image.dtype} {image.shape}."
+            )
+        return ArrayPhoto(index, Path(f"image {index}"), pixels=np.ascontiguousarray(image))
+
+    def rgb(self, size: Size) -> np.ndarray:
+        return resample(self.pixels, size) if self.pixels.shape[2:] == (3,) else super().rgb(size)
+
+    def _open(self) -> AbstractContextManager[Image.Image]:
+        return nullcontext(Image.fromarray(self.pixels))
+
+
+def natural_order(path: Path | str) -> tuple[list[int | str], str]:
+    """A key that sorts 2 before 10, whatever the case and the suffix."""
+    parts = re.split(r"([0-9]{1,100})", str(path).removesuffix(Path(path).suffix).casefold())
+    return [int(part) if n % 2 else part for n, part in enumerate(parts)], str(path)
+
+
 def photo_paths(folder: Path) -> list[Path]:
-    """The images in a folder in natural order, 2 before 10, without hidden files and files of other kinds."""
-
-    def natural(path: Path) -> tuple[list[int | str], str]:
-        parts = re.split(r"([0-9]+)", path.stem.casefold())
-        return [int(part) if n % 2 else part for n, part in enumerate(parts)], path.name
-
+    """The images in a folder in natural order, without hidden files and files of other kinds."""
     try:
         paths = [p for p in folder.iterdir() if p.suffix.lower() in PHOTO_SUFFIXES and not p.name.startswith(".")]
     except OSError as error:
         raise InputError(f"Cannot read {folder}: {error.strerror}.") from error
-    return sorted((path for path in paths if not path.is_dir()), key=natural)
+    return sorted((path for path in paths if not path.is_dir()), key=natural_order)
 
 
 def write_photo(path: Path, rgb: np.ndarray) -> None:

@@ -1,17 +1,21 @@
 """Photos whose poses are known: what the BOP, COLMAP and nerfstudio readers return."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
-from viewsphere.compute import parallel_map
+from viewsphere.compute import batched_map
 from viewsphere.errors import InputError
 from viewsphere.formats.photo import Photo
 from viewsphere.formats.pixels import at_most, fitted_camera, resample, same_proportions
+from viewsphere.formats.video import VideoFrame
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.view import View
+
+Item = TypeVar("Item")
 
 # Together these keep the views of one capture under 600 MB.
 MAX_VIEWS = 200
@@ -22,11 +26,18 @@ ROTATION_TOLERANCE = 0.02
 
 @dataclass(frozen=True, eq=False)
 class PosedPhoto:
-    photo: Photo
+    photo: Photo | VideoFrame
     camera: Camera
     T_camera_world: Pose
-    mask: Path | None = None
+    mask: Photo | None = None
+    """An image to read as a mask, which may be the photo itself."""
     occluded: bool = False
+    capture: int = 0
+
+    @property
+    def fitted_camera(self) -> Camera:
+        """Rescaled, if the photo has been reduced since it was posed."""
+        return fitted_camera(self.camera, self.photo.size, self.photo.orientation, self.photo.path)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +47,6 @@ class PosedPhotos:
     """Whether the format fixes the unit. If it does, its frame is the object's own, too."""
     points: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
     """(n_points, 3) in the world, if the format has any."""
-    seen: dict[int, np.ndarray] = field(default_factory=dict)
-    """By frame, the rows of `points` that it observed."""
 
 
 def checked_pose(rotation: np.ndarray, translation: np.ndarray, where: str) -> Pose:
@@ -51,34 +60,34 @@ def checked_pose(rotation: np.ndarray, translation: np.ndarray, where: str) -> P
     return Pose(u @ vt, translation)
 
 
-def load_views(photos: list[PosedPhoto]) -> list[View]:
-    """A bounded number of views of bounded size, spread evenly through the photos."""
-    chosen = np.unique(np.linspace(0, len(photos) - 1, min(len(photos), MAX_VIEWS)).round().astype(int))
-    views = parallel_map(_load_view, [photos[n] for n in chosen])
-    return [view for view in views if view.mask is None or view.mask.any()]
+def evenly(items: Sequence[Item], count: int) -> list[Item]:
+    """At most `count` of the items, spread over them all."""
+    return [items[n] for n in np.linspace(0, len(items) - 1, min(len(items), count)).round().astype(int)]
+
+
+def load_views(photos: Iterable[PosedPhoto]) -> list[View]:
+    """Views of bounded size, without those whose mask is empty."""
+    return [view for view in batched_map(_load_view, photos) if view.mask is None or view.mask.any()]
+
+
+def mask_coverage(mask: Photo, photo: Photo | VideoFrame, size: tuple[int, int]) -> np.ndarray:
+    """How much of each pixel is the object's, from 0 to 255."""
+    if not same_proportions(mask.size, photo.size):
+        sizes = ["{}×{}".format(*picture.size) for picture in (mask, photo)]
+        raise InputError(f"The mask {mask.path} is {sizes[0]}, which does not fit {photo.path} at {sizes[1]}.")
+    return mask.coverage(size)
 
 
 def _load_view(posed: PosedPhoto) -> View:
     photo = posed.photo
-    camera = fitted_camera(posed.camera, photo.size, photo.orientation, photo.path)
-    masker = (
-        Photo(photo.index, posed.mask, photo.calibration) if posed.mask else photo if photo.is_transparent else None
-    )
     # A mask says where to crop, so more pixels can be kept on the object.
-    size = at_most(photo.size, MAX_VIEW_PIXELS * (4 if masker else 1))
-    mask = read_mask(masker, photo, size) if masker else None
-    view = View(photo.rgb(size), camera.resized(*size), posed.T_camera_world, mask, photo.index, posed.occluded)
-    return bounded(view)
+    size = at_most(photo.size, MAX_VIEW_PIXELS * (4 if posed.mask else 1))
+    mask = mask_coverage(posed.mask, photo, size) > 127 if posed.mask else None
+    camera = posed.fitted_camera.resized(*size)
+    return _bounded(View(photo.rgb(size), camera, posed.T_camera_world, mask, photo.index, posed.occluded))
 
 
-def read_mask(masker: Photo, photo: Photo, size: tuple[int, int]) -> np.ndarray:
-    if not same_proportions(masker.size, photo.size):
-        sizes = ["{}×{}".format(*picture.size) for picture in (masker, photo)]
-        raise InputError(f"The mask {masker.path} is {sizes[0]}, which does not fit {photo.path} at {sizes[1]}.")
-    return masker.mask(size)
-
-
-def bounded(view: View) -> View:
+def _bounded(view: View) -> View:
     """Cropped to the object's surroundings, then reduced, if it has too many pixels."""
     if view.camera.width * view.camera.height <= MAX_VIEW_PIXELS * 1.01:
         return view

@@ -1,4 +1,4 @@
-"""Video in and out."""
+"""Video in and out. PyAV is imported on first use, so that a search of photos starts without it."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -6,12 +6,10 @@ from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import av
 import cv2
 import numpy as np
-from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
 from viewsphere.errors import InputError
 from viewsphere.formats import hdr
@@ -19,10 +17,14 @@ from viewsphere.formats.files import replacing
 from viewsphere.formats.limits import check_pixels
 from viewsphere.formats.pixels import Orientation, Size, resample
 
+if TYPE_CHECKING:
+    import av
+
 # Containers that hold their own frames. Playlists, which name other files and addresses, are not opened.
 _OPTIONS = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,dv,ivf,h264,hevc,yuv4mpegpipe"}
 # A whole file's packets end within a frame or two of the duration that it declares.
 MISSING_END_S = 0.5
+_FULL_RANGE = 2
 _PLANAR_8_BIT = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12"}
 _CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 _per_thread = threading.local()
@@ -33,13 +35,13 @@ class VideoFrame:
 
     camera = None
 
-    def __init__(self, path: Path, index: int, frame: av.VideoFrame, pixel_aspect: Fraction) -> None:
+    def __init__(self, path: Path, index: int, frame: "av.VideoFrame", pixel_aspect: Fraction) -> None:
         self.path, self.index, self.time = path, index, frame.time
         self.orientation = _orientation(frame)
         self.size = self.orientation.size((max(1, round(frame.width * pixel_aspect)), frame.height))
         self._frame = frame
         self._hdr = frame.color_trc if frame.color_trc in (hdr.PQ, hdr.HLG) else None
-        self._full_range = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
+        self._full_range = frame.color_range == _FULL_RANGE or frame.format.name.startswith("yuvj")
         # FFmpeg's scaler changes a frame's tags while it works.
         self._lock = threading.Lock()
 
@@ -54,6 +56,8 @@ class VideoFrame:
         return self.orientation.image(cv2.LUT(luma, _grey_table(self._full_range, self._hdr)))
 
     def rgb(self, size: Size) -> np.ndarray:
+        from av.video.reformatter import Interpolation, VideoReformatter
+
         width, height = self.orientation.size(size)
         # Setting a scaler up costs more than running it, and each thread needs its own.
         scaler = vars(_per_thread).setdefault("scaler", VideoReformatter())
@@ -90,6 +94,8 @@ class Video:
 @contextmanager
 def video_writer(path: Path, rate: Fraction | int = 30, quality: int = 18) -> Iterator[Callable[..., None]]:
     """Gives `write(rgb, time=None)`, which adds a frame to an H.264 file. `quality` is x264's CRF."""
+    import av
+
     if path.suffix.lower() not in _CONTAINERS:
         raise InputError(f"Cannot write a video named {path.name}. End its name with .mp4, .mov or .mkv.")
     with ExitStack() as stack:
@@ -120,6 +126,8 @@ def video_writer(path: Path, rate: Fraction | int = 30, quality: int = 18) -> It
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+    import av
+
     try:
         container = av.open(str(path.resolve()), container_options=_OPTIONS, metadata_errors="ignore")
     except OSError as error:
@@ -147,13 +155,13 @@ def _count_frames(path: Path, container: Any, stream: Any) -> int:
             cut = packet.is_corrupt
             if (start := packet.dts if packet.pts is None else packet.pts) is not None:
                 end_s = max(end_s, (start + (packet.duration or 0)) * float(packet.time_base))
-    declared_s = (container.duration or 0) / av.time_base
+    declared_s = (container.duration or 0) / 1e6
     if cut or not count or 0 < end_s < declared_s - MISSING_END_S:
         raise InputError(f"{path} is cut short: it ends after {count} frames. Copy it from the camera again.")
     return count
 
 
-def _orientation(frame: av.VideoFrame) -> Orientation:
+def _orientation(frame: "av.VideoFrame") -> Orientation:
     """From the display matrix, which takes a stored (x, y) to (ax + cy, bx + dy)."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:

@@ -8,6 +8,7 @@ from viewsphere.errors import InputError
 from viewsphere.formats.files import check_output
 from viewsphere.formats.media import Media
 from viewsphere.formats.photo import PHOTO_SUFFIXES, write_photo
+from viewsphere.formats.video import video_writer
 from viewsphere.report.overlay import draw
 from viewsphere.workflows.search import Searched
 
@@ -29,8 +30,6 @@ def drawings(out: Path, sources: Sequence[Media]) -> Iterator[Callable[[Searched
                 write_photo(targets[frame.path], picture)
                 return
             if writer is None or frame.index == 0:
-                from viewsphere.formats.video import video_writer
-
                 current_video.close()
                 writer = current_video.enter_context(video_writer(targets[frame.path], rates[frame.path]))
             writer(picture, frame.time)

@@ -1,62 +1,186 @@
 """Every kind of source, brought to the same posed, masked views."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence, Sized
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from viewsphere.capture.area.find import Box, find_object
+from viewsphere.capture.flat import capture_flat
+from viewsphere.capture.marker import marker_side
+from viewsphere.capture.motion import reconstruct
+from viewsphere.capture.reconstruction import Reconstruction
 from viewsphere.capture.shape import carve_shape
 from viewsphere.errors import InputError
-from viewsphere.formats import bop
-from viewsphere.formats.camera_file import calibration_from
-from viewsphere.formats.limits import MAX_LEARNING_FRAMES
-from viewsphere.formats.media import open_media
-from viewsphere.formats.posed import PosedPhotos, load_views
+from viewsphere.formats.media import Media, MediaFrame, pick_frames
+from viewsphere.formats.pixels import at_most
+from viewsphere.formats.posed import MAX_VIEWS, PosedPhoto, PosedPhotos, evenly, load_views, mask_coverage
+from viewsphere.formats.quantities import METRES, length_m, numbers
 from viewsphere.formats.results import FramePose
+from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.view import View
-from viewsphere.model import Unit
 from viewsphere.progress import Progress
-from viewsphere.workflows.options import LearnOptions
+from viewsphere.workflows.options import BOX_LAYOUT, LearnOptions
+from viewsphere.workflows.sources import Source, Unposed
+
+# With this many masks, or one for nearly every view, the shape is carved from them. Fewer only help the search.
+ENOUGH_MASKS, NEARLY_ALL = 24, 0.8
+# The search for the object picks half of these.
+MAX_SEARCHED_VIEWS = 96
+# Larger than anything filmed by walking round it, and smaller than a small part whose millimetres were read as metres.
+MAX_PLAUSIBLE_M = 15
+# A mask that covers more of the picture's border than this marks the room, not an object in it.
+MAX_BORDER_SHARE = 0.7
+FLAT_PIXELS, MAX_FLAT_PHOTOS = 4_000_000, 300
+# Unlike a photo, a video's frame holds its pixels.
+MAX_HELD_FRAMES = 36
 
 
 @dataclass(frozen=True, eq=False)
 class Capture:
-    """Everything is in the object's frame and unit."""
+    """Views, shape and poses share one frame and unit, in which the densities are learned."""
 
     views: list[View]
     shape: Mesh
     poses: list[FramePose]
-    unit: Unit
+    metres: float | None = None
+    """The length of that unit, if it is known."""
+    S_given_capture: Similarity | None = None
+    """To the frame of the poses that the user gave, if any."""
+
+    def moved(self, S_new_capture: Similarity) -> "Capture":
+        return Capture(
+            [S_new_capture.view(view) for view in self.views],
+            S_new_capture.mesh(self.shape),
+            moved_poses(self.poses, S_new_capture),
+            self.metres and float(self.metres / S_new_capture.scale),
+            self.S_given_capture and self.S_given_capture @ S_new_capture.inverse(),
+        )
 
 
-def capture_source(path: Path, options: LearnOptions, progress: Progress) -> Capture:
-    if bop.has_poses(path):
-        return _from_known_poses(bop.read_poses(path, options.object_id), progress)
-    return _from_motion(path, options, progress)
+def moved_poses(poses: Sequence[FramePose], S_new_old: Similarity) -> list[FramePose]:
+    return [pose._replace(T_camera_object=S_new_old.pose(pose.T_camera_object)) for pose in poses]
 
 
-def _from_known_poses(posed: PosedPhotos, progress: Progress) -> Capture:
+def capture_source(source: Source, options: LearnOptions, progress: Progress) -> Capture:
+    if isinstance(source.content, PosedPhotos):
+        return _from_known_poses(source.content, options, progress)
+    if options.flat:
+        return _from_flat(source.content, progress)
+    if options.turntable:
+        return _from_turntable(source.content, progress)
+    return _from_motion(source.content, options, progress)
+
+
+def _from_motion(source: Unposed, options: LearnOptions, progress: Progress) -> Capture:
+    world = reconstruct(source.media, source.camera, np.random.default_rng(options.seed), progress)
+    poses = [FramePose(frame, T, world.cameras[frame]) for frame, T in sorted(world.T_camera_world.items())]
+    masked = evenly([pose.frame for pose in poses if pose.frame in source.masks], MAX_SEARCHED_VIEWS)
+    boxed = [pose.frame for pose in poses if options.is_given("box") and pose.frame == options.box_frame]
+    helped = load_views(
+        PosedPhoto(frame, world.cameras[frame.index], world.T_camera_world[frame.index], source.masks.get(frame.index))
+        for frame in pick_frames(source.media, {*masked, *boxed})
+    )
+    views = sorted({view.frame: view for view in [*world.views, *helped]}.values(), key=lambda view: view.frame)
+    capture, _ = _find_object(replace(world, views=views), poses, options, progress)
+    return capture
+
+
+def _from_known_poses(source: PosedPhotos, options: LearnOptions, progress: Progress) -> Capture:
     progress("Reading the views", 0, None)
-    views = load_views(posed.photos)
-    progress("Carving the shape", 0, None)
-    poses = [FramePose(p.photo.index, p.T_camera_world, p.camera) for p in posed.photos]
-    return Capture(views, carve_shape(views), poses, "m")
+    poses = [FramePose(p.photo.index, p.T_camera_world, p.fitted_camera, p.capture) for p in source.photos]
+    masked = [posed for posed in source.photos if posed.mask]
+    metres = METRES[options.pose_unit] if options.pose_unit else 1.0 if source.metres else None
+    if source.metres and _are_enough(masked, source.photos) and not options.is_given("marker"):
+        views = _checked_masks(load_views(evenly(masked, MAX_VIEWS)))
+        progress("Carving the shape", 0, None)
+        capture = Capture(views, carve_shape(views), poses, metres, Similarity.scaling())
+    else:
+        boxed = [p for p in source.photos if options.is_given("box") and p.photo.index == options.box_frame][:1]
+        chosen = {*evenly(source.photos, MAX_SEARCHED_VIEWS), *evenly(masked, ENOUGH_MASKS), *boxed}
+        views = load_views(posed for posed in source.photos if posed in chosen)
+        if not options.masks and _mark_the_room(views):
+            # nerfstudio's masks may do no more than blank out passers-by.
+            views = [replace(view, mask=None) for view in views]
+        world = Reconstruction({}, {}, views, source.points, np.ones((len(views), len(source.points)), bool))
+        capture, S_world_object = _find_object(world, poses, options, progress)
+        metres = capture.metres or (metres and float(metres * S_world_object.scale))
+        capture = replace(capture, metres=metres, S_given_capture=S_world_object)
+    across_m = (capture.metres or 0) * capture.shape.diameter
+    if across_m > MAX_PLAUSIBLE_M and not (options.pose_unit or options.size):
+        raise InputError(
+            f"These poses make the object {across_m:.0f} m across. Give their unit, as with --pose-unit mm."
+        )
+    return capture
 
 
-def _from_motion(path: Path, options: LearnOptions, progress: Progress) -> Capture:
-    from viewsphere.capture.area import find_object
-    from viewsphere.capture.motion import reconstruct
+def _find_object(
+    world: Reconstruction, poses: list[FramePose], options: LearnOptions, progress: Progress
+) -> tuple[Capture, Similarity]:
+    """The capture in the object's own upright frame, and `S_world_object`."""
+    masked = _checked_masks([view for view in world.views if view.mask is not None])
+    side = None if options.marker is None else marker_side(world.views)
+    box = _box_in_view(world.views, poses, options)
+    if _are_enough(masked, world.views):
+        world, box = replace(world, views=masked), None
+    area = find_object(world, progress, box)
+    S_world_object = Similarity(area.scale, area.T_world_object.rotation, area.T_world_object.translation)
+    metres = length_m(options.marker) * area.scale / side if side and options.marker else None
+    return Capture(area.views, area.shape, moved_poses(poses, S_world_object.inverse()), metres), S_world_object
 
-    media = open_media(path)
-    if len(media) > MAX_LEARNING_FRAMES:
-        raise InputError(f"{path} has {len(media)} frames, over the limit of {MAX_LEARNING_FRAMES}. Trim it first.")
-    first = media[0] if isinstance(media, list) else next(iter(media))
-    camera = calibration_from(options.camera).for_frame(first) if options.camera else None
-    reconstruction = reconstruct(media, camera, np.random.default_rng(options.seed), progress)
-    area = find_object(reconstruction, progress)
-    poses = [
-        FramePose(frame, area.to_object(T_camera_world), reconstruction.cameras[frame])
-        for frame, T_camera_world in sorted(reconstruction.T_camera_world.items())
-    ]
-    return Capture(area.views, area.shape, poses, "diameter")
+
+def _box_in_view(views: list[View], poses: list[FramePose], options: LearnOptions) -> Box | None:
+    """The user's box is in pixels of the full-size frame, and a view may be reduced or cropped."""
+    if options.box is None:
+        return None
+    view = next((view for view in views if view.frame == options.box_frame), None)
+    if view is None:
+        raise InputError(f"Frame {options.box_frame} has no pose. Mark the box in another, and give --box-frame.")
+    camera = next(pose.camera for pose in poses if pose.frame == view.frame)
+    corners = np.reshape(numbers(options.box, BOX_LAYOUT), (2, 2))
+    if (corners[1] <= corners[0]).any() or (corners[1] > 1.05 * np.array([camera.width, camera.height])).any():
+        raise InputError(f"The box must be {BOX_LAYOUT}, within the frame's {camera.width}×{camera.height} pixels.")
+    left, top, right, bottom = view.camera.project(camera.rays(corners))[0].ravel()
+    return view.frame, (left, top, right, bottom)
+
+
+def _from_flat(source: Unposed, progress: Progress) -> Capture:
+    progress("Cutting the object out", 0, None)
+    frames = _spread_frames(source.media, MAX_FLAT_PHOTOS if isinstance(source.media, list) else MAX_HELD_FRAMES)
+
+    def pixels(frame: MediaFrame) -> np.ndarray:
+        size, masker = at_most(frame.size, FLAT_PIXELS), source.masks.get(frame.index)
+        return np.dstack([frame.rgb(size), mask_coverage(masker, frame, size)]) if masker else frame.rgb(size)
+
+    cameras = [frame.camera or source.camera or Camera.assumed(*frame.size) for frame in frames]
+    flat = capture_flat(map(pixels, frames), cameras)
+    poses = [FramePose(frames[n].index, T, flat.cameras[n]) for n, T in flat.T_camera_object.items()]
+    return Capture([replace(view, frame=frames[view.frame].index) for view in flat.views], flat.shape, poses)
+
+
+def _from_turntable(source: Unposed, progress: Progress) -> Capture:
+    raise NotImplementedError
+
+
+def _spread_frames(media: Media, count: int) -> list[MediaFrame]:
+    indices = [photo.index for photo in media] if isinstance(media, list) else range(len(media))
+    return list(pick_frames(media, set(evenly(indices, count))))
+
+
+def _are_enough(masked: Sized, everything: Sized) -> bool:
+    return len(masked) >= min(ENOUGH_MASKS, NEARLY_ALL * len(everything))
+
+
+def _mark_the_room(views: Sequence[View]) -> bool:
+    shares = [np.r_[v.mask[[0, -1]].ravel(), v.mask[:, [0, -1]].ravel()].mean() for v in views if v.mask is not None]
+    return bool(shares) and bool(np.median(shares) > MAX_BORDER_SHARE)
+
+
+def _checked_masks(views: list[View]) -> list[View]:
+    if _mark_the_room(views):
+        raise InputError(
+            "The masks cover the background. Make the object white or opaque, and all else black or clear."
+        )
+    return views

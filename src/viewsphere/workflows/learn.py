@@ -9,15 +9,19 @@ import numpy as np
 
 from viewsphere.capture.crops import Crops, spread_views
 from viewsphere.compute import serial_blas
-from viewsphere.formats.files import PathLike
+from viewsphere.errors import CaptureError
 from viewsphere.formats.results import FramePose
+from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.view import View
 from viewsphere.model import Model, SelfCheck, Survey
 from viewsphere.progress import Progress, silent
 from viewsphere.recognition.methods import method_named
-from viewsphere.workflows.capture import Capture, capture_source
+from viewsphere.workflows.capture import Capture, capture_source, moved_poses
+from viewsphere.workflows.edit import edit
+from viewsphere.workflows.join import join_captures
 from viewsphere.workflows.options import LearnOptions
 from viewsphere.workflows.self_check import check_masks, check_model, cut_out, plan_trial
+from viewsphere.workflows.sources import Source, Sources, open_captures
 
 # Enough to draw the path and judge the masks in a report, in under 200 kB.
 PATH_STEPS, CUTOUTS, CUTOUT_PX = 400, 8, 112
@@ -29,22 +33,48 @@ class Learned(NamedTuple):
     """For every frame that got a pose, in the model's frame and unit."""
 
 
-def learn(source: PathLike, *, progress: Progress = silent, **options: Any) -> Model:
-    """Learn an object from a video, a folder of photos or a posed scene. `LearnOptions` lists the keywords.
+def learn(sources: Sources, *, progress: Progress = silent, **options: Any) -> Model:
+    """Learn an object from a video, photos, a posed scene, RGB arrays or posed views, or from a list of captures.
 
-    Raises `InputError` for a source that cannot be read, and `CaptureError` for one that gives no sound model.
+    `LearnOptions` lists the keywords. Raises `InputError` for a source that cannot be read, and `CaptureError` for
+    one that gives no sound model.
     """
-    return learn_with_poses([source], LearnOptions(**options), progress).model
+    return learn_with_poses(sources, LearnOptions(**options), progress).model
 
 
 @serial_blas()
-def learn_with_poses(
-    sources: Sequence[PathLike], options: LearnOptions | None = None, progress: Progress = silent
-) -> Learned:
+def learn_with_poses(sources: Sources, options: LearnOptions | None = None, progress: Progress = silent) -> Learned:
     options = options or LearnOptions()
-    capture = capture_source(Path(sources[0]), options, progress)
-    model = checked_model(capture, Path(sources[0]).stem, options, progress)
-    return Learned(model.renamed(options.name) if options.name else model, capture.poses)
+    opened = open_captures(sources, options)
+    captures: list[Capture] = []
+    for source in opened:
+        number = captures[-1].poses[-1].capture + 1 if captures else 0
+        captures.append(_captured(source, options, progress, number, len(opened)))
+    capture = join_captures(captures, [source.label for source in opened], options, progress)
+    model = _in_users_frame(checked_model(capture, Path(opened[0].label).stem, options, progress), capture, options)
+    return Learned(model, moved_poses(capture.poses, model.S_object_learned))
+
+
+def _captured(source: Source, options: LearnOptions, progress: Progress, number: int, count: int) -> Capture:
+    if count == 1:
+        return capture_source(source, options, progress)
+
+    def labelled(stage: str, done: int, total: int | None) -> None:
+        progress(f"{source.label}: {stage}", done, total)
+
+    try:
+        # The first capture takes the user's help and sets the scale.
+        capture = capture_source(source, replace(options, box=None, marker=None) if number else options, labelled)
+    except CaptureError as error:
+        raise CaptureError(f"{source.label}: {error}") from error
+    return replace(capture, poses=[pose._replace(capture=number + pose.capture) for pose in capture.poses])
+
+
+def _in_users_frame(model: Model, capture: Capture, options: LearnOptions) -> Model:
+    """Given poses keep their origin and axes. Lengths become metres if the scale is known, and diameters if not."""
+    S_frame_capture = capture.S_given_capture or Similarity(1, np.eye(3), -capture.shape.centre)
+    S_unit_frame = Similarity.scaling((capture.metres or 1 / capture.shape.diameter) / S_frame_capture.scale)
+    return edit(model.moved(S_unit_frame @ S_frame_capture), name=options.name, size=options.size)
 
 
 def checked_model(capture: Capture, name: str, options: LearnOptions, progress: Progress) -> Model:
@@ -53,7 +83,7 @@ def checked_model(capture: Capture, name: str, options: LearnOptions, progress: 
     def learn_from(views: Sequence[View]) -> Model:
         progress("Learning its appearance", 0, None)
         densities = method_named(options.method).learn(views, capture.shape, np.random.default_rng(options.seed))
-        return Model(name, options.method, capture.unit, capture.shape, densities)
+        return Model(name, options.method, "m" if capture.metres else "diameter", capture.shape, densities)
 
     mask_overlap = check_masks(capture.views, capture.shape)
     trial = plan_trial(capture.views, capture.shape)

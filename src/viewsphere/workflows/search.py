@@ -32,7 +32,7 @@ class Unreadable:
     reason: str
 
 
-def open_sources(sources: Sequence[Path]) -> list["Media | Unreadable"]:
+def open_sources(sources: Sequence[Path]) -> list[Media | Unreadable]:
     opened: list[Media | Unreadable] = []
     for source in sources:
         try:
@@ -43,7 +43,7 @@ def open_sources(sources: Sequence[Path]) -> list["Media | Unreadable"]:
 
 
 def search(
-    sources: Sequence["Media | Unreadable"],
+    sources: Sequence[Media | Unreadable],
     recognizer: Recognizer,
     calibration: Calibration | None = None,
     min_probability: float = 0.5,
@@ -56,7 +56,7 @@ def search(
             yield item
 
 
-def _decoded(source: "Media | Unreadable", calibration: Calibration | None) -> Iterator[Searched | Unreadable]:
+def _decoded(source: Media | Unreadable, calibration: Calibration | None) -> Iterator[Searched | Unreadable]:
     if isinstance(source, Unreadable):
         yield source
     elif isinstance(source, list):

@@ -80,7 +80,18 @@ def check_model(model: Model, trial: Trial) -> SelfCheck:
 
 
 def check_masks(views: Sequence[View], shape: Mesh) -> float:
-    """The median overlap of the masks and the shape's outline, which wrong poses or wrong masks bring down."""
+    """Wrong poses or wrong masks bring their overlap with the shape's outline down."""
+    overlap = mask_overlap(views, shape)
+    if overlap < MIN_MASK_OVERLAP:
+        raise CaptureError(
+            f"The masks and the poses do not agree on one shape (overlap {overlap:.0%}). Check that each mask belongs "
+            "to its image, that the poses take the object to the camera, and that the object is rigid."
+        )
+    return overlap
+
+
+def mask_overlap(views: Sequence[View], shape: Mesh) -> float:
+    """The median intersection over union of a dozen masks and the shape's outline."""
     clear = [view for view in views if not view.occluded]
     crops = Crops(spread_views(clear or views, shape.centre, 12), shape.centre, MARGIN * shape.radius, 96)
     overlaps = []
@@ -88,11 +99,6 @@ def check_masks(views: Sequence[View], shape: Mesh) -> float:
         _, mask, within = cut_out(crops, index)
         outline = crops.draw(shape, index).mask & within
         overlaps.append(_overlap(mask, outline if clear else outline & mask))
-    if np.median(overlaps) < MIN_MASK_OVERLAP:
-        raise CaptureError(
-            f"The masks and the poses do not agree on one shape (overlap {np.median(overlaps):.0%}). Check that each "
-            "mask belongs to its image, that the poses take the object to the camera, and that the object is rigid."
-        )
     return float(np.median(overlaps))
 
 
@@ -104,13 +110,17 @@ def cut_out(crops: Crops, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarra
     return image, (crops.resample(index, view.mask * np.uint8(255))[0] > 127) & within, within
 
 
-def _search(recognizer: Recognizer, crops: Crops, index: int) -> tuple[bool, float, float, float]:
-    """Whether the object was found, its probability, its error in degrees and its overlap."""
+def on_plain_background(crops: Crops, index: int) -> np.ndarray:
+    """A crop with nothing of its room: on black, or on light grey if the object is dark itself."""
     image, mask, _ = cut_out(crops, index)
     is_dark = mask.any() and np.median(image[mask].max(1)) < 60
-    picture = np.where(mask[..., None], image, np.uint8(190 if is_dark else 0))
+    return np.where(mask[..., None], image, np.uint8(190 if is_dark else 0))
+
+
+def _search(recognizer: Recognizer, crops: Crops, index: int) -> tuple[bool, float, float, float]:
+    """Whether the object was found, its probability, its error in degrees and its overlap."""
     shape, camera, T_expected = recognizer.models[0].shape, crops.camera(index), crops.pose(index)
-    detections = recognizer.find(picture, camera, min_probability=0)
+    detections = recognizer.find(on_plain_background(crops, index), camera, min_probability=0)
     if not detections:
         return False, 0.0, 180.0, 0.0
     probability, T_found = detections[0].probability, detections[0].T_camera_object

@@ -1,0 +1,37 @@
+"""`viewsphere inspect`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from viewsphere.cli.terminal import notice, say
+
+
+def inspect(
+    model: Path, /, *, as_json: Annotated[bool, Parameter(name="--json")] = False, html: Path | None = None
+) -> None:
+    """Show what a model holds, how well it was filmed, and what to film next.
+
+    Parameters
+    ----------
+    model
+        The model file.
+    as_json
+        Print the summary as one line of JSON.
+    html
+        Also write a report to this file: one page, with the shape in 3-D, that works offline.
+    """
+    from viewsphere.formats.model_file import load
+    from viewsphere.report.page import write_page
+    from viewsphere.report.summary import summary_json, summary_text
+
+    loaded = load(model)
+    if as_json:
+        print(json.dumps(summary_json(loaded)))
+    else:
+        say(summary_text(loaded))
+    if html:
+        write_page(html, loaded)
+        notice(f"Saved the report as {html}.")

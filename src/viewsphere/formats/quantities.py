@@ -1,0 +1,40 @@
+"""Lengths and lists of numbers, as people type them."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from viewsphere.errors import InputError
+
+METRES = {"mm": 0.001, "cm": 0.01, "m": 1.0, "in": 0.0254}
+_SPELLINGS = {"millimet": "mm", "centimet": "cm", "met": "m", "inch": "in", '"': "in"}
+# From a grain of sand to a ship.
+MIN_LENGTH_M, MAX_LENGTH_M = 1e-5, 1e3
+
+
+def length_m(length: str | float) -> float:
+    """Metres from text with a unit, such as "95mm", "9,5 cm" or "3.75in". A number is metres already."""
+    if isinstance(length, str):
+        match = re.fullmatch(r"\s*([0-9]*[.,]?[0-9]+)\s*([a-z]+|\")\s*", length.lower())
+        unit = match and next((short for start, short in _SPELLINGS.items() if match[2].startswith(start)), match[2])
+        if not match or unit not in METRES:
+            raise InputError(f"Cannot read the length {length!r}. Write it with mm, cm, m or in, such as 95mm.")
+        if re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", match[1]):
+            raise InputError(f"The comma in {length!r} may mark decimals or thousands. Use a point, or no comma.")
+        length = float(match[1].replace(",", ".")) * METRES[unit]
+    if not MIN_LENGTH_M <= length <= MAX_LENGTH_M:
+        raise InputError(f"A length must lie between 0.01 mm and 1000 m, not {length:g} m.")
+    return length
+
+
+def numbers(given: str | Sequence[float], layout: str) -> list[float]:
+    """As many finite numbers as `layout`, such as "x,y,z", has names."""
+    try:
+        values = [
+            float(value) for value in (re.split(r"\s*,\s*|\s+", given.strip()) if isinstance(given, str) else given)
+        ]
+    except (ValueError, TypeError):
+        values = []
+    if len(values) != len(layout.split(",")) or not all(map(math.isfinite, values)):
+        raise InputError(f"Cannot read {given!r}. Give the numbers {layout}.")
+    return values

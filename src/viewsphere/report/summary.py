@@ -1,0 +1,82 @@
+"""What a model holds, as text and as JSON."""
+
+from typing import Any
+
+import numpy as np
+
+from viewsphere.model import Model, SelfCheck
+from viewsphere.report.coverage import BANDS, Coverage
+
+
+def size_text(model: Model) -> str:
+    """The bounding box along x, y and z."""
+    sides = np.ptp(model.shape.bounds, axis=0)
+    if model.unit == "diameter":
+        return " × ".join(f"{side:.2f}" for side in sides) + " diameters"
+    return " × ".join(f"{1000 * side:.{1 if sides.max() < 0.1 else 0}f}" for side in sides) + " mm"
+
+
+def check_text(check: SelfCheck) -> str:
+    kind = (
+        "that it was not learned from" if check.held_back.all() else "that it was learned from, as none could be spared"
+    )
+    return f"found in {check.passed.sum()} of {len(check.passed)} views {kind}"
+
+
+def facts(model: Model) -> dict[str, str]:
+    """The lines of the summary, by their labels."""
+    lines = {"Method": model.method, "Size (x, y, z)": size_text(model)}
+    if survey := model.survey:
+        coverage, captures = Coverage.of(model, survey), len(np.unique(survey.capture))
+        bands = ", ".join(f"{name} {coverage.share(low, high):.0%}" for name, (low, high, _) in BANDS.items())
+        lines |= {
+            "Views": f"{len(survey.viewpoints)}, from {captures} capture{'s' * (captures != 1)}",
+            "Directions": f"{coverage.share():.0%} covered: {bands}",
+            "Masks": f"overlap the shape's outline by {survey.mask_overlap:.0%}",
+            "Self-check": check_text(survey.check),
+        }
+    return lines
+
+
+def advice(model: Model) -> list[str]:
+    """What would widen or improve the model. An object is found only from directions that were filmed."""
+    sentences = []
+    if survey := model.survey:
+        if not survey.check.passed.all():
+            missed = ", ".join(map(str, survey.check.frame[~survey.check.passed]))
+            sentences.append(f"The self-check missed it in frame {missed}. Film that part more slowly, in even light.")
+        sentences += Coverage.of(model, survey).gaps()
+    if model.unit == "diameter":
+        sentences.append("For poses in metres, measure its longest side and run `viewsphere edit MODEL --size 95mm`.")
+    return sentences
+
+
+def summary_text(model: Model) -> str:
+    lines = [f"{label:16}{text}" for label, text in ({"Object": model.name} | facts(model)).items()]
+    steps = [f"  - {sentence}" for sentence in advice(model)]
+    return "\n".join(
+        [*lines, *(["", "Next, to find it from more directions or more exactly:"] if steps else []), *steps]
+    )
+
+
+def summary_json(model: Model) -> dict[str, Any]:
+    shape = model.shape
+    summary: dict[str, Any] = {
+        "object": model.name,
+        "method": model.method,
+        "unit": model.unit,
+        "size": np.ptp(shape.bounds, axis=0).tolist(),
+        "bounds": shape.bounds.tolist(),
+        "diameter": shape.diameter,
+    }
+    if survey := model.survey:
+        coverage, check = Coverage.of(model, survey), survey.check
+        columns = {name: values.tolist() for name, values in vars(check).items()}
+        summary |= {
+            "views": len(survey.viewpoints),
+            "captures": len(np.unique(survey.capture)),
+            "coverage": {"all": coverage.share()} | {name: coverage.share(*band[:2]) for name, band in BANDS.items()},
+            "mask_overlap": float(survey.mask_overlap),
+            "self_check": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
+        }
+    return summary | {"advice": advice(model)}
