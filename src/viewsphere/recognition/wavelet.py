@@ -44,7 +44,7 @@ class WaveletSearch:
     def __call__(self, image: np.ndarray, camera: Camera) -> list[Hypothesis]:
         pyramid = Pyramid(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
         breadth = np.sqrt(len(self._models))
-        candidates = self._scan(Windows(pyramid), camera, round(COARSE_ROUNDS[0][0] * breadth))
+        candidates = self._scan(Windows(pyramid), camera, COARSE_ROUNDS[0][0])
         for count, steps in COARSE_ROUNDS:
             refined = [self._refined(c, pyramid, camera, steps) for c in candidates[: round(count * breadth)]]
             candidates = sorted(refined, key=lambda candidate: -candidate.score)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from viewsphere.appearance.wavelet.density import FINE_CELLS, OBJECT_THRESHOLD, WaveletDensity
-from viewsphere.appearance.wavelet.features import UNSEEN, Pyramid, grid_features
+from viewsphere.appearance.wavelet.features import DETAIL_FLOOR, UNSEEN, Pyramid, grid_features
 from viewsphere.appearance.wavelet.likelihood import LOG_BACKGROUND
 from viewsphere.appearance.wavelet.placement import Placement, polar_angles, upright_rotation
 from viewsphere.compute import kernel
@@ -22,8 +22,10 @@ LARGEST_PER_SIDE = 1.5
 DIRECTIONS, ROLLS, REACH = 200, 24, np.radians(13)
 # The deviations allow for half a step of the search in every parameter. Brightness suffers most beside an edge.
 BRIGHTNESS_DEVIATION, EDGE_DEVIATION, DETAIL_DEVIATION = 0.14, 0.5, 0.5
+# A window with detail in fewer of its cells holds no outline. Even a pen seen end on has more.
+MIN_ROUGH_SHARE = 0.04
 # Broad templates, each the mean of a group, choose the windows of each size in which all templates are tried.
-GROUPS, KEPT_WINDOWS, KEPT_SHARE = 64, 24, 0.01
+GROUPS, KEPT_WINDOWS, KEPT_SHARE = 64, 24, 0.005
 # Candidates nearer than this in place (radii), size (log) and rotation would refine to the same pose.
 SAME_PLACE, SAME_ROTATION = 0.35, np.radians(28)
 # Windows scored side by side: their features fit the first-level cache.
@@ -63,7 +65,9 @@ class Windows:
             counts = np.maximum(np.rint(pyramid.size / quadrant_px), 2).astype(int)
             features = grid_features(cv2.resize(pyramid.means(quadrant_px), counts.tolist()), 1)
             padded = np.pad(features, ((0, 0), (overhang, overhang), (overhang, overhang)), constant_values=UNSEEN)
-            rows, columns = np.indices(np.maximum(np.subtract(padded.shape[1:], 2 * CELLS - 2), 0)).reshape(2, -1)
+            rough = (padded[1] > np.log(DETAIL_FLOOR) + 1e-3).astype(np.float32)
+            shares = cv2.blur(rough, (2 * CELLS - 1, 2 * CELLS - 1), anchor=(0, 0))[: 2 - 2 * CELLS, : 2 - 2 * CELLS]
+            rows, columns = np.nonzero(shares >= MIN_ROUGH_SHARE)
             centres = (np.c_[columns, rows] + CELLS - overhang) * (pyramid.size / counts) - 0.5
             if len(rows):
                 self.levels.append(_Level(padded, np.c_[rows, columns], centres, size_px / 2))
@@ -113,19 +117,22 @@ class Scanner:
         windows = np.r_[scores.argmax(1), np.arange(len(places))]
         left = scores[templates, windows]
         (x, y, radii), rotations = places[windows].T, self._R_window_sphere[templates].reshape(-1, 9)
-        found: list[tuple[float, Placement]] = []
-        while len(found) < count and left[n := left.argmax()] > 0:
-            found.append((float(left[n]), self._placement(templates[n], places[windows[n]], camera)))
+        chosen = []
+        while len(chosen) < count and left[n := left.argmax()] > 0:
+            chosen.append(n)
             near = (x - x[n]) ** 2 + (y - y[n]) ** 2 + (radii - radii[n]) ** 2 < (SAME_PLACE * radii[n]) ** 2
             left[near & (rotations @ rotations[n] > 1 + 2 * np.cos(SAME_ROTATION))] = 0
-        return found
+        templates, windows = templates[chosen], windows[chosen]
+        placements = self._placements(templates, places[windows], camera)
+        return list(zip(scores[templates, windows].tolist(), placements, strict=True))
 
-    def _placement(self, template: int, place: np.ndarray, camera: Camera) -> Placement:
-        rays = camera.rays(place[:2] + np.array([[0, 0], [1, 0], [0, 1]]))
-        rays /= np.linalg.norm(rays, axis=1, keepdims=True)
-        pixel_angle = np.sqrt(np.linalg.norm(rays[1:] - rays[0], axis=1).prod())
-        R_camera_grid = turn_towards(rays[0]) @ self._R_window_grid[template]
-        return Placement(R_camera_grid, max(1 / (place[2] * pixel_angle), 1), *self._angles[template])
+    def _placements(self, templates: np.ndarray, places: np.ndarray, camera: Camera) -> list[Placement]:
+        rays = camera.rays(places[:, None, :2] + np.array([[0, 0], [1, 0], [0, 1]]))
+        rays /= np.linalg.norm(rays, axis=2, keepdims=True)
+        pixel_angles = np.sqrt(np.linalg.norm(rays[:, 1:] - rays[:, :1], axis=2).prod(1))
+        distances = np.maximum(1 / (places[:, 2] * pixel_angles), 1)
+        R_camera_grids = turn_towards(rays[:, 0]) @ self._R_window_grid[templates]
+        return list(map(Placement, R_camera_grids, distances, *self._angles[templates].T))
 
 
 def _rolled_cells(

@@ -1,4 +1,4 @@
-"""A pose in the paper's terms: external rotations, which change the object's look, and the rest, which move its grid."""
+"""A pose in the paper's terms: two external rotations change the object's look, and the rest moves its grid."""
 
 import math
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, rotation_from_vector, sphere_directions
 
-_SQUARE = np.array([[-1.0, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]])
+_SQUARE = np.array([[-1.0, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1]])
 
 
 class Placement(NamedTuple):
@@ -49,7 +49,7 @@ class Placement(NamedTuple):
 
     def quadrants(self, pyramid: Pyramid, camera: Camera, cells: int) -> np.ndarray:
         """The image's mean in each quadrant of each cell (2 cells, 2 cells)."""
-        corners = (_SQUARE + (0, 0, self.distance)) @ self.R_camera_grid.T
+        corners = (_SQUARE * (1, 1, self.distance)) @ self.R_camera_grid.T
         return pyramid.sample(camera.project(corners)[0], 2 * cells)
 
 
