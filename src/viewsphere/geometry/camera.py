@@ -72,6 +72,10 @@ class Camera:
         cx, cy = (self.cx + 0.5) * sx - 0.5, (self.cy + 0.5) * sy - 0.5
         return replace(self, width=width, height=height, fx=self.fx * sx, fy=self.fy * sy, cx=cx, cy=cy)
 
+    def fits(self, width: int, height: int) -> bool:
+        """Whether an image of this size can be this camera's picture, resampled and rounded to whole pixels."""
+        return abs(width * self.height / (height * self.width) - 1) <= 2 / min(width, height, self.width, self.height)
+
     def cropped(self, left: int, top: int, width: int, height: int) -> "Camera":
         return replace(self, width=width, height=height, cx=self.cx - left, cy=self.cy - top)
 

@@ -1,5 +1,6 @@
 """Posed, masked views: what every capture ends in and every density learns from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -51,3 +52,16 @@ class View:
         mask = None if self.mask is None else resample(self.mask * np.uint8(255), cv2.BORDER_CONSTANT) > 127
         T_turned_object = Pose(R_original_turned.T, np.zeros(3)) @ self.T_camera_object
         return View(image, camera, T_turned_object, mask, self.frame, self.occluded)
+
+
+def spread_views(views: Sequence[View], centre: np.ndarray, count: int) -> list[View]:
+    """At most `count` of the views, in their order, chosen so that their directions lie far apart."""
+    if len(views) <= count:
+        return list(views)
+    directions = np.array([view.direction(centre) for view in views])
+    chosen, closeness = [0], directions @ directions[0]
+    while len(chosen) < count:
+        closeness[chosen[-1]] = np.inf
+        chosen.append(int(closeness.argmin()))
+        closeness = np.maximum(closeness, directions @ directions[chosen[-1]])
+    return [views[index] for index in sorted(chosen)]

@@ -11,6 +11,7 @@ from viewsphere.errors import InputError
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.view import View
 from viewsphere.model import Model
+from viewsphere.recognition.default import DefaultDensities, DefaultSearch, learn_default
 from viewsphere.recognition.hypothesis import Search
 from viewsphere.recognition.wavelet import WaveletSearch
 
@@ -23,6 +24,7 @@ class Method(NamedTuple):
 
 
 METHODS: dict[str, Method] = {
+    "default": Method(DefaultDensities, learn_default, DefaultSearch),
     "wavelet": Method(WaveletDensity, learn_density, WaveletSearch),
 }
 

@@ -1,15 +1,16 @@
 """The public entry to recognition."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 import numpy as np
 
+from viewsphere.compute import serial_blas
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.model import Model
 from viewsphere.recognition.decide import decide
 from viewsphere.recognition.detection import Detection
+from viewsphere.recognition.hypothesis import Hypothesis
 from viewsphere.recognition.methods import method_named
 
 
@@ -19,6 +20,7 @@ class Recognizer:
     `priors` says, by name, how many times likelier than usual an object is to appear. Names left out have 1.
     """
 
+    @serial_blas()
     def __init__(self, models: Iterable[Model], priors: Mapping[str, float] | None = None) -> None:
         self.models = tuple(models)
         names = [model.name for model in self.models]
@@ -30,20 +32,41 @@ class Recognizer:
         self._searches = []
         for method in dict.fromkeys(model.method for model in self.models):
             members = [n for n, model in enumerate(self.models) if model.method == method]
-            self._searches.append((members, method_named(method).search([self.models[n] for n in members])))
+            self._searches.append((members, method_named(method).search([self.models[n].as_learned() for n in members])))
 
-    def find(self, image: np.ndarray, camera: Camera | None = None, min_probability: float = 0.5) -> list[Detection]:
-        """The objects in an RGB uint8 image, most probable first. With no camera, a focal length is assumed."""
+    @serial_blas()
+    def find(self, image: np.ndarray, camera: Camera | np.ndarray | None = None, min_probability: float = 0.5) -> list[Detection]:
+        """The objects in an RGB uint8 image, most probable first.
+
+        `camera` is a Camera or OpenCV's 3×3 matrix. With none, a focal length is assumed.
+        """
         image = _checked_image(image)
         height, width = image.shape[:2]
-        camera = camera or Camera.assumed(width, height)
+        camera = Camera.assumed(width, height) if camera is None else _checked_camera(camera, width, height)
         hypotheses = [
-            replace(hypothesis, model=members[hypothesis.model])
+            self._in_object_frame(hypothesis, members[hypothesis.model])
             for members, search in self._searches
             for hypothesis in search(image, camera)
         ]
         detections = decide(hypotheses, self.models, self._log_priors, camera)
         return [detection for detection in detections if detection.probability >= min_probability]
+
+    def _in_object_frame(self, learned: Hypothesis, model: int) -> Hypothesis:
+        S, T = self.models[model].S_object_learned, learned.T_camera_object
+        return Hypothesis(model, S.pose(T), S.covariance(T, learned.covariance), learned.log_odds)
+
+
+def _checked_camera(camera: Camera | np.ndarray, width: int, height: int) -> Camera:
+    if isinstance(camera, Camera):
+        if not camera.fits(width, height):
+            raise InputError(
+                f"The camera is for {camera.width}×{camera.height} images, and this one is {width}×{height}. "
+                "If it was cropped, pass `camera.cropped(...)`."
+            )
+        return camera.resized(width, height)
+    if np.shape(camera) != (3, 3):
+        raise InputError(f"Pass a Camera or a 3×3 camera matrix, not {camera!r}.")
+    return Camera.from_matrix(camera, width, height)
 
 
 def _log_priors(priors: Mapping[str, float], names: list[str]) -> np.ndarray:

@@ -1,0 +1,143 @@
+"""The density of a window of cell features, for each viewing direction and roll.
+
+The object's density and the background's are normal with one covariance, so their log ratio is linear in the
+window: a template. Whitened templates have low rank, and are stored as a basis and coefficients.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+
+import cv2
+import numpy as np
+
+from viewsphere.appearance.background import clutter
+from viewsphere.appearance.cells import CELL_PX, CHANNELS, cell_features
+from viewsphere.appearance.views import MARGIN, Expectation
+from viewsphere.arrays import ArrayRecord, array
+from viewsphere.compute import kernel, parallel_map
+
+WINDOW_CELLS = 10
+WINDOW_RADIUS_PX = 19.0
+ROLLS = 24
+RANK = 112
+# Rank and number of the few templates that screen every window.
+SCREEN_RANK, SCREENS = 24, 96
+TEMPLATES_PER_CLUSTER = 14
+# A half template is scored a little lower, since there are four times as many for clutter to match.
+HALF_WEIGHT = 0.96
+# How much more than in generated clutter each channel varies: a little for all, most for strength and colour,
+# which change with focus and light.
+_EXTRA_VARIANCE = np.array([0.03] * 6 + [1.0, 0.25, 0.25])
+_ROWS, _COLUMNS = np.array(np.nonzero(np.hypot(*(np.indices((WINDOW_CELLS,) * 2) - (WINDOW_CELLS - 1) / 2)) < WINDOW_CELLS / 2))
+DIMENSIONS = len(_ROWS) * CHANNELS
+_TILE_PX = (WINDOW_CELLS + 2) * CELL_PX
+
+
+@dataclass(frozen=True, eq=False)
+class Templates(ArrayRecord):
+    """Template number anchor · ROLLS + roll scores `window @ filters @ coefficients[number]` standard deviations."""
+
+    filters: np.ndarray = array("float16", DIMENSIONS, RANK)
+    """In order of importance."""
+    coefficients: np.ndarray = array("float16", "templates", RANK)
+    cluster: np.ndarray = array("int32", "templates", indexes="clusters")
+    centres: np.ndarray = array("float16", "clusters", 5, RANK)
+    """Each cluster's mean template: whole, and cut to each of four halves for objects that are partly hidden."""
+    screens: np.ndarray = array("float16", SCREEN_RANK, SCREENS)
+
+
+def learn_templates(expectations: Sequence[Expectation], rng: np.random.Generator) -> Templates:
+    whitening, *means = parallel_map(lambda job: job(), [_whitening, *(partial(_mean_windows, e) for e in expectations)])
+    whitened = _normalised(np.concatenate(parallel_map(lambda part: part @ whitening, np.array_split(np.concatenate(means), 4))))
+    basis = _principal_axes(whitened, rng)
+    coefficients = _normalised(whitened @ basis)
+    centres, cluster = _cluster(coefficients, max(len(coefficients) // TEMPLATES_PER_CLUSTER, ROLLS), rng)
+    halves = [HALF_WEIGHT * _normalised(centres @ (basis.T * mask) @ basis) for mask in _half_masks()]
+    screens, _ = _cluster(_normalised(coefficients[:, :SCREEN_RANK]), SCREENS, rng)
+    return Templates(whitening @ basis, coefficients, cluster, np.stack([centres, *halves], axis=1), screens.T)
+
+
+def roll_matrices() -> np.ndarray:
+    """The turns (ROLLS, 3, 3) about the optical axis."""
+    angles = 2 * np.pi * np.arange(ROLLS) / ROLLS
+    cosine, sine, zero = np.cos(angles), np.sin(angles), np.zeros(ROLLS)
+    return np.array([[cosine, -sine, zero], [sine, cosine, zero], [zero, zero, zero + 1]]).transpose(2, 0, 1)
+
+
+@kernel
+def gather_windows(cells: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The round windows (n, DIMENSIONS) with these top left cells."""
+    windows, flat = np.empty((len(rows), DIMENSIONS), np.float32), cells.reshape(-1)
+    for n in range(len(rows)):
+        for cell in range(len(_ROWS)):
+            source = np.uint64(((rows[n] + _ROWS[cell]) * cells.shape[1] + columns[n] + _COLUMNS[cell]) * CHANNELS)
+            for channel in range(CHANNELS):
+                windows[n, cell * CHANNELS + channel] = flat[source + np.uint64(channel)]
+    return windows
+
+
+@cache
+def _whitening() -> np.ndarray:
+    """The symmetric inverse root of the background's covariance, which keeps each feature in its place."""
+    image = clutter(np.random.default_rng(0), 640, 480)
+    cells = cell_features(cv2.cvtColor(image, cv2.COLOR_RGB2RGBA))
+    windows = gather_windows(cells, *(axis.ravel() for axis in np.indices(np.subtract(cells.shape[:2], WINDOW_CELLS))))
+    covariance = windows.T @ windows / len(windows)
+    covariance[np.diag_indices(DIMENSIONS)] *= 1 + np.tile(_EXTRA_VARIANCE, len(_ROWS))
+    variances, axes = np.linalg.eigh(covariance)
+    return axes / np.sqrt(variances) @ axes.T
+
+
+def _normalised(rows: np.ndarray) -> np.ndarray:
+    return rows / (np.linalg.norm(rows, axis=-1, keepdims=True) + np.float32(1e-9))
+
+
+def _principal_axes(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The RANK strongest (DIMENSIONS, RANK), by subspace iteration."""
+    gram, axes = rows.T @ rows, rng.standard_normal((DIMENSIONS, RANK + 16), np.float32)
+    for _ in range(3):
+        axes = np.linalg.qr(gram @ axes)[0]
+    return axes @ np.linalg.eigh(axes.T @ gram @ axes)[1][:, ::-1][:, :RANK]
+
+
+def _cluster(rows: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Spherical k-means: the centres, and each row's centre. A centre with no rows is zero."""
+    centres, nearest = rows[np.resize(rng.permutation(len(rows)), count)], np.zeros(len(rows), np.int64)
+    for _ in range(6):
+        nearest = (rows @ centres.T).argmax(1)
+        centres = _normalised((nearest == np.arange(count)[:, None]).astype(np.float32) @ rows)
+    return centres, nearest
+
+
+def _half_masks() -> np.ndarray:
+    """Soft-edged weights (4, DIMENSIONS) for the lower, right, upper and left half of a window."""
+    offsets = np.array([_ROWS, _COLUMNS]) - (WINDOW_CELLS - 1) / 2
+    return np.clip(0.6 + np.r_[offsets, -offsets] / 2, 0, 1).repeat(CHANNELS, axis=1).astype(np.float32)
+
+
+@cache
+def _roll_lookup(size: int) -> np.ndarray:
+    """Where each pixel of a column of ROLLS tiles lies in an expectation of this size."""
+    grid = np.dstack(np.meshgrid(np.arange(_TILE_PX), np.arange(_TILE_PX))) - (_TILE_PX - 1) / 2
+    lookup = grid.reshape(-1, 2) @ roll_matrices()[:, :2, :2] * (size / 2 / MARGIN / WINDOW_RADIUS_PX) + (size - 1) / 2
+    return lookup.reshape(-1, _TILE_PX, 2).astype(np.float32)
+
+
+def _mean_windows(expectation: Expectation) -> np.ndarray:
+    """The expected window (ROLLS, DIMENSIONS) at each roll: the mean over a dark and a bright background."""
+    known, size = expectation.mean[..., 3:] > 0, round(2 * MARGIN * WINDOW_RADIUS_PX * 1.15)
+    corners = np.arange(ROLLS) * (_TILE_PX // CELL_PX) + 1, np.ones(ROLLS, np.int64)
+
+    def rolled(image: np.ndarray) -> np.ndarray:
+        small = cv2.resize(image, (size, size), interpolation=cv2.INTER_AREA)
+        return cv2.remap(small, _roll_lookup(size), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+    # Only pixels on the object or touching it have data; the rest of the window is background, whose mean is 0.
+    reach = cv2.dilate(known.view(np.uint8), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (11, 11))) * np.uint8(255)
+    windows = np.zeros((ROLLS, DIMENSIONS), np.float32)
+    for grey in (30, 200):
+        image = np.where(known, expectation.mean, np.uint8(grey))
+        image[..., 3] = reach
+        windows += gather_windows(cell_features(rolled(image)), *corners) / 2
+    return windows

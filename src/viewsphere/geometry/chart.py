@@ -1,0 +1,137 @@
+"""An image redrawn in stereographic projection, at every scale.
+
+The projection keeps angles, so an object looks the same in a corner of a wide-angle or fisheye image as in its
+middle, and one template fits everywhere. It also hides the lens from everything that follows.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from viewsphere.compute import inlined
+from viewsphere.geometry.camera import Camera
+
+LEVELS_PER_OCTAVE = 3
+SMALLEST_LEVEL_PX = 12
+# The lookup table is exact on a grid this far apart and linear between, which errs by under 0.02 px.
+LOOKUP_STEP_PX = 4
+
+
+class Chart(NamedTuple):
+    """A pyramid in one buffer, so that a kernel can read any level. The ray P is at 2 f (x, y) / (z + |P|) + c."""
+
+    pixels: np.ndarray
+    """uint8 (n_pixels, 4): RGB, and 255 where the image has data."""
+    layout: np.ndarray
+    """Each level's first pixel, width and height (n_levels, 3)."""
+    lens: np.ndarray
+    """Each level's f, cx and cy (n_levels, 3)."""
+
+    def level(self, index: int) -> np.ndarray:
+        start, width, height = self.layout[index]
+        return self.pixels[start : start + width * height].reshape(height, width, 4)
+
+
+def draw_chart(image: np.ndarray, camera: Camera) -> Chart:
+    lookup, lens = _lookup(camera)
+    height, width = lookup.shape[:2]
+    octaves = np.log2(max(min(width, height) / SMALLEST_LEVEL_PX, 1))
+    scales = 2 ** (-np.arange(int(octaves * LEVELS_PER_OCTAVE) + 1) / LEVELS_PER_OCTAVE)
+    sizes = np.rint(np.outer(scales, (width, height))).astype(np.int64)
+    ends = sizes.prod(1).cumsum()
+    chart = Chart(
+        np.empty((ends[-1], 4), np.uint8),
+        np.c_[ends - sizes.prod(1), sizes],
+        np.outer(scales, lens + np.array([0, 0.5, 0.5])) - (0, 0.5, 0.5),
+    )
+    cv2.remap(cv2.cvtColor(image, cv2.COLOR_RGB2RGBA), lookup, None, cv2.INTER_LINEAR, chart.level(0))
+    for index in range(1, len(scales)):
+        # Shrinking by at most half keeps linear interpolation from aliasing, and from blurring time after time.
+        source = max(index - LEVELS_PER_OCTAVE, 0)
+        ratio = scales[source] / scales[index]
+        shrink = np.array([[ratio, 0, (ratio - 1) / 2], [0, ratio, (ratio - 1) / 2]])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        cv2.warpAffine(chart.level(source), shrink, tuple(sizes[index].tolist()), chart.level(index), flags)
+    return chart
+
+
+def chart_rays(pixels: np.ndarray, lens: np.ndarray) -> np.ndarray:
+    """The unit rays (..., 3) of chart pixels (..., 2), under one lens (3,) or one each (..., 3)."""
+    plane = (pixels - lens[..., 1:]) / (2 * lens[..., :1])
+    squared = (plane**2).sum(-1, keepdims=True)
+    return np.concatenate([2 * plane, 1 - squared], axis=-1) / (1 + squared)
+
+
+def chart_pixels(points_camera: np.ndarray, lens: np.ndarray) -> np.ndarray:
+    """The inverse of `chart_rays`."""
+    depth = points_camera[..., 2:] + np.linalg.norm(points_camera, axis=-1, keepdims=True)
+    return 2 * lens[..., :1] * points_camera[..., :2] / depth + lens[..., 1:]
+
+
+@lru_cache(maxsize=2)
+def _lookup(camera: Camera) -> tuple[np.ndarray, np.ndarray]:
+    """The image pixel of each chart pixel (height, width, 2), and the chart's lens."""
+    focal = np.sqrt(camera.fx * camera.fy)
+    grid = np.dstack(np.meshgrid(np.linspace(0, camera.width - 1, 9), np.linspace(0, camera.height - 1, 9)))
+    reach = chart_pixels(camera.rays(grid), np.array([focal, 0, 0])).reshape(-1, 2)
+    lens = np.r_[focal, -reach.min(0)]
+    width, height = np.ceil(np.ptp(reach, axis=0)).astype(int) + 1
+    step = LOOKUP_STEP_PX
+    columns, rows = ((np.arange(-1, length // step + 2) + 0.5) * step - 0.5 for length in (width, height))
+    pixels, in_front = camera.project(chart_rays(np.dstack(np.meshgrid(columns, rows)), lens))
+    coarse = np.where(in_front[..., None], pixels, -1e4).astype(np.float32)
+    lookup = cv2.resize(coarse, None, fx=step, fy=step)[step : step + height, step : step + width]
+    return np.ascontiguousarray(lookup), lens
+
+
+@inlined
+def level_for(lens: np.ndarray, translation: np.ndarray, radius_px: float) -> tuple[int, float]:
+    """The level at which a unit sphere here has about this radius, and its radius there over the one wanted."""
+    distance = np.sqrt(translation[0] ** 2 + translation[1] ** 2 + translation[2] ** 2)
+    zoom = 2 / (translation[2] + distance) / radius_px
+    level = min(max(int(np.log2(zoom * lens[0, 0]) * LEVELS_PER_OCTAVE + 0.5), 0), len(lens) - 1)
+    return level, zoom * lens[level, 0]
+
+
+@inlined
+def sample(pixels: np.ndarray, level: tuple[int, int, int], x: float, y: float) -> tuple[float, float, float]:
+    """The RGB colour at a point of one level. Red is negative where the image has no data."""
+    start, width, height = level
+    if not ((0 <= x) & (x < width - 1) & (0 <= y) & (y < height - 1)):
+        return np.float32(-1), np.float32(0), np.float32(0)
+    column, row = int(x), int(y)
+    a = np.uint64(start + row * width + column)
+    b, c, d = a + np.uint64(1), a + np.uint64(width), a + np.uint64(width + 1)
+    if pixels[a, 3] & pixels[d, 3] != 255:
+        return np.float32(-1), np.float32(0), np.float32(0)
+    u, v, one = np.float32(x - column), np.float32(y - row), np.float32(1)
+    wa, wb, wc, wd = (one - u) * (one - v), u * (one - v), (one - u) * v, u * v
+    return (
+        wa * pixels[a, 0] + wb * pixels[b, 0] + wc * pixels[c, 0] + wd * pixels[d, 0],
+        wa * pixels[a, 1] + wb * pixels[b, 1] + wc * pixels[c, 1] + wd * pixels[d, 1],
+        wa * pixels[a, 2] + wb * pixels[b, 2] + wc * pixels[c, 2] + wd * pixels[d, 2],
+    )
+
+
+@inlined
+def project_posed(
+    rotation: np.ndarray, translation: np.ndarray, lens: np.ndarray, px: float, py: float, pz: float
+) -> tuple[float, float, tuple, tuple]:
+    """The chart pixel of an object's point, and the derivatives of its x and y by the twist of `Pose.moved`."""
+    ax = rotation[0, 0] * px + rotation[0, 1] * py + rotation[0, 2] * pz
+    ay = rotation[1, 0] * px + rotation[1, 1] * py + rotation[1, 2] * pz
+    az = rotation[2, 0] * px + rotation[2, 1] * py + rotation[2, 2] * pz
+    x, y, z = ax + translation[0], ay + translation[1], az + translation[2]
+    distance = np.sqrt(x * x + y * y + z * z)
+    u, v, scale = x / (z + distance), y / (z + distance), 2 * lens[0] / (z + distance)
+    dx, dy, dz = x / distance, y / distance, z / distance + 1
+    ux, uy, uz = scale * (1 - u * dx), -scale * u * dy, -scale * u * dz
+    vx, vy, vz = -scale * v * dx, scale * (1 - v * dy), -scale * v * dz
+    return (
+        2 * lens[0] * u + lens[1],
+        2 * lens[0] * v + lens[2],
+        (ux, uy, uz, ay * uz - az * uy, az * ux - ax * uz, ax * uy - ay * ux),
+        (vx, vy, vz, ay * vz - az * vy, az * vx - ax * vz, ax * vy - ay * vx),
+    )
