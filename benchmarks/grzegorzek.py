@@ -20,6 +20,7 @@ from viewsphere.compute import serial_blas
 from viewsphere.errors import CaptureError
 from viewsphere.formats.media import open_media
 from viewsphere.formats.model_file import load, save
+from viewsphere.formats.posed import evenly
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.raster import rasterise
 from viewsphere.geometry.similarity import Similarity
@@ -62,7 +63,7 @@ def main(
     paper_tests: int = TEST_FRAMES,
     backdrop: Backdrop = "black",
     seed: int = 0,
-    work: Path = Path("build/grzegorzek"),
+    work: Path = Path("dist/grzegorzek"),
     reuse: bool = False,
     plot: Path | None = None,
 ) -> None:
@@ -203,10 +204,6 @@ def draw_plots(outcomes: dict[Setting, list[Outcome]], path: Path) -> None:
 
 def rates(tests: Sequence[Outcome]) -> tuple[float, float]:
     return percent(test.classified for test in tests), percent(test.localised for test in tests)
-
-
-def evenly(views: Sequence[View], count: int) -> list[View]:
-    return [views[n] for n in np.unique(np.arange(count) * len(views) // count)]
 
 
 def reduced(view: View, size: int) -> View:
