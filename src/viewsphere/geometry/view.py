@@ -38,20 +38,29 @@ class View:
         ray = self.T_camera_object.apply(centre)
         camera = Camera.centred(size, size, size / 2 * np.linalg.norm(ray) / radius)
         R_original_turned = turn_towards(ray)
-        # Sampling finely and then averaging avoids aliasing without blurring the whole original.
-        fine = size * int(np.clip(np.ceil(self.camera.fx / camera.fx - 0.25), 1, 6))
-        grid = np.dstack(np.meshgrid(np.arange(fine), np.arange(fine)))
-        pixels, in_front = self.camera.project(camera.resized(fine, fine).rays(grid) @ R_original_turned.T)
-        lookup = np.where(in_front[..., None], pixels, -9).astype(np.float32)
-
-        def resample(source: np.ndarray, border: int) -> np.ndarray:
-            sampled = cv2.remap(source, lookup[..., 0], lookup[..., 1], cv2.INTER_LINEAR, borderMode=border)
-            return cv2.resize(sampled, (size, size), interpolation=cv2.INTER_AREA)
-
-        image = resample(self.image, cv2.BORDER_REPLICATE)
-        mask = None if self.mask is None else resample(self.mask * np.uint8(255), cv2.BORDER_CONSTANT) > 127
+        image, within = resample_turned(self.image, self.camera, R_original_turned, camera)
+        mask = None
+        if self.mask is not None:
+            mask = within & (resample_turned(self.mask * np.uint8(255), self.camera, R_original_turned, camera)[0] > 127)
         T_turned_object = Pose(R_original_turned.T, np.zeros(3)) @ self.T_camera_object
         return View(image, camera, T_turned_object, mask, self.frame, self.occluded)
+
+
+def resample_turned(
+    source: np.ndarray, original: Camera, R_original_turned: np.ndarray, turned: Camera
+) -> tuple[np.ndarray, np.ndarray]:
+    """A picture as a turned pinhole camera in the same place sees it, and where that lies within the picture."""
+    # Halving first avoids aliasing, and costs less than sampling finely.
+    while original.fx > 1.6 * turned.fx and min(original.width, original.height) > 16:
+        even = original.cropped(0, 0, original.width // 2 * 2, original.height // 2 * 2)
+        original = even.resized(even.width // 2, even.height // 2)
+        size = original.width, original.height
+        source = cv2.resize(source[: even.height, : even.width], size, interpolation=cv2.INTER_AREA)
+    rectify = cv2.fisheye.initUndistortRectifyMap if original.fisheye else cv2.initUndistortRectifyMap
+    lens = original.matrix, original.coefficients
+    x, y = rectify(*lens, R_original_turned.T, turned.matrix, (turned.width, turned.height), cv2.CV_32FC1)
+    within = (x > -0.5) & (x < original.width - 0.5) & (y > -0.5) & (y < original.height - 0.5)
+    return cv2.remap(source, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), within
 
 
 def spread_views(views: Sequence[View], centre: np.ndarray, count: int) -> list[View]:
