@@ -6,6 +6,8 @@ from typing import Protocol
 import cv2
 import numpy as np
 
+from viewsphere.geometry.camera import Camera
+
 
 class Frame(Protocol):
     """One upright picture. Pixels are converted on demand, because most frames of a video are only needed grey."""
@@ -16,6 +18,14 @@ class Frame(Protocol):
     @property
     def size(self) -> tuple[int, int]:
         """The full width and height."""
+
+    @property
+    def camera(self) -> Camera | None:
+        """The full-size camera that its file gives, such as by EXIF."""
+
+    @property
+    def time(self) -> float | None:
+        """Seconds into its video, or None if it is not known to come from one."""
 
     def grey(self, size: tuple[int, int]) -> np.ndarray:
         """uint8 (height, width), resampled to this width and height."""
@@ -30,6 +40,8 @@ class ArrayFrame:
 
     index: int
     image: np.ndarray
+    camera: Camera | None = None
+    time: float | None = None
 
     @property
     def size(self) -> tuple[int, int]:

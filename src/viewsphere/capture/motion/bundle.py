@@ -34,6 +34,11 @@ class Observations(NamedTuple):
     point: np.ndarray
     xy: np.ndarray
 
+    @staticmethod
+    def joined(parts: list["Observations"]) -> "Observations":
+        nothing = np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, 2))
+        return Observations(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+
     def where(self, chosen: np.ndarray) -> "Observations":
         return Observations(self.shot[chosen], self.point[chosen], self.xy[chosen])
 
@@ -42,24 +47,25 @@ def adjust(
     bundle: Bundle,
     seen: Observations,
     free_shots: np.ndarray,
-    prior_focals: np.ndarray | None,
+    free_lenses: np.ndarray,
+    prior_focals: np.ndarray,
     scale_px: float,
     max_steps: int,
     tolerance: float = 1e-3,
 ) -> Bundle:
-    """Move the points, the shots with these indices, and the lenses if they have priors. `seen` is sorted by point."""
-    first_pose = 0 if prior_focals is None else bundle.lenses.size
+    """Move the points, the shots with these indices, and the lenses so flagged. `seen` is sorted by point."""
+    first_pose = bundle.lenses.size if free_lenses.any() else 0
     columns = np.full((len(bundle.rotations), 8), -1)
     columns[free_shots, 2:] = first_pose + np.arange(6 * len(free_shots)).reshape(-1, 6)
-    if prior_focals is not None:
-        columns[:, :2] = 2 * bundle.lens_of_shot[:, None] + (0, 1)
+    lens = bundle.lens_of_shot[:, None]
+    columns[:, :2] = np.where(free_lenses[lens], 2 * lens + (0, 1), -1)
     size = first_pose + 6 * len(free_shots)
     starts = np.searchsorted(seen.point, np.arange(len(bundle.points) + 1))
 
     def linearise(state: Bundle) -> _Schur:
-        cost, shots, points, mixed = _blocks(state, seen, scale_px, with_points=True)
+        cost, shots, points, mixed = _blocks(state, seen, scale_px)
         prior = np.zeros((2, size))
-        if prior_focals is not None:
+        if first_pose:
             focal, k1 = state.lenses.T
             errors = np.c_[FOCAL_PRIOR_PX * np.log2(np.maximum(focal, 1e-9) / prior_focals), DISTORTION_PRIOR_PX * k1]
             slopes = np.c_[FOCAL_PRIOR_PX / (np.log(2) * focal), np.full_like(k1, DISTORTION_PRIOR_PX)]
@@ -70,7 +76,12 @@ def adjust(
     def move(state: Bundle, step: np.ndarray) -> Bundle:
         lenses = state.lenses + step[:first_pose].reshape(-1, 2) if first_pose else state.lenses
         state = _move_shots(state, free_shots, step[first_pose:size])
-        return state._replace(lenses=lenses, points=state.points + step[size:].reshape(-1, 3))
+        state = state._replace(lenses=lenses, points=state.points + step[size:].reshape(-1, 3))
+        # Focal length, depth and turn trade off along a curved valley. Letting the points catch up with each step
+        # (variable projection) allows long steps along it.
+        blocks = _blocks(state, seen, scale_px, of_shots=False)[2]
+        ridge = (1e-6 * np.trace(blocks, axis1=1, axis2=2) + 1e-12)[:, None, None] * np.eye(3)
+        return state._replace(points=state.points - np.linalg.solve(blocks[..., :3] + ridge, blocks[..., 3:])[..., 0])
 
     return minimise(bundle, linearise, move, max_steps, tolerance)
 
@@ -80,7 +91,7 @@ def adjust_poses(bundle: Bundle, seen: Observations, scale_px: float, max_steps:
     everyone = np.arange(len(bundle.rotations))
 
     def linearise(state: Bundle) -> _Separate:
-        return _Separate(*_blocks(state, seen, scale_px, with_points=False)[:2])
+        return _Separate(*_blocks(state, seen, scale_px, of_points=False)[:2])
 
     return minimise(bundle, linearise, lambda state, step: _move_shots(state, everyone, step), max_steps, 1e-3)
 
@@ -105,15 +116,15 @@ def _move_shots(bundle: Bundle, shots: np.ndarray, step: np.ndarray) -> Bundle:
 
 
 def _blocks(
-    bundle: Bundle, seen: Observations, scale_px: float, with_points: bool
+    bundle: Bundle, seen: Observations, scale_px: float, of_shots: bool = True, of_points: bool = True
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
     """The cost, and the blocks of the normal equations. A shot's parameters are its lens's two, then its twist.
 
     Those of shots (n, 8, 9) and points (n, 3, 4) hold the gradient in their last column. The mixed ones (n, 3, 8)
     belong to observations.
     """
-    shots, points = np.zeros((len(bundle.rotations), 8, 9)), np.zeros((len(bundle.points) * with_points, 3, 4))
-    mixed = np.empty((len(seen.shot) * with_points, 3, 8))
+    shots, points = np.zeros((len(bundle.rotations) * of_shots, 8, 9)), np.zeros((len(bundle.points) * of_points, 3, 4))
+    mixed = np.empty((len(seen.shot) * of_shots * of_points, 3, 8))
     return _linearise(*bundle, *seen, float(scale_px), shots, points, mixed), shots, points, mixed
 
 
@@ -220,7 +231,7 @@ def _linearise(
             J[axis, 8] = K[axis, 3] = f * radial * own - xy[n, axis]
             for i in range(3):
                 K[axis, i] = dx * R[s, 0, i] + dy * R[s, 1, i] + dz * R[s, 2, i]
-        for i in range(8):
+        for i in range(8 if len(shots) else 0):
             a, b = weight * J[0, i], weight * J[1, i]
             for j in range(9):
                 shots[s, i, j] += a * J[0, j] + b * J[1, j]
@@ -228,7 +239,7 @@ def _linearise(
             a, b = weight * K[0, i], weight * K[1, i]
             for j in range(4):
                 points[p, i, j] += a * K[0, j] + b * K[1, j]
-            for j in range(8):
+            for j in range(8 if len(shots) else 0):
                 mixed[n, i, j] = a * J[0, j] + b * J[1, j]
     return cost
 

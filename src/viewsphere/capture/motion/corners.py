@@ -13,11 +13,7 @@ MIN_STRENGTH = 6e-5
 
 
 def new_corners(grey: np.ndarray, taken: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` Shi-Tomasi corners (n, 2) that keep away from the pixels already `taken` (m, 2).
-
-    Cells take turns to give their strongest corner, so that one busy region cannot use up the count. Central cells
-    get more turns, because the object is usually there.
-    """
+    """Up to `count` Shi-Tomasi corners (n, 2) that keep away from the pixels already `taken` (m, 2)."""
     height, width = grey.shape
     spacing = max(4, round(np.hypot(width, height) / SPACINGS_PER_DIAGONAL))
     occupied = np.zeros_like(grey)
@@ -26,17 +22,21 @@ def new_corners(grey: np.ndarray, taken: np.ndarray, count: int) -> np.ndarray:
     strength = cv2.cornerMinEigenVal(grey, 5)
     peaks = (strength >= cv2.dilate(strength, np.ones((spacing | 1,) * 2, np.uint8))) & (strength > MIN_STRENGTH)
     rows, columns = np.divmod(np.flatnonzero(peaks & free.view(bool)), width)
-    pixels = np.c_[columns, rows][np.argsort(-strength[rows, columns], kind="stable")].astype(np.float64)
-    pixels = pixels[patches.inside(pixels, grey)]
+    pixels = np.c_[columns, rows].astype(np.float64)
+    usable = patches.inside(pixels, grey)
+    return pixels[usable][spread(pixels[usable], strength[rows, columns][usable], taken, grey.shape)[: max(count, 0)]]
 
-    def cell(of: np.ndarray) -> np.ndarray:
-        return (of * (CELLS / width, CELLS / height)).astype(int) @ (1, CELLS)
 
-    cells = cell(pixels)
-    order = np.argsort(cells, kind="stable")
+def spread(pixels: np.ndarray, strengths: np.ndarray, taken: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The order (n,) in which to take features (n, 2), whose strengths go with the square of their contrast.
+
+    Cells take turns to give their strongest feature, so that one busy region cannot use up the count. Central cells
+    get more turns, because the object is usually there.
+    """
+    cells, taken_cells = ((at * CELLS / shape[::-1]).astype(int) @ (1, CELLS) for at in (pixels, taken))
+    order = np.lexsort((-strengths, cells))
     turn = np.empty(len(pixels))
     turn[order] = np.arange(len(pixels)) - np.searchsorted(cells[order], cells[order])
-    turn += 1 + np.bincount(cell(taken), minlength=CELLS**2)[cells]
-    off_centre = np.linalg.norm(pixels / (width, height) - 0.5, axis=1)
-    weakness = strength[pixels[:, 1].astype(int), pixels[:, 0].astype(int)] ** -0.25
-    return pixels[np.argsort(turn * (0.3 + off_centre) * weakness, kind="stable")[: max(count, 0)]]
+    turn += 1 + np.bincount(taken_cells, minlength=CELLS**2)[cells]
+    off_centre = np.linalg.norm(pixels / shape[::-1] - 0.5, axis=1)
+    return np.argsort(turn * (0.3 + off_centre) * strengths**-0.25, kind="stable")

@@ -9,7 +9,7 @@ import numpy as np
 from viewsphere.capture.motion import flow, patches
 from viewsphere.capture.motion.bundle import Observations
 from viewsphere.capture.motion.scene import MAX_ERROR_PX, Scene
-from viewsphere.capture.motion.shots import Picture, clarity
+from viewsphere.capture.motion.shots import Picture, clarity, evenly
 from viewsphere.compute import parallel_map
 from viewsphere.geometry.camera import Camera
 
@@ -31,7 +31,7 @@ def close_loops(scene: Scene, pictures: dict[int, Picture]) -> None:
     found = [seen for seen in parallel_map(lambda pair: _find_again(scene, pictures, *pair), pairs) if seen]
     if found:
         # The new observations are off by the whole drift, and must pull although they look like outliers.
-        scene.add(Observations(*map(np.concatenate, zip(*found, strict=True))), trusted=True)
+        scene.add(Observations.joined(found), trusted=True)
         scene.adjust_all(4, scale_px=2 * MAX_ERROR_PX)
         scene.triangulate(np.arange(len(scene.placed)))
 
@@ -53,7 +53,7 @@ def _revisits(scene: Scene, shots: np.ndarray, clear: np.ndarray) -> list[tuple[
             best = (change - clear - 0.15 * np.minimum(detour, 2 * np.pi)).argmin()
             if np.isfinite(change[best]):
                 pairs.append((int(source), int(shots[best])))
-    return [pairs[n] for n in np.linspace(0, len(pairs) - 1, min(len(pairs), MAX_PAIRS)).astype(int)]
+    return evenly(pairs, MAX_PAIRS)
 
 
 def _find_again(scene: Scene, pictures: dict[int, Picture], source: int, target: int) -> Observations | None:

@@ -32,14 +32,19 @@ def upright(pixels: np.ndarray) -> np.ndarray:
     return warps
 
 
+def sample(grey: np.ndarray, warps: np.ndarray, radius: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The values under each warp, and their gradients along the patch's x and y, all (n, side²)."""
+    side = 2 * radius + 1
+    wide = np.empty((len(warps), (side + 2) ** 2), np.float32)
+    _sample_all(grey, warps, radius + 1, wide)
+    wide = wide.reshape(-1, side + 2, side + 2)
+    dx, dy = (wide[:, 1:-1, 2:] - wide[:, 1:-1, :-2]) / 2, (wide[:, 2:, 1:-1] - wide[:, :-2, 1:-1]) / 2
+    return wide[:, 1:-1, 1:-1].reshape(-1, side**2), dx.reshape(-1, side**2), dy.reshape(-1, side**2)
+
+
 def cut(grey: np.ndarray, warps: np.ndarray) -> Patches:
     """The patches under these warps, ready to be aligned in other pictures."""
-    wide = np.empty((len(warps), (SIDE + 2) ** 2), np.float32)
-    _sample_all(grey, warps, RADIUS + 1, wide)
-    wide = wide.reshape(-1, SIDE + 2, SIDE + 2)
-    dx = (wide[:, 1:-1, 2:] - wide[:, 1:-1, :-2]).reshape(-1, SIDE**2) / 2
-    dy = (wide[:, 2:, 1:-1] - wide[:, :-2, 1:-1]).reshape(-1, SIDE**2) / 2
-    values = wide[:, 1:-1, 1:-1].reshape(-1, SIDE**2)
+    values, dx, dy = sample(grey, warps, RADIUS)
     rows = np.stack([dx * _X, dx * _Y, dx, dy * _X, dy * _Y, dy, values], axis=1)
     rows -= (rows @ _WEIGHTS)[..., None]
     weighted = rows * _WEIGHTS

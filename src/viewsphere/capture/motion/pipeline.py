@@ -1,75 +1,100 @@
 """From frames to a reconstruction."""
 
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, pairwise
+from operator import length_hint
 
 import numpy as np
 
 from viewsphere.capture.frames import Frame
-from viewsphere.capture.motion import video
-from viewsphere.capture.motion.loops import close_loops
-from viewsphere.capture.motion.mapping import map_shots
+from viewsphere.capture.motion import checks, flow
+from viewsphere.capture.motion.corners import new_corners
+from viewsphere.capture.motion.photos import map_photos
 from viewsphere.capture.motion.scene import Scene
-from viewsphere.capture.motion.shots import Picture, optics_of
+from viewsphere.capture.motion.shots import Picture, clarity
 from viewsphere.capture.motion.tracking import working_size
+from viewsphere.capture.motion.video import map_video
 from viewsphere.capture.reconstruction import Reconstruction
-from viewsphere.errors import CaptureError
+from viewsphere.compute import serial_blas
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.view import View
 from viewsphere.progress import Progress, silent
 
 MAX_VIEWS = 64
+OPENING_FRAMES = 8
+MIN_VIDEO_FRAMES = 40
+"""Fewer pictures than this are cheap to match, which is safer than tracking."""
+MAX_VIDEO_STEP = 0.02
+"""As a share of the diagonal: how far features move from frame to frame, apart from their common shift."""
 
 
+@serial_blas()
 def reconstruct(
     frames: Iterable[Frame], camera: Camera | None, rng: np.random.Generator, progress: Progress = silent
 ) -> Reconstruction:
-    frames = iter(frames)
-    first = next(frames)
-    optics = optics_of(first, camera, working_size(first.size))
-    tracker = video.track(chain([first], frames), optics, progress)
-    scene = map_shots(tracker.shots, video.observations(tracker.keyframes, optics), progress)
-    if not scene.posed.any():
-        raise CaptureError("No parallax. Walk around the object.")
-    scene.adjust_all(4)
-    close_loops(scene, tracker.album.pictures)
-    scene.adjust_all(8)
-    return _reconstruction(scene, tracker.album.pictures, video.pose_between(scene, tracker.between))
+    """Pose the frames of a video, in one pass, or a set of photos in any order.
+
+    `camera` is full-size. It is kept if its origin is "given", and is otherwise only a starting value.
+    """
+    total, rest, seed = length_hint(frames) or None, iter(frames), int(rng.integers(2**31))
+    opening = list(islice(rest, OPENING_FRAMES))
+    checks.enough_frames(len(opening))
+    is_video, frames = _is_video(opening, total), _resumed(opening, rest)
+    between: dict[int, Pose] = {}
+    if is_video:
+        scene, pictures, between = map_video(frames, total, camera, seed, progress)
+    else:
+        scene, pictures = map_photos(frames, total, camera, seed, progress)
+    checks.usable(scene, pictures, is_video)
+    return _reconstruction(scene, pictures, between)
+
+
+def _resumed(opening: list[Frame], rest: Iterator[Frame]) -> Iterator[Frame]:
+    """All the frames again, letting go of each opening frame as it passes."""
+    return chain((opening.pop(0) for _ in range(len(opening))), rest)
+
+
+def _is_video(opening: list[Frame], total: int | None) -> bool:
+    """Whether these frames follow each other closely enough to track. Those without features have no say."""
+    if len(opening) < OPENING_FRAMES or (total or MIN_VIDEO_FRAMES) < MIN_VIDEO_FRAMES:
+        return False
+    if opening[0].time is not None:
+        return True
+    if len({frame.size for frame in opening}) > 1:
+        return False
+    size, votes = working_size(opening[0].size), 0
+    for before, after in pairwise(flow.pyramid(np.ascontiguousarray(frame.grey(size))) for frame in opening):
+        corners = new_corners(before[0], np.empty((0, 2)), 100)
+        if len(corners) >= 20:
+            found, correlation = flow.follow(before, after, corners, corners)
+            steps = np.hypot(*(found - corners - np.median(found - corners, axis=0)).T)
+            close = (correlation > flow.SURE_CORRELATION) & (steps < MAX_VIDEO_STEP * np.hypot(*size))
+            votes += 1 if close.mean() > 0.7 else -1
+    return votes >= 0
 
 
 def _reconstruction(scene: Scene, pictures: dict[int, Picture], between: dict[int, Pose]) -> Reconstruction:
-    posed = np.flatnonzero(scene.posed)
-    poses = between | {scene.shots[shot].frame: scene.pose(shot) for shot in posed}
-    cameras = dict.fromkeys(between, scene.camera(posed[0])) | {scene.shots[s].frame: scene.camera(s) for s in posed}
-    chosen = _choose_views(scene, pictures)
-    views, seen = [], np.zeros((len(chosen), len(scene.placed)), bool)
-    for row, shot in enumerate(chosen):
-        image = pictures[shot].rgb
-        camera = scene.camera(shot).resized(image.shape[1], image.shape[0])
-        views.append(View(image, camera, scene.pose(shot), frame=scene.shots[shot].frame))
-        seen[row, scene.inliers_of_shot(shot).point] = True
-    support = np.bincount(scene.seen.point[scene.inlier], minlength=len(scene.placed))
-    kept = (support >= 3) & seen.any(0)
-    return Reconstruction(
-        dict(sorted(cameras.items())),
-        dict(sorted(poses.items())),
-        views,
-        scene.state.points[kept],
-        seen[:, kept],
-        scene.start,
-    )
+    posed = {scene.shots[shot].frame: shot for shot in np.flatnonzero(scene.posed)}
+    cameras = {frame: scene.camera(shot) for frame, shot in posed.items()}
+    poses = dict(sorted((between | {frame: scene.pose(shot) for frame, shot in posed.items()}).items()))
+    # Frames between keyframes come only from videos, which have one camera.
+    usual = next(iter(cameras.values()))
+    chosen, views = _choose_views(scene, pictures), []
+    for shot in chosen:
+        image, frame = pictures[shot].rgb, scene.shots[shot].frame
+        views.append(View(image, cameras[frame].resized(image.shape[1], image.shape[0]), poses[frame], frame=frame))
+    seen, support = scene.visibility(chosen), np.bincount(scene.seen.point[scene.inlier], minlength=len(scene.placed))
+    kept = seen.any(0) & (support >= 3)
+    cameras = {frame: cameras.get(frame, usual) for frame in poses}
+    return Reconstruction(cameras, poses, views, scene.state.points[kept], seen[:, kept], scene.start)
 
 
-def _choose_views(scene: Scene, pictures: dict[int, Picture]) -> list[int]:
+def _choose_views(scene: Scene, pictures: dict[int, Picture]) -> np.ndarray:
     """Take the shot furthest from all those taken so far, again and again, with a handicap for blur."""
-    shots = np.array([shot for shot in pictures if scene.posed[shot]])
-    sharp = np.array([pictures[shot].sharpness for shot in shots]) + 1e-6
-    nearby = np.median(np.lib.stride_tricks.sliding_window_view(np.pad(sharp, 3, "edge"), 7), axis=1)
-    merit, centres = np.minimum(sharp / nearby, 1.2) ** 2, scene.centres()[shots]
-    distances, chosen = np.full(len(shots), 1e9), set()
+    shots, clear = clarity(pictures, scene.posed)
+    centres, distances, chosen = scene.centres()[shots], np.full(len(shots), 1e9), []
     for _ in range(min(MAX_VIEWS, len(shots))):
-        best = (distances * merit).argmax()
-        chosen.add(int(shots[best]))
-        distances = np.minimum(distances, np.linalg.norm(centres - centres[best], axis=1))
-    return sorted(chosen)
+        chosen.append((distances * clear**2).argmax())
+        distances = np.minimum(distances, np.linalg.norm(centres - centres[chosen[-1]], axis=1))
+    return shots[np.unique(chosen)]

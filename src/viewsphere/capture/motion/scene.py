@@ -13,6 +13,7 @@ from viewsphere.geometry.pose import Pose, rotation_from_vector
 MAX_ERROR_PX = 2.5
 NOISE_PX = 0.7
 """The scale of the robust loss."""
+MIN_INLIERS = 12
 MIN_ANGLE = np.radians(1.5)
 MAX_FREE_SHOTS = 250
 """The dense system grows with the square of this. Longer paths are adjusted a stretch at a time."""
@@ -21,14 +22,14 @@ MAX_FREE_SHOTS = 250
 class Scene:
     """Point i belongs to track i. Observations are sorted by point, then by shot."""
 
-    def __init__(self, shots: list[Shot], seen: Observations) -> None:
-        self.shots = shots
+    def __init__(self, shots: list[Shot], seen: Observations, seed: int) -> None:
+        self.shots, self.seed = shots, seed
         # Photos taken upright and on their side share a lens.
-        keys = [(*sorted(shot.optics.size), round(shot.optics.focal_px, 1)) for shot in shots]
+        keys = [(*sorted(shot.optics.size), round(shot.optics.focal_px, 1), shot.optics.fixed) for shot in shots]
         distinct, lens_of_shot = np.unique(keys, axis=0, return_inverse=True)
         self.prior_focals = np.empty(len(distinct))
         self.prior_focals[lens_of_shot.ravel()] = [shot.optics.focal_px for shot in shots]
-        self.lenses_known = all(shot.optics.fixed for shot in shots)
+        self._unknown_lenses = distinct[:, -1] == 0
         rotations, lenses = np.tile(np.eye(3), (len(shots), 1, 1)), np.c_[self.prior_focals, 0 * self.prior_focals]
         self.state = Bundle(rotations, np.zeros((len(shots), 3)), lenses, lens_of_shot.ravel(), np.empty((0, 3)))
         self.posed, self.placed = np.zeros(len(shots), bool), np.empty(0, bool)
@@ -50,7 +51,7 @@ class Scene:
 
     def add(self, seen: Observations, trusted: bool = False) -> None:
         """Add observations. Trusted ones of placed points count as inliers until they are next reviewed."""
-        self.observe(Observations(*map(np.concatenate, zip(self.seen, seen, strict=True))))
+        self.observe(Observations.joined([self.seen, seen]))
         if trusted:
             rows = np.searchsorted(self._keys(self.seen), self._keys(seen))
             self.inlier[rows] = self.placed[seen.point] & self.posed[seen.shot]
@@ -86,6 +87,14 @@ class Scene:
         rays[:, :2] = distorted / np.reshape(radial, (-1, 1))
         return rays
 
+    def directions(self, shots: np.ndarray, xy: np.ndarray) -> np.ndarray:
+        """The same rays as unit vectors in the world."""
+        rays = np.einsum("nij,ni->nj", self.state.rotations[shots], self.rays(shots, xy))
+        return rays / np.sqrt(np.einsum("ni,ni->n", rays, rays))[:, None]
+
+    def focals_px(self, shots: np.ndarray) -> np.ndarray:
+        return self.state.lenses[self.state.lens_of_shot[shots], 0]
+
     def rows_of_points(self, points: np.ndarray) -> np.ndarray:
         """The indices of the observations of these points in posed shots."""
         counts = self._starts[points + 1] - self._starts[points]
@@ -100,6 +109,18 @@ class Scene:
 
     def inliers_of_shot(self, shot: int) -> Observations:
         return self.seen.where(self.rows_of_shot[shot][self.inlier[self.rows_of_shot[shot]]])
+
+    def visibility(self, shots: np.ndarray) -> np.ndarray:
+        """Whether each of these shots has an inlying observation of each point (n, n_points)."""
+        sees = np.zeros((len(shots), len(self.placed)), bool)
+        for row, shot in enumerate(shots):
+            sees[row, self.inliers_of_shot(shot).point] = True
+        return sees
+
+    def tied(self) -> np.ndarray:
+        """Which shots share enough tracks with two others to have any chance of a pose."""
+        long = np.diff(self._starts)[self.seen.point] >= 3
+        return np.bincount(self.seen.shot[long], minlength=len(self.shots)) >= 2 * MIN_INLIERS
 
     def review(self, points: np.ndarray, max_error_px: float = MAX_ERROR_PX) -> None:
         """Decide again which observations of these points are inliers, and drop the points that lack support."""
@@ -116,8 +137,8 @@ class Scene:
         owner = self.seen.point[rows]
         support = np.bincount(owner[self.inlier[rows]], minlength=len(self.placed))
         seen = self.seen.where(rows[(support < 0.7 * np.bincount(owner, minlength=len(self.placed)))[owner]])
-        directions = np.einsum("nij,ni->nj", self.state.rotations[seen.shot], self.rays(seen.shot, seen.xy))
-        tolerances = max_error_px / self.state.lenses[self.state.lens_of_shot[seen.shot], 0]
+        directions = self.directions(seen.shot, seen.xy)
+        tolerances = max_error_px / self.focals_px(seen.shot)
         points, starts = np.unique(seen.point, return_index=True)
         places, votes = triangulate(self.centres()[seen.shot], directions, tolerances, starts, MIN_ANGLE)
         better = votes > support[points]
@@ -133,6 +154,7 @@ class Scene:
         focal, places = self.lens(shot)[0], self.state.points[points]
         options = cv2.UsacParams()
         options.threshold, options.maxIterations, options.confidence = max_error_px, 1000, 0.999
+        options.randomGeneratorState = self.seed
         # OpenCV's own refinement takes ten times as long as ours below.
         options.loMethod, options.final_polisher = cv2.LOCAL_OPTIM_NULL, cv2.NONE_POLISHER
         pixels, matrix = focal * self.rays(shot, xy)[:, :2], np.diag([focal, focal, 1])
@@ -154,14 +176,33 @@ class Scene:
             seen = self.seen.where(rows[self.inlier[rows]])
             part = self.state._replace(points=self.state.points[points])
             seen = seen._replace(point=np.searchsorted(points, seen.point))
-            priors = self.prior_focals if lenses and not self.lenses_known else None
-            part = bundle.adjust(part, seen, stretch, priors, scale_px, max_steps)
+            part = bundle.adjust(
+                part, seen, stretch, self._unknown_lenses & lenses, self.prior_focals, scale_px, max_steps
+            )
             self.state.points[points] = part.points
             self.state = part._replace(points=self.state.points)
 
     def adjust_all(self, max_steps: int, scale_px: float = NOISE_PX) -> None:
         self._recentre()
         self.adjust(np.flatnonzero(self.posed), max_steps, lenses=True, scale_px=scale_px)
+
+    def polish(self) -> None:
+        if self.posed.any():
+            self.triangulate(np.arange(len(self.placed)))
+            self.adjust_all(8)
+            self.review(np.arange(len(self.placed)))
+
+    def cost(self) -> float:
+        """The mean robust error of the inliers."""
+        errors = np.minimum(bundle.errors_px(self.state, self.seen.where(self.inlier)), MAX_ERROR_PX)
+        return float(np.log1p((errors / NOISE_PX) ** 2).sum() / max(len(errors), 1))
+
+    def mirror(self) -> None:
+        """Reverse depth about the origin. Only perspective tells the result from the original."""
+        axes = self.state.translations / (np.linalg.norm(self.state.translations, axis=1, keepdims=True) + 1e-12)
+        half_turns = 2 * axes[:, :, None] * axes[:, None] - np.eye(3)
+        rotations = np.where(self.posed[:, None, None], half_turns @ self.state.rotations, np.eye(3))
+        self.state = self.state._replace(rotations=rotations, points=-self.state.points)
 
     def parallax(self) -> np.ndarray:
         """For each placed point, about the widest angle between two of the rays that see it."""

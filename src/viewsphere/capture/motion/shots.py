@@ -1,7 +1,8 @@
 """Shots: the frames that take part in bundle adjustment, and the pictures kept of some of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -11,6 +12,8 @@ from viewsphere.geometry.camera import Camera
 
 VIEW_PIXELS = 1280 * 800
 MAX_PICTURES = 120
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -45,12 +48,20 @@ class Optics:
 
 
 def optics_of(frame: Frame, camera: Camera | None, size: tuple[int, int]) -> Optics:
-    """A camera that is only a starting value loses its distortion, which is estimated afresh."""
-    if camera is None:
-        camera = Camera.assumed(*frame.size)
+    """From the caller's camera, else the frame's own, else a phone's usual lens.
+
+    A camera that is only a starting value loses its distortion, which is estimated afresh. One for pictures of another
+    shape, such as those taken with the phone on its side, still gives a starting value.
+    """
+    width, height = frame.size
+    if camera is None or (camera.origin != "given" and frame.camera):
+        camera = frame.camera or Camera.assumed(width, height)
+    if abs(camera.width * height / (camera.height * width) - 1) > 0.01:
+        focal_px = camera.fx * max(frame.size) / max(camera.width, camera.height)
+        camera = Camera.centred(width, height, focal_px, "assumed")
     if camera.origin != "given":
         camera = replace(camera, distortion=(), fisheye=False)
-    return Optics(camera, size)
+    return Optics(camera if frame.size == (camera.width, camera.height) else camera.resized(width, height), size)
 
 
 class Shot(NamedTuple):
@@ -64,10 +75,23 @@ class Picture(NamedTuple):
     """At the working size."""
     sharpness: float
 
+    @staticmethod
+    def of(rgb: np.ndarray, grey: np.ndarray) -> "Picture":
+        return Picture(rgb, grey, sharpness(grey))
+
+
+def evenly(items: Sequence[Item], count: int) -> list[Item]:
+    """At most `count` of the items, from the first to the last."""
+    return [items[n] for n in np.linspace(0, len(items) - 1, min(len(items), count)).round().astype(int)]
+
 
 def reduced(size: tuple[int, int], max_pixels: int) -> tuple[int, int]:
     scale = min(1, np.sqrt(max_pixels / (size[0] * size[1])))
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def view_of(frame: Frame) -> np.ndarray:
+    return frame.rgb(reduced(frame.size, VIEW_PIXELS))
 
 
 def sharpness(grey: np.ndarray) -> float:
@@ -88,9 +112,9 @@ class Album:
 
     pictures: dict[int, Picture] = field(default_factory=dict)
 
-    def add(self, shot: int, frame: Frame, grey: np.ndarray) -> None:
+    def add(self, shot: int, picture: Picture) -> None:
         """When the album is full, the picture that leaves the smallest gap goes, and a blurred one sooner."""
-        self.pictures[shot] = Picture(frame.rgb(reduced(frame.size, VIEW_PIXELS)), grey, sharpness(grey))
+        self.pictures[shot] = picture
         if len(self.pictures) > MAX_PICTURES:
             shots = np.array(list(self.pictures))
             sharp = np.array([picture.sharpness for picture in self.pictures.values()]) + 1e-6

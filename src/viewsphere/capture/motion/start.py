@@ -44,7 +44,7 @@ def start(scene: Scene, group: np.ndarray) -> bool:
     seen = Observations(np.searchsorted(order, seen.shot), np.searchsorted(points, seen.point), seen.xy)
     best, lowest = None, np.inf
     for name, poses in _hypotheses(scene, group):
-        trial = Scene([scene.shots[shot] for shot in order], seen)
+        trial = Scene([scene.shots[shot] for shot in order], seen, scene.seed)
         trial.start = name
         for shot, pose in zip(np.searchsorted(order, group), poses, strict=False):
             trial.set_pose(shot, pose)

@@ -8,13 +8,13 @@ import numpy as np
 from viewsphere.capture.frames import Frame
 from viewsphere.capture.motion import flow, patches
 from viewsphere.capture.motion.corners import new_corners
-from viewsphere.capture.motion.shots import Album, Optics, Shot, sharpness
+from viewsphere.capture.motion.shots import Album, Optics, Picture, Shot, sharpness, view_of
 
 WORKING_PIXELS = 220_000
 FEATURES = 400
 FEATURES_BETWEEN = 150
 """How many of them are remembered of a frame that is not a keyframe."""
-KEYFRAME_TRAVEL = 0.035
+KEYFRAME_TRAVEL = 0.04
 """A keyframe is due when the faster features have moved this share of the diagonal, apart from a common shift."""
 KEYFRAME_SURVIVAL = 0.75
 MIN_FLOW_CORRELATION = 0.6
@@ -61,8 +61,8 @@ class Tracker:
         self._alive = np.empty(0, int)
         self._pixels, self._velocity = np.empty((0, 2)), np.empty((0, 2))
 
-    def add(self, frame: Frame) -> None:
-        pyramid = flow.pyramid(np.ascontiguousarray(frame.grey(self.optics.size)))
+    def add(self, frame: Frame, grey: np.ndarray) -> None:
+        pyramid = flow.pyramid(np.ascontiguousarray(grey))
         found, followed = self._follow(pyramid)
         if followed.sum() < 0.6 * len(followed) and not self._in_keyframe():
             # The frame before a sudden loss is the last chance to measure the old features and to add fresh ones.
@@ -100,7 +100,9 @@ class Tracker:
         rank = len(travel) - 1 - min(len(travel) // 8, 25)
         fast = np.partition(np.hypot(*(travel - shift).T), rank)[rank] + 0.25 * np.hypot(*shift)
         lost = 1 - (~self._still[self._alive]).sum() / max((~self._still).sum(), 1) if not self._still.all() else 0
-        return max(fast / (KEYFRAME_TRAVEL * np.hypot(*self.optics.size)), lost / (1 - KEYFRAME_SURVIVAL))
+        # The first keyframes come sooner, so that even a short arc gives enough views to learn from.
+        due = KEYFRAME_TRAVEL * np.hypot(*self.optics.size) * min(max((len(self.shots) / 32) ** 2, 0.12), 1)
+        return max(fast / due, lost / (1 - KEYFRAME_SURVIVAL))
 
     def _promote(self) -> None:
         """Make the newest frame a keyframe."""
@@ -109,7 +111,7 @@ class Tracker:
         self._correct(grey)
         self._replenish(grey)
         self._alive, self._pixels = np.arange(len(self._tracks)), self._warps[:, :, 2].copy()
-        self.album.add(len(self.shots), self._frame, grey)
+        self.album.add(len(self.shots), Picture.of(view_of(self._frame), grey))
         self.shots.append(Shot(index, self.optics))
         self.keyframes.append(Sighting(index, self._tracks, self._pixels))
 

@@ -10,13 +10,13 @@ MAX_PAIRS = 12
 def triangulate(
     origins: np.ndarray, directions: np.ndarray, tolerances: np.ndarray, starts: np.ndarray, min_angle: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each run of rays (n, 3) that begins at one of `starts`, a point, and how many of the rays agree with it.
+    """For each run of unit rays (n, 3) that begins at one of `starts`, a point, and how many of the rays agree with it.
 
     Candidates are the midpoints of pairs of rays at least `min_angle` apart. A ray agrees within its tolerance (n,),
     an angle. A run with no candidate gets no votes.
     """
     points, votes = np.zeros((len(starts), 3)), np.zeros(len(starts), np.int64)
-    directions = np.ascontiguousarray(directions / np.linalg.norm(directions, axis=1, keepdims=True))
+    directions = np.ascontiguousarray(directions)
     _vote(origins, directions, np.cos(tolerances), np.r_[starts, len(origins)], np.cos(min_angle), points, votes)
     return points, votes
 

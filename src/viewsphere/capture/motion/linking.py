@@ -1,0 +1,98 @@
+"""Tracks from matched regions.
+
+A repeated pattern gives matches that are consistent within one pair of photos and wrong all the same. So matches join
+tracks only once both photos have poses that agree with them. Until then they are just offers of a 3-D point.
+"""
+
+import numpy as np
+
+from viewsphere.capture.motion.bundle import Observations
+from viewsphere.capture.motion.matching import Pair
+from viewsphere.capture.motion.scene import MAX_ERROR_PX, Scene
+from viewsphere.compute import kernel
+
+
+class Linker:
+    """Regions are numbered through all shots. A track's number is that of one of its regions, after the given tracks."""
+
+    def __init__(self, xy: dict[int, np.ndarray], tracked: Observations) -> None:
+        """`xy` holds the plane coordinates (n, 2) of each shot's regions."""
+        counts = [len(of_shot) for of_shot in xy.values()]
+        self._first_region = dict(zip(xy, np.cumsum(counts) - counts, strict=True))
+        self._shot, self._xy = np.repeat(list(xy), counts), np.concatenate(list(xy.values()))
+        self._tracked, self._first_track = tracked, tracked.point.max(initial=-1) + 1
+        self._matches = np.empty((0, 2), np.int64)
+        self.forget()
+
+    def forget(self) -> None:
+        """Undo every join."""
+        self._track, self._next = np.arange(len(self._shot)), np.arange(len(self._shot))
+        self._joined = np.zeros(len(self._matches), bool)
+
+    def add(self, pairs: list[Pair]) -> None:
+        """Pairs with many matches go first, because they are the least likely to be wrong."""
+        ordered = sorted(pairs, key=lambda pair: -len(pair.matches))
+        more = [
+            pair.matches + np.array([self._first_region[pair.first], self._first_region[pair.second]])
+            for pair in ordered
+        ]
+        self._matches = np.concatenate([self._matches, *more])
+        self._joined = np.r_[self._joined, np.zeros(len(self._matches) - len(self._joined), bool)]
+
+    def unchecked(self) -> Observations:
+        """The tracks if every match is believed."""
+        _join(self._matches, self._shot, self._track, self._next)
+        return self._observations(np.empty((0, 2), np.int64))
+
+    def relink(self, scene: Scene, max_error_px: float = MAX_ERROR_PX) -> None:
+        """Join the matches that the poses now bear out, and offer the tracks to the shots that have no pose."""
+        posed = scene.posed[self._shot[self._matches]]
+        pending = np.flatnonzero(posed[:, 0] & posed[:, 1] & ~self._joined)
+        fitting = pending[self._epipolar_errors_px(scene, self._matches[pending]) < max_error_px]
+        _join(self._matches[fitting], self._shot, self._track, self._next)
+        self._joined[fitting] = True
+        offers = np.r_[self._matches[posed[:, 0] & ~posed[:, 1]], self._matches[posed[:, 1] & ~posed[:, 0], ::-1]]
+        scene.observe(self._observations(offers))
+
+    def _observations(self, offers: np.ndarray) -> Observations:
+        """Those of the tracks, and of each offer's second region as one of its first region's track."""
+        linked = self._next != np.arange(len(self._next))
+        offers = offers[linked[offers[:, 0]]]
+        regions, owners = np.r_[np.flatnonzero(linked), offers[:, 1]], np.r_[np.flatnonzero(linked), offers[:, 0]]
+        seen = Observations(self._shot[regions], self._first_track + self._track[owners], self._xy[regions])
+        return Observations.joined([self._tracked, seen])
+
+    def _epipolar_errors_px(self, scene: Scene, matches: np.ndarray) -> np.ndarray:
+        """About how far each region is from the plane through both cameras and the other region."""
+        shots, centres = self._shot[matches.T], scene.centres()
+        first, second = (
+            scene.directions(shot, self._xy[regions]) for shot, regions in zip(shots, matches.T, strict=True)
+        )
+        baseline = centres[shots[1]] - centres[shots[0]]
+        normals = np.cross(baseline, first), np.cross(baseline, second)
+        spread = np.sqrt(np.einsum("kni,kni->n", normals, normals)) + 1e-12
+        return np.abs(np.einsum("ni,ni->n", normals[0], second)) / spread * scene.focals_px(shots[0])
+
+
+@kernel
+def _join(matches: np.ndarray, shot: np.ndarray, track: np.ndarray, following: np.ndarray) -> None:
+    """Merge the two tracks of each match, unless they share a shot. A track is a ring of regions in `following`."""
+    visited = np.full(len(shot) and shot[-1] + 1, -1)
+    for n in range(len(matches)):
+        a, b = matches[n, 0], matches[n, 1]
+        if track[a] == track[b]:
+            continue
+        region, balance, clash = a, 0, False
+        while visited[shot[region]] != n:
+            visited[shot[region]], region, balance = n, following[region], balance + 1
+        region = b
+        while not clash:
+            clash, region, balance = visited[shot[region]] == n, following[region], balance - 1
+            if region == b:
+                break
+        if not clash:
+            # The longer track keeps its number, and with it its point.
+            kept, region = (track[a], b) if balance >= 0 else (track[b], a)
+            while track[region] != kept:
+                track[region], region = kept, following[region]
+            following[a], following[b] = following[b], following[a]

@@ -1,0 +1,153 @@
+"""Poses from matches between pictures: for photos, and for the parts of a video that tracking could not join."""
+
+from collections.abc import Iterator
+from itertools import combinations, islice
+
+import cv2
+import numpy as np
+
+from viewsphere.capture.frames import Frame
+from viewsphere.capture.motion.bundle import Observations
+from viewsphere.capture.motion.linking import Linker
+from viewsphere.capture.motion.mapping import grow, largest
+from viewsphere.capture.motion.matching import Pair, compressed, match
+from viewsphere.capture.motion.regions import Regions, find_regions
+from viewsphere.capture.motion.scene import MAX_ERROR_PX, Scene
+from viewsphere.capture.motion.shots import Album, Picture, Shot, evenly, optics_of, reduced, view_of
+from viewsphere.capture.motion.start import MIN_SHARED
+from viewsphere.compute import core_count, parallel_map
+from viewsphere.geometry.camera import Camera
+from viewsphere.progress import Progress
+
+WORKING_PIXELS = 330_000
+MAX_PHOTOS = 200
+PREVIEW_REGIONS = 300
+PARTNERS, FAR_PARTNERS, MORE_PARTNERS = 4, 2, 30
+MAX_TURN = np.radians(70)
+STILL_PX = 2.0
+
+
+class Matcher:
+    """Matches only the pairs of shots that a preview with their best regions finds promising."""
+
+    def __init__(self, shots: list[Shot], regions: dict[int, Regions], progress: Progress) -> None:
+        self._shots, self._progress = shots, progress
+        self._regions = dict(zip(regions, compressed(list(regions.values())), strict=True))
+        self.xy = {shot: shots[shot].optics.to_plane(of_shot.pixels) for shot, of_shot in regions.items()}
+        pairs = list(combinations(regions, 2))
+        self._promise: dict[int, dict[int, float]] = {shot: {} for shot in regions}
+        for pair in self._match_all(pairs, PREVIEW_REGIONS):
+            # Photos are often in order, which breaks ties.
+            promise = len(pair.matches) + 2 / (pair.second - pair.first)
+            self._promise[pair.first][pair.second] = self._promise[pair.second][pair.first] = promise
+        self._done: set[tuple[int, int]] = set()
+
+    def pairs(self, allowed: np.ndarray, partners: int) -> list[Pair]:
+        """Each shot with the most promising of its allowed partners (n_shots, n_shots). No pair comes twice."""
+        chosen = set()
+        for shot, promise in self._promise.items():
+            ranked = sorted((other for other in promise if allowed[shot, other]), key=promise.__getitem__)
+            chosen |= {(min(shot, other), max(shot, other)) for other in ranked[-partners:]}
+        chosen -= self._done
+        self._done |= chosen
+        return self._match_all(sorted(chosen), None)
+
+    def _match_all(self, pairs: list[tuple[int, int]], count: int | None) -> list[Pair]:
+        matched: list[Pair] = []
+        for first in range(0, len(pairs), 64):
+            matched += parallel_map(lambda pair: self._match(*pair, count), pairs[first : first + 64])
+            self._progress("Matching" if count is None else "Pairing", len(matched), len(pairs))
+        return matched
+
+    def _match(self, first: int, second: int, count: int | None) -> Pair:
+        """What stays in place is the room behind a turntable or a hand, and says nothing of the object's motion."""
+        matches = match(self._regions[first], self._regions[second], count)
+        travel = self.xy[first][matches[:, 0]] - self.xy[second][matches[:, 1]]
+        return Pair(first, second, matches[np.hypot(*travel.T) > STILL_PX])
+
+
+def map_photos(
+    frames: Iterator[Frame], total: int | None, camera: Camera | None, seed: int, progress: Progress
+) -> tuple[Scene, dict[int, Picture]]:
+    """The scene of at most `MAX_PHOTOS` photos, spread over all of them if their number is known, and their pictures."""
+
+    def read(frame: Frame) -> tuple[Shot, Picture, Regions]:
+        rgb, size = view_of(frame), reduced(frame.size, WORKING_PIXELS)
+        grey = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
+        return Shot(frame.index, optics_of(frame, camera, size)), Picture.of(rgb, grey), find_regions(grey)
+
+    wanted = set(evenly(range(total or MAX_PHOTOS), MAX_PHOTOS))
+    chosen = (frame for position, frame in enumerate(islice(frames, total or MAX_PHOTOS)) if position in wanted)
+    shots: list[Shot] = []
+    album, regions = Album(), {}
+    while batch := list(islice(chosen, 4 * core_count())):
+        for shot, picture, found in parallel_map(read, batch):
+            regions[len(shots)] = found
+            album.add(len(shots), picture)
+            shots.append(shot)
+        progress("Finding features", len(shots), total and len(wanted))
+    scene = map_regions(Scene(shots, Observations.joined([]), seed), regions, progress)
+    scene.polish()
+    return scene, album.pictures
+
+
+def map_regions(known: Scene, regions: dict[int, Regions], progress: Progress) -> Scene:
+    """Add the regions of some shots to a scene's tracks, and extend it. One with few poses is started afresh."""
+    shots, tracked = known.shots, known.seen
+    matcher = Matcher(shots, regions, progress)
+    pairs = matcher.pairs(np.ones((len(shots), len(shots)), bool), PARTNERS)
+    linker = Linker(matcher.xy, tracked)
+    linker.add(pairs)
+
+    def complete(scene: Scene) -> None:
+        linker.forget()
+        scene.placed[tracked.point.max(initial=-1) + 1 :] = False
+        while True:
+            linker.relink(scene)
+            scene.triangulate(np.arange(len(scene.placed)))
+            grow(scene, progress, linker.relink)
+            linker.add(matcher.pairs(_loosely_tied(scene), FAR_PARTNERS))
+            _tighten(scene, linker)
+            if not (more := matcher.pairs(np.outer(~scene.posed, scene.posed), MORE_PARTNERS)):
+                return
+            linker.add(more)
+
+    if known.posed.mean() > 0.2:
+        complete(known)
+        return known
+    starter = Linker(matcher.xy, tracked)
+    starter.add(parallel_map(lambda pair: _rigid_part(pair, matcher.xy), _strongest(pairs)))
+    return largest(shots, starter.unchecked(), known.seed, complete)
+
+
+def _loosely_tied(scene: Scene) -> np.ndarray:
+    """Which posed shots (n_shots, n_shots) look the same way, yet share few points."""
+    shots, axes = np.arange(len(scene.shots)), scene.state.rotations[:, 2]
+    sees = scene.visibility(shots)[:, scene.placed].astype(np.float32)
+    few = sees @ sees.T < 0.1 * np.minimum.outer(sees.sum(1), sees.sum(1))
+    return few & (axes @ axes.T > np.cos(MAX_TURN))
+
+
+def _tighten(scene: Scene, linker: Linker) -> None:
+    """Where two branches of the reconstruction meet, drift makes true matches look wrong, so admit them gradually."""
+    for max_error_px in (5 * MAX_ERROR_PX, 2 * MAX_ERROR_PX):
+        linker.relink(scene, max_error_px)
+        scene.triangulate(np.arange(len(scene.placed)), max_error_px)
+        scene.adjust_all(3, scale_px=max_error_px / 4)
+
+
+def _strongest(pairs: list[Pair]) -> list[Pair]:
+    """The two best pairs of each shot."""
+    uses: dict[int, int] = {}
+    chosen = []
+    for pair in sorted(pairs, key=lambda pair: -len(pair.matches)):
+        if len(pair.matches) >= MIN_SHARED and min(uses.get(pair.first, 0), uses.get(pair.second, 0)) < 2:
+            chosen.append(pair)
+            uses |= {shot: uses.get(shot, 0) + 1 for shot in pair[:2]}
+    return chosen
+
+
+def _rigid_part(pair: Pair, xy: dict[int, np.ndarray]) -> Pair:
+    first, second = xy[pair.first][pair.matches[:, 0]], xy[pair.second][pair.matches[:, 1]]
+    fundamental, agree = cv2.findFundamentalMat(first, second, cv2.USAC_FAST, MAX_ERROR_PX, 0.99, 300)
+    return pair if fundamental is None else pair._replace(matches=pair.matches[agree.ravel() > 0])
