@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import cv2
 import numpy as np
 
 from viewsphere.compute import kernel, parallel_map
@@ -12,7 +11,7 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, turn_towards
 from viewsphere.geometry.raster import Raster, draw_faces
-from viewsphere.geometry.view import View, spread_views  # noqa: F401
+from viewsphere.geometry.view import View, resample_turned, spread_views  # noqa: F401
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +54,14 @@ class Crops:
         return Pose(self._turns[index].T, np.zeros(3)) @ self.views[index].T_camera_object
 
     @cached_property
+    def projections(self) -> np.ndarray:
+        """Matrices (n_views, 3, 4) that take a point to (x z, y z, z) in each crop."""
+        return np.array([self.camera(i).matrix @ self.pose(i).matrix[:3] for i in range(len(self.views))])
+
+    def resample(self, index: int, source: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Crop a picture of a view's size. Also returns where the crop lies within that picture."""
+        return resample_turned(source, self.views[index].camera, self._turns[index], self.camera(index))
+
     def projections(self) -> np.ndarray:
         """Matrices (n_views, 3, 4) that take a point to (x z, y z, z) in each crop."""
         return np.array([self.camera(i).matrix @ self.pose(i).matrix[:3] for i in range(len(self.views))])

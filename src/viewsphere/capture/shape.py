@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 
-from viewsphere.capture.crops import Crops, spread_views
+from viewsphere.capture.crops import Crops
 from viewsphere.capture.surface import (
     Grid,
     diffuse,
@@ -19,7 +19,8 @@ from viewsphere.capture.surface import (
 from viewsphere.compute import parallel_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.mesh import Mesh
-from viewsphere.geometry.view import View
+from viewsphere.geometry.raster import rasterise
+from viewsphere.geometry.view import View, spread_views
 
 FACE_COUNT = 3000
 MAX_VIEWS = 48
@@ -48,10 +49,19 @@ def carve_shape(views: Sequence[View]) -> Mesh:
         raise CaptureError("The object is masked in fewer than two views. Give masks from several directions.")
     centre, radius = bounding_sphere(carving)
     crops = Crops(spread_views(carving, centre, MAX_VIEWS), centre, 1.15 * radius, CROP_SIZE)
-    distances = np.array(parallel_map(lambda index: mask_distance(crops, index), range(len(crops.views))))
+    distances = np.array(parallel_map(lambda index: crop_distance(crops, index), range(len(crops.views))))
     forgiven = FORGIVEN_SHARE + 0.3 * np.mean([view.occluded for view in crops.views])
     hull = hull_field(crops, distances, forgiven)
     return finish_shape(mesh_field(hull, centre - crops.radius, centre + crops.radius), crops, distances)
+
+
+def mask_overlap(shape: Mesh, views: Sequence[View]) -> float:
+    """The median intersection over union of the shape's outline with the masks of some of the views."""
+    overlaps = []
+    for view in views[:: 1 + len(views) // 12]:
+        drawn, mask = rasterise(shape, view.camera, view.T_camera_object).mask, np.asarray(view.mask, bool)
+        overlaps.append((drawn & mask).sum() / max((drawn | mask).sum(), 1))
+    return float(np.median(overlaps))
 
 
 def bounding_sphere(views: Sequence[View]) -> tuple[np.ndarray, float]:
@@ -93,6 +103,11 @@ def signed_distance(coverage: np.ndarray, known: np.ndarray) -> np.ndarray:
     distance = np.clip(np.where(inside, inward, -outward), -len(inside) / 2, len(inside) / 2)
     distance = np.where(np.abs(distance) <= 1, coverage - 0.5, distance - np.copysign(np.float32(0.5), distance))
     return np.where(known, cv2.GaussianBlur(distance, (3, 3), 0.7), np.float32(UNKNOWN))
+
+
+def mask_to_distance(mask: np.ndarray) -> np.ndarray:
+    """`signed_distance` of a boolean mask that is known throughout."""
+    return signed_distance(mask.astype(np.float32), np.ones(mask.shape, bool))
 
 
 def hull_field(crops: Crops, distances: np.ndarray, forgiven: float = FORGIVEN_SHARE) -> Field:
@@ -166,7 +181,7 @@ def mask_cone(view: View) -> np.ndarray:
     return rays / np.linalg.norm(rays, axis=1, keepdims=True)
 
 
-def mask_distance(crops: Crops, index: int) -> np.ndarray:
+def crop_distance(crops: Crops, index: int) -> np.ndarray:
     """`signed_distance` of a view's mask in its crop."""
     coverage, known = crops.resample(index, np.asarray(crops.views[index].mask, bool) * np.uint8(255))
     return signed_distance(coverage / np.float32(255), known)

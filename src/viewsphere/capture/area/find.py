@@ -11,7 +11,7 @@ from viewsphere.capture.area.outline import trace_outlines
 from viewsphere.capture.area.support import cameras_up
 from viewsphere.capture.area.volume import Volume
 from viewsphere.capture.reconstruction import Reconstruction
-from viewsphere.capture.shape import carve_shape, finish_shape
+from viewsphere.capture.shape import carve_shape, finish_shape, mask_overlap
 from viewsphere.compute import parallel_map
 from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.mesh import Mesh
@@ -85,11 +85,7 @@ def _from_masks(
         _, shape, up = _from_pixels(views, points, hints, progress)
     except CaptureError:
         return views, carve_shape(views), cameras_up(views)
-    overlaps = []
-    for view in views[:: 1 + len(views) // 12]:
-        drawn = rasterise(shape, view.camera, view.T_camera_object).mask
-        overlaps.append((drawn & view.mask).sum() / max((drawn | view.mask).sum(), 1))
-    return views, shape if np.median(overlaps) >= MIN_MASK_IOU else carve_shape(views), up
+    return views, shape if mask_overlap(shape, views) >= MIN_MASK_IOU else carve_shape(views), up
 
 
 def _boxed(views: list[View], box: Box) -> View:

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from viewsphere.capture.area.survey import NO_OBJECT, Survey, survey_sphere
-from viewsphere.capture.crops import Crops, spread_views
+from viewsphere.capture.crops import Crops
 from viewsphere.capture.shape import mask_cone
 from viewsphere.errors import CaptureError
-from viewsphere.geometry.view import View
+from viewsphere.geometry.view import View, spread_views
 
 WIDE_VIEWS = 28
 CLOSE_VIEWS = 48

@@ -12,10 +12,8 @@ SAMPLES = 160
 """Of each of the object and the background, in each crop."""
 COLOUR_SCALE = (0.09, 0.2, 0.2)
 """Per level of 8-bit L, a and b. Shading changes lightness much more than hue."""
-BACKDROP_SHARE = 0.6
-"""How much of the background's density the other views of the backdrop make up, where there are any."""
-SHADOW_LIGHTNESS = 0.45
-"""The darkest shadow expected, as a share of the cube root of the light."""
+PLANE_SHARE = 0.6
+"""How much of the background's density the other views of the support plane make up, where there are any."""
 DENSITY_FLOORS = (3e-3, 1e-3)
 """Of object and background. A colour that neither has shown is more likely a plain part that stereo missed."""
 MAX_EVIDENCE = 3.0
@@ -38,18 +36,6 @@ class Guess:
     """Pixels that show the object's colours."""
     outside: np.ndarray
     """Pixels that show the background's colours."""
-    clear: np.ndarray
-    """Pixels that other crops may take for the backdrop."""
-
-
-@dataclass(frozen=True, eq=False)
-class Backdrop:
-    """A background that looks the same in other crops, up to a homography: the support plane, or a still scene."""
-
-    clear: np.ndarray
-    """Where the object is not (n_views, size, size)."""
-    neighbours: Callable[[int], tuple[np.ndarray, np.ndarray]]
-    """For a crop, the indices (n,) of some others, and the maps (n, 3, 3) of its pixels into them."""
 
 
 def to_colours(image: np.ndarray) -> np.ndarray:
@@ -59,20 +45,29 @@ def to_colours(image: np.ndarray) -> np.ndarray:
 
 
 def segment(
-    colours: np.ndarray, guess: Guess, known: np.ndarray, backdrop: Backdrop, index: int, sharpen: bool = False
+    colours: np.ndarray,
+    guess: Guess,
+    known: np.ndarray,
+    darkest_shadow: float,
+    elsewhere: Callable[[np.ndarray], np.ndarray] | None = None,
+    sharpen: bool = False,
 ) -> np.ndarray:
-    """The share of each pixel of one of the crops (n_views, size, size, 3) that is object.
+    """The share of each pixel of a square picture that is object.
 
-    Sharpening leaves it to the edges to place an outline that is already within a pixel or two.
+    `darkest_shadow` is a share of the background's lightness. `elsewhere` takes pixels (n, 2) to the result of
+    `compare_views`. Sharpening leaves it to the edges to place an outline that is already within a pixel or two.
     """
-    y, x = np.nonzero((np.abs(guess.log_odds) < SETTLED) & known)
+    y, x = np.divmod(np.flatnonzero((np.abs(guess.log_odds) < SETTLED) & known), len(known))
     pixels = np.c_[x, y].astype(np.int32)
-    others, homographies = backdrop.neighbours(index)
-    elsewhere = _compare_views(colours, backdrop.clear, index, others, homographies, pixels)
-    evidence = _colour_evidence(colours[index], guess, pixels, elsewhere)
+    inside = _density(colours, pixels, _draw_samples(colours, guess.inside))
+    outside = _background_density(colours, pixels, guess.outside, darkest_shadow)
+    if elsewhere:
+        outside = _join_other_views(outside, *elsewhere(pixels).T)
+    ratios = (inside + DENSITY_FLOORS[0]) / (outside + DENSITY_FLOORS[1])
+    evidence = np.clip(np.log(ratios), -MAX_EVIDENCE, MAX_EVIDENCE)
     log_odds = guess.log_odds.copy()
-    log_odds[y, x] += evidence * _purity(colours[index], pixels) if sharpen else evidence
-    return _cut(colours[index], log_odds)
+    log_odds[y, x] += evidence * _purity(colours, pixels) if sharpen else evidence
+    return _cut(colours, log_odds)
 
 
 def unlike_object(colours: np.ndarray, inside: np.ndarray, near: np.ndarray, far: np.ndarray) -> np.ndarray:
@@ -86,22 +81,18 @@ def unlike_object(colours: np.ndarray, inside: np.ndarray, near: np.ndarray, far
     return chosen
 
 
-def _colour_evidence(colours: np.ndarray, guess: Guess, pixels: np.ndarray, elsewhere: np.ndarray) -> np.ndarray:
-    """The log-likelihood ratio of object to background at pixels (n, 2).
+def _background_density(colours: np.ndarray, pixels: np.ndarray, where: np.ndarray, darkest: float) -> np.ndarray:
+    """Every fourth sample stands for its shadow."""
+    samples = _draw_samples(colours, where)
+    samples[2:, ::4] *= np.linspace(darkest, 0.95, samples[:, ::4].shape[1], dtype=np.float32)
+    return _density(colours, pixels, samples)
 
-    Each density is a kernel estimate in which nearer samples weigh more. The background's samples also stand for
-    their shadows, and are joined by the colours that other views show at the same place of the backdrop.
-    """
-    background = _draw_samples(colours, guess.outside)
-    shaded = background[:, ::3].copy()
-    shaded[2:] *= np.linspace(SHADOW_LIGHTNESS, 0.95, shaded.shape[1], dtype=np.float32)
-    inside = _density(colours, pixels, _draw_samples(colours, guess.inside))
-    outside = 0.75 * _density(colours, pixels, background) + 0.25 * _density(colours, pixels, shaded)
-    share = BACKDROP_SHARE * elsewhere[:, 1] / (elsewhere[:, 1] + 0.5)
+
+def _join_other_views(density: np.ndarray, kernels: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    share = PLANE_SHARE * counts / (counts + 0.5)
     # A plain part that was missed in every view matches itself, so a match counts only for a background's colour.
-    matched = np.minimum(elsewhere[:, 0] / np.maximum(elsewhere[:, 1], 1), 30 * (outside + DENSITY_FLOORS[1]))
-    outside = (1 - share) * outside + share * matched
-    return np.clip(np.log((inside + DENSITY_FLOORS[0]) / (outside + DENSITY_FLOORS[1])), -MAX_EVIDENCE, MAX_EVIDENCE)
+    matched = np.minimum(kernels / np.maximum(counts, 1), 30 * (density + DENSITY_FLOORS[1]))
+    return (1 - share) * density + share * matched
 
 
 def _purity(colours: np.ndarray, pixels: np.ndarray) -> np.ndarray:
@@ -138,6 +129,7 @@ def _draw_samples(colours: np.ndarray, where: np.ndarray) -> np.ndarray:
 
 @kernel
 def _density(colours: np.ndarray, pixels: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """A kernel estimate of the colours' density at pixels (n, 2), in which nearer samples weigh more."""
     densities = np.empty(len(pixels), np.float32)
     one, reach = np.float32(1), np.float32((len(colours) / 16) ** 2)
     for i in range(len(pixels)):
@@ -157,7 +149,7 @@ def _density(colours: np.ndarray, pixels: np.ndarray, samples: np.ndarray) -> np
 
 
 @kernel
-def _compare_views(
+def compare_views(
     colours: np.ndarray, clear: np.ndarray, own: int, others: np.ndarray, homographies: np.ndarray, pixels: np.ndarray
 ) -> np.ndarray:
     """For each pixel, the sum of the colour kernels of the other crops that show its place clear, and their number."""

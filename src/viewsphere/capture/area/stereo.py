@@ -10,7 +10,7 @@ BEST_PAIR_DEG = 11.0
 """Narrower pairs measure depth badly, and wider ones match badly."""
 PAIR_RANGE_DEG = (2.0, 45.0)
 MIN_SLOPE = 1.5
-"""Grey levels a pixel along the baseline, or less in the dark. Flatter pixels only inherit the depth of the nearest edge."""
+"""Grey levels a pixel along the baseline, or less in the dark. Flatter pixels just inherit a neighbour's depth."""
 WITNESSES = 10
 """How many of the nearest views may confirm a depth."""
 

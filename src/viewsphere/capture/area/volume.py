@@ -47,7 +47,7 @@ class Volume:
 
     @cached_property
     def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """Half-spaces `normal · x < offset` around the points: loose where an outline will set the limit, else tight."""
+        """Half-spaces `normal · x < offset` around the points: loose where an outline sets the limit, else tight."""
         survey, normals = self.survey, sphere_directions(60)
         margins = survey.sphere[1] * np.interp(self._unseen(normals), (0.1, 0.4), (0.6, 0.08))
         offsets = (normals @ survey.extremes.T).max(1) + margins
