@@ -62,25 +62,6 @@ class Crops:
         """Crop a picture of a view's size. Also returns where the crop lies within that picture."""
         return resample_turned(source, self.views[index].camera, self._turns[index], self.camera(index))
 
-    def projections(self) -> np.ndarray:
-        """Matrices (n_views, 3, 4) that take a point to (x z, y z, z) in each crop."""
-        return np.array([self.camera(i).matrix @ self.pose(i).matrix[:3] for i in range(len(self.views))])
-
-    def resample(self, index: int, source: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Crop a picture of a view's size. Also returns where the crop lies within that picture."""
-        original, camera = self.views[index].camera, self.camera(index)
-        # Halving first avoids aliasing, and costs less than sampling finely.
-        while original.fx > 1.6 * camera.fx and min(original.width, original.height) > 16:
-            even = original.cropped(0, 0, original.width // 2 * 2, original.height // 2 * 2)
-            original = even.resized(even.width // 2, even.height // 2)
-            size = original.width, original.height
-            source = cv2.resize(source[: even.height, : even.width], size, interpolation=cv2.INTER_AREA)
-        rectify = cv2.fisheye.initUndistortRectifyMap if original.fisheye else cv2.initUndistortRectifyMap
-        lens = original.matrix, original.coefficients
-        x, y = rectify(*lens, self._turns[index].T, camera.matrix, (self.size, self.size), cv2.CV_32FC1)
-        within = (x > -0.5) & (x < original.width - 0.5) & (y > -0.5) & (y < original.height - 0.5)
-        return cv2.remap(source, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), within
-
     def project(self, points: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray]:
         """The pixels (n, 2) and depths (n,) of points (n, 3). Those behind the camera get pixels far away."""
         projected = self.projections[index, :, :3] @ points.T + self.projections[index, :, 3:]

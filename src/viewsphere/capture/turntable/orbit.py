@@ -103,7 +103,7 @@ class Orbit:
         return pairs[clearances >= min(1.4 * np.mean(self._radii / focals[0, :, 0]), np.median(clearances))].T
 
     def _errors(self, unknowns: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        """For each row of unknowns, how far apart each pair's tangent planes are at the object, over the usual error."""
+        """For each row of unknowns, the gaps at the object between each pair's tangent planes, in usual errors."""
         focals, centres, rotations, eyes = self._cameras(unknowns, self.angles)
         plane = (self.corners - centres[:, :, None]) / focals[:, :, None]
         rays = (plane @ rotations[:, :, :2] + rotations[:, :, 2:]).swapaxes(2, 3)
