@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from viewsphere.appearance.wavelet.density import COARSE_CELLS, FINE_CELLS, Series, learn_density
+from viewsphere.appearance.wavelet.density import CELL_COUNTS, Series, learn_density
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.model import Model
@@ -102,6 +102,18 @@ def test_one_view_is_enough_for_that_view():
     assert PoseError.of(detection.T_camera_object, view).is_localised
 
 
+def test_an_occluder_in_training_views_is_not_learned():
+    views = training_views(CAR)
+    covered = [replace(view, image=view.image.copy(), mask=view.mask.copy(), occluded=True) for view in views[::3]]
+    for view in covered:
+        view.image[:, :60], view.mask[:, :60] = 255, False
+    mixed = [covered[n // 3] if n % 3 == 0 else view for n, view in enumerate(views)]
+    recognizer = Recognizer([learned(CAR, mixed)])
+    for view in views[:12:3]:
+        (detection,) = recognizer.find(view.image, CAMERA, min_probability=0.9)
+        assert PoseError.of(detection.T_camera_object, view).is_localised
+
+
 def test_the_model_holds_nothing_of_the_room():
     views = scattered_views(CAR, 3, CAMERA, backdrop="textured")
     scrambled = [replace(view, image=view.image.copy()) for view in views]
@@ -112,7 +124,7 @@ def test_the_model_holds_nothing_of_the_room():
 
 
 def test_a_whole_sphere_of_views_fits_in_5_mb():
-    assert Series(-2, 2).terms * 3 * (COARSE_CELLS**2 + FINE_CELLS**2) * np.float16().nbytes < 4e6
+    assert Series(-2, 2).terms * 3 * np.square(CELL_COUNTS).sum() * np.float16().nbytes < 4e6
 
 
 def test_a_density_whose_parts_disagree_is_refused(recognizer):

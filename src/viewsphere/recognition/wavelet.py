@@ -17,10 +17,10 @@ from viewsphere.model import Model
 from viewsphere.recognition.hypothesis import Hypothesis
 from viewsphere.recognition.wavelet_scan import Scanner, Windows
 
-# Each round on the coarse grid refines so many candidates for so many steps. Numbers of candidates are for one
-# model, and grow with the root of the number of models, because few of those are in any one image.
-COARSE_ROUNDS = ((16, 3), (6, 5))
-FINALISTS, FINE_STEPS = 3, 6
+# How many candidates are refined on each grid. The numbers are for one model, and grow with the root of the number
+# of models, because few of those are in any one image.
+COARSE_CANDIDATES, MIDDLE_CANDIDATES, FINE_CANDIDATES = 16, 7, 3
+COARSE_STEPS, MIDDLE_STEPS, FINE_STEPS = 4, 7, 6
 MIN_CANDIDATES_PER_MODEL = 3
 TOLERANCE = 2e-3
 # From a logistic fit to right and wrong hypotheses on rendered objects: on cloth, on other greys, and in clutter.
@@ -43,16 +43,18 @@ class WaveletSearch:
 
     def __call__(self, image: np.ndarray, camera: Camera) -> list[Hypothesis]:
         pyramid = Pyramid(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
-        breadth = np.sqrt(len(self._models))
-        candidates = self._scan(Windows(pyramid), camera, COARSE_ROUNDS[0][0])
-        for count, steps in COARSE_ROUNDS:
-            refined = [self._refined(c, pyramid, camera, steps) for c in candidates[: round(count * breadth)]]
-            candidates = sorted(refined, key=lambda candidate: -candidate.score)
-        return [self._finished(candidate, pyramid, camera) for candidate in candidates[: round(FINALISTS * breadth)]]
 
-    def _scan(self, windows: Windows, camera: Camera, count: int) -> list[Candidate]:
+        def best(candidates: list[Candidate], count: int) -> list[Candidate]:
+            return candidates[: round(count * np.sqrt(len(self._models)))]
+
+        candidates = self._scan(Windows(pyramid), camera)
+        candidates = self._refined(best(candidates, COARSE_CANDIDATES), pyramid, camera, coarse=True)
+        candidates = self._refined(best(candidates, MIDDLE_CANDIDATES), pyramid, camera, coarse=False)
+        return [self._finished(candidate, pyramid, camera) for candidate in best(candidates, FINE_CANDIDATES)]
+
+    def _scan(self, windows: Windows, camera: Camera) -> list[Candidate]:
         """Every model's few best candidates, then the rest by score."""
-        found = parallel_map(lambda scanner: scanner.candidates(windows, camera, count), self._scanners)
+        found = parallel_map(lambda scanner: scanner.candidates(windows, camera, COARSE_CANDIDATES), self._scanners)
         ranked = [
             (rank >= MIN_CANDIDATES_PER_MODEL, -score, Candidate(model, placement, score))
             for model, candidates in enumerate(found)
@@ -60,22 +62,28 @@ class WaveletSearch:
         ]
         return [candidate for *_, candidate in sorted(ranked, key=lambda entry: entry[:2])]
 
-    def _refined(self, candidate: Candidate, pyramid: Pyramid, camera: Camera, steps: int) -> Candidate:
-        density = self._models[candidate.model].densities
-        placement, comparison = _maximise(candidate.placement, density, density.coarse, pyramid, camera, steps)
-        return Candidate(candidate.model, placement, comparison.lead_over_chance())
+    def _refined(self, candidates: list[Candidate], pyramid: Pyramid, camera: Camera, coarse: bool) -> list[Candidate]:
+        """Best first, as judged on the middle grid: the coarse one has a wide basin, but tells little apart."""
+        refined = []
+        for model, start, _ in candidates:
+            density = self._models[model].densities
+            grid, steps = (density.coarse, COARSE_STEPS) if coarse else (density.middle, MIDDLE_STEPS)
+            placement = _maximise(start, density, grid, pyramid, camera, steps)[0]
+            lead = Comparison.at(placement, density, density.middle, pyramid, camera).lead_over_chance()
+            refined.append(Candidate(model, placement, lead))
+        return sorted(refined, key=lambda candidate: -candidate.score)
 
     def _finished(self, candidate: Candidate, pyramid: Pyramid, camera: Camera) -> Hypothesis:
         model = self._models[candidate.model]
         density = model.densities
         placement, fine = _maximise(candidate.placement, density, density.fine, pyramid, camera, FINE_STEPS)
-        coarse = Comparison.at(placement, density, density.coarse, pyramid, camera)
+        middle = Comparison.at(placement, density, density.middle, pyramid, camera)
         pose = placement.pose(model.shape, density.R_sphere_object)
         nudged = [placement.moved(step).pose(model.shape, density.R_sphere_object) for step in 1e-5 * np.eye(6)]
         twists = np.array([pose.twist_to(other) for other in nudged]) / 1e-5
         # The unit prior keeps the covariance finite when the cells say nothing of some direction.
         covariance = twists.T @ np.linalg.solve(fine.fit().hessian / COVARIANCE_INFLATION + np.eye(6), twists)
-        return Hypothesis(candidate.model, pose, covariance, _log_odds(coarse, fine))
+        return Hypothesis(candidate.model, pose, covariance, _log_odds(middle, fine))
 
 
 def _maximise(
@@ -93,9 +101,7 @@ def _maximise(
     )
 
 
-def _log_odds(coarse: Comparison, fine: Comparison) -> float:
+def _log_odds(middle: Comparison, fine: Comparison) -> float:
     """Eq. 9 says which pose is best, not whether anything is there: that takes its lead over chance, and M."""
-    return LOG_ODDS_SLOPE * (
-        (coarse.lead_over_chance() + fine.lead_over_chance()) * (fine.fit().cells / TYPICAL_CELLS) ** 0.25
-        - EVEN_EVIDENCE
-    )
+    evidence = (middle.lead_over_chance() + fine.lead_over_chance()) * (fine.fit().cells / TYPICAL_CELLS) ** 0.25
+    return LOG_ODDS_SLOPE * (evidence - EVEN_EVIDENCE)

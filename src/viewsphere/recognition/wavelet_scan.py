@@ -5,21 +5,22 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from viewsphere.appearance.wavelet.density import FINE_CELLS, OBJECT_THRESHOLD, WaveletDensity
+from viewsphere.appearance.wavelet.density import OBJECT_THRESHOLD, WaveletDensity
 from viewsphere.appearance.wavelet.features import DETAIL_FLOOR, UNSEEN, Pyramid, grid_features
 from viewsphere.appearance.wavelet.likelihood import LOG_BACKGROUND
 from viewsphere.appearance.wavelet.placement import Placement, polar_angles, upright_rotation
 from viewsphere.compute import kernel
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.pose import sphere_directions, turn_towards
+from viewsphere.geometry.pose import rotation_from_vector, sphere_directions, turn_towards
 
 CELLS = 10
 SMALLEST_PX = 48
 SIZE_STEP = 2**0.25
 # The bounding sphere of an object that fills the frame is wider than the frame.
 LARGEST_PER_SIDE = 1.5
-# Directions and rolls are about 15° apart, and reach this far from the training views.
-DIRECTIONS, ROLLS, REACH = 200, 24, np.radians(13)
+ROLLS = 24
+# Directions are at least this far apart, and reach this far from the training views.
+SPACING, REACH = np.radians(11), np.radians(12)
 # The deviations allow for half a step of the search in every parameter. Brightness suffers most beside an edge.
 BRIGHTNESS_DEVIATION, EDGE_DEVIATION, DETAIL_DEVIATION = 0.14, 0.5, 0.5
 # A window with detail in fewer of its cells holds no outline. Even a pen seen end on has more.
@@ -84,12 +85,8 @@ class Scanner:
     """One model's templates."""
 
     def __init__(self, density: WaveletDensity) -> None:
-        directions = sphere_directions(DIRECTIONS)
-        closeness = (directions @ density.directions.T).max(1)
-        angles = np.transpose(polar_angles(directions[closeness >= min(np.cos(REACH), closeness.max())]))
-        rolls = 2 * np.pi * np.arange(ROLLS) / ROLLS
-        cos, sin, zero = np.cos(rolls), np.sin(rolls), np.zeros(ROLLS)
-        R_window_grid = np.moveaxis([[cos, -sin, zero], [sin, cos, zero], [zero, zero, zero + 1]], -1, 0)
+        angles = np.transpose(polar_angles(_directions_to_try(density.directions)))
+        R_window_grid = np.array([rotation_from_vector((0, 0, 2 * np.pi * n / ROLLS)) for n in range(ROLLS)])
         self._angles = np.repeat(angles, ROLLS, 0)
         self._R_window_grid = np.tile(R_window_grid, (len(angles), 1, 1))
         self._R_window_sphere = np.concatenate([R_window_grid @ upright_rotation(*pair) for pair in angles])
@@ -117,7 +114,7 @@ class Scanner:
         windows = np.r_[scores.argmax(1), np.arange(len(places))]
         left = scores[templates, windows]
         (x, y, radii), rotations = places[windows].T, self._R_window_sphere[templates].reshape(-1, 9)
-        chosen = []
+        chosen: list[np.intp] = []
         while len(chosen) < count and left[n := left.argmax()] > 0:
             chosen.append(n)
             near = (x - x[n]) ** 2 + (y - y[n]) ** 2 + (radii - radii[n]) ** 2 < (SAME_PLACE * radii[n]) ** 2
@@ -135,6 +132,16 @@ class Scanner:
         return list(map(Placement, R_camera_grids, distances, *self._angles[templates].T))
 
 
+def _directions_to_try(learned: np.ndarray) -> np.ndarray:
+    """The training views come first, because the model is sharpest there. Other directions fill the gaps."""
+    others = sphere_directions(800)
+    left, chosen = np.vstack([learned, others[(others @ learned.T).max(1) >= np.cos(REACH)]]), []
+    while len(left):
+        chosen.append(left[0])
+        left = left[1:][left[1:] @ left[0] < np.cos(SPACING)]
+    return np.array(chosen)
+
+
 def _rolled_cells(
     density: WaveletDensity, angles: np.ndarray, R_window_grid: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -144,7 +151,7 @@ def _rolled_cells(
     """
     across = (np.arange(2 * CELLS) + 0.5) / CELLS - 1
     in_grid = np.dstack(np.meshgrid(across, across)) @ R_window_grid[:, None, :2, :2]
-    lookup = ((in_grid + 1) * FINE_CELLS / 2 - 0.5).reshape(-1, 2 * CELLS, 2).astype(np.float32)
+    lookup = ((in_grid + 1) * density.fine.cells / 2 - 0.5).reshape(-1, 2 * CELLS, 2).astype(np.float32)
     x, y = lookup[..., 0].copy(), lookup[..., 1].copy()
     means, area = [], []
     for brightness, _, assignment in density.fine.at(np.array([density.series.basis(*pair)[0] for pair in angles])):
@@ -153,7 +160,7 @@ def _rolled_cells(
         cover = cv2.resize(cv2.remap(assignment, x, y, cv2.INTER_LINEAR), None, fx=0.5, fy=0.5)
         # Cells that the outline crosses carry most of what a small grid knows, so more of them count here.
         area.append(cover >= OBJECT_THRESHOLD)
-    features = np.moveaxis(means, 1, -1).reshape(-1, CELLS**2, 2)
+    features = np.moveaxis(np.array(means), 1, -1).reshape(-1, CELLS**2, 2)
     contrast = np.exp(features[..., 1] - features[..., 0])
     variances = np.dstack(
         [BRIGHTNESS_DEVIATION**2 + (EDGE_DEVIATION * contrast) ** 2, np.full_like(contrast, DETAIL_DEVIATION**2)]
@@ -206,7 +213,7 @@ def score_windows(windows: np.ndarray, starts: np.ndarray, cells: np.ndarray, de
             for n in range(BLOCK):
                 totals[n] = 0
             for entry in range(starts[template], starts[template + 1]):
-                cell, peak = np.uint64(cells[entry]), densities[entry, 0]
+                cell, peak = cells[entry], densities[entry, 0]
                 factor_0, factor_1 = densities[entry, 1], densities[entry, 2]
                 mean_0, mean_1 = densities[entry, 3], densities[entry, 4]
                 for n in range(BLOCK):

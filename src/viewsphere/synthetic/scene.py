@@ -133,7 +133,7 @@ class Scene:
             materials.append(np.c_[solid.colours, extras].astype(float))
             prints += [printed_texture(solid.print_seed, False)] if (solid.colours < 0).any() else []
         self._materials = np.concatenate(materials)
-        self._textures = np.array(prints or [[0]], np.uint32)
+        self._textures = np.array(prints) if prints else np.zeros((1, 1), np.uint32)
 
     def _cast_shadows(self) -> None:
         """Draw the solids as the lamp sees them: the depth shades the solids, and the softened outline the table."""
@@ -209,5 +209,6 @@ def _pinhole_for(camera: Camera) -> tuple[Camera, np.ndarray | None]:
     grid = np.dstack(np.meshgrid(np.arange(camera.width), np.arange(camera.height)))
     pixels = camera.rays(grid)[..., :2] * (camera.fx, camera.fy)
     low, high = np.floor(pixels.min((0, 1))) - 1, np.ceil(pixels.max((0, 1))) + 2
-    pinhole = Camera(*(high - low), camera.fx, camera.fy, *-low)
+    width, height = high - low
+    pinhole = Camera(width, height, camera.fx, camera.fy, -low[0], -low[1])
     return pinhole, np.ascontiguousarray(np.moveaxis(pixels - low, -1, 0), np.float32)

@@ -20,7 +20,7 @@ DISTRACTOR_SEEDS = (901, 902, 903)
 
 def standing(solid: Solid, x: float = 0, y: float = 0, turn: float = 0) -> Pose:
     """`T_world_object` of a solid that stands upright on the table."""
-    return Pose(rotation_from_vector((0, 0, turn)), (x, y, -solid.mesh.bounds[0, 2]))
+    return Pose(rotation_from_vector((0, 0, turn)), np.array([x, y, -solid.mesh.bounds[0, 2]]))
 
 
 def distance_for(solid: Solid, camera: Camera, fill: float) -> float:
@@ -149,7 +149,8 @@ def cluttered_picture(
     rng = np.random.default_rng([seed, 8])
     if distractors is None:
         distractors = [make(n) for n in DISTRACTOR_SEEDS for make in (plain_object, textured_object)]
-    T_world_object = standing(solid, *rng.uniform(-0.12, 0.12, 2), rng.uniform(0, 2 * np.pi))
+    x, y = rng.uniform(-0.12, 0.12, 2)
+    T_world_object = standing(solid, x, y, rng.uniform(0, 2 * np.pi))
     share = rng.uniform(*fill)
     room = np.array([camera.height, camera.width]) - share * min(camera.width, camera.height)
     swing = np.arctan(rng.uniform(-0.35, 0.35, 2) * np.maximum(room, 0) / camera.fx)
@@ -176,7 +177,8 @@ def _place_beside(
     target, radius = placed[0][1].translation, placed[0][0].mesh.radius
     sight = (eye - target) / np.linalg.norm(eye - target)
     for _ in range(40):
-        T = standing(solid, *(target[:2] + rng.uniform(-3.6, 3.6, 2) * radius), rng.uniform(0, 2 * np.pi))
+        x, y = target[:2] + rng.uniform(-3.6, 3.6, 2) * radius
+        T = standing(solid, x, y, rng.uniform(0, 2 * np.pi))
         offset = T.translation - target
         gaps = [
             np.linalg.norm((T.translation - U.translation)[:2]) / (solid.mesh.radius + s.mesh.radius) for s, U in placed
@@ -199,4 +201,4 @@ def _card_before(
     depth = max(distance - 1.3 * radius, 0.3 * distance)
     edge = (np.quantile(columns, 1 - hidden) - camera.cx) / camera.fx * depth
     card = assemble("card", [box(1400 * radius, 2000 * radius, 2, tuple(rng.uniform(50, 230, 3)))])
-    return card, T_eye_world.inverse() @ Pose(np.eye(3), (edge + 0.7 * radius, 0, depth))
+    return card, T_eye_world.inverse() @ Pose(np.eye(3), np.array([edge + 0.7 * radius, 0, depth]))

@@ -7,7 +7,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from viewsphere.appearance.wavelet.features import Pyramid, grid_features
+from viewsphere.appearance.wavelet.features import OUTSIDE, Pyramid, grid_features
 from viewsphere.appearance.wavelet.placement import Placement, sphere_frame
 from viewsphere.arrays import ArrayRecord, array
 from viewsphere.errors import InputError
@@ -15,7 +15,7 @@ from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.raster import rasterise
 from viewsphere.geometry.view import View
 
-COARSE_CELLS, FINE_CELLS = 16, 32
+CELL_COUNTS = (8, 16, 32)
 """Across the bounding sphere. A turn of 4° moves the surface by a fine cell, so finer ones would not interpolate."""
 COVER_THRESHOLD = 0.1
 """The paper's S_t, as a share of white in a picture of the mask. As on its black cloth, a little is enough."""
@@ -28,8 +28,6 @@ ELEVATION_MARGIN = np.radians(15)
 # The fit shrinks terms above this many waves a turn, so that it bridges gaps between views smoothly.
 SMOOTH_HARMONIC = 1.5
 RIDGE = 0.015
-# A view that shows only part of the object counts where there is no better one.
-PARTIAL_VIEW_WEIGHT = 0.1
 # Added to what learning measures, for what one clip cannot show: other light, blur and distance.
 DEVIATION_FLOOR = (0.1, 0.25)
 
@@ -61,6 +59,7 @@ class CellGrid(ArrayRecord):
 @dataclass(frozen=True, eq=False)
 class WaveletDensity(ArrayRecord):
     coarse: CellGrid
+    middle: CellGrid
     fine: CellGrid
     R_sphere_object: np.ndarray = array("float64", 3, 3)
     directions: np.ndarray = array("float32", "views", 3)
@@ -72,7 +71,7 @@ class WaveletDensity(ArrayRecord):
         super().__post_init__()
         if not (len(self.directions) and self.elevations[0] < self.elevations[1]):
             raise InputError("A WaveletDensity needs views and a range of elevations.")
-        for grid, cells in ((self.coarse, COARSE_CELLS), (self.fine, FINE_CELLS)):
+        for grid, cells in zip((self.coarse, self.middle, self.fine), CELL_COUNTS, strict=True):
             if (len(grid.coefficients), grid.cells) != (self.series.terms, cells):
                 raise InputError(f"A WaveletDensity needs {self.series.terms} terms on a grid of {cells} cells.")
 
@@ -112,51 +111,55 @@ def learn_density(views: Sequence[View], shape: Mesh, rng: np.random.Generator) 
     heights = [placement.elevation for placement in placements]
     elevations = np.array([min(heights) - ELEVATION_MARGIN, max(heights) + ELEVATION_MARGIN])
     series = Series(*elevations)
-
-    masks = [rasterise(shape, v.camera, v.T_camera_object).mask if v.mask is None else v.mask for v in views]
-    observed = [_observe(*seen) for seen in zip(views, masks, placements, strict=True)]
     basis = np.array([series.basis(p.azimuth, p.elevation)[0] for p in placements], np.float64)
-    partial = [
-        v.occluded or mask[[0, -1]].any() or mask[:, [0, -1]].any() for v, mask in zip(views, masks, strict=True)
-    ]
-    weights = np.where(partial, PARTIAL_VIEW_WEIGHT, 1)
-    coarse, fine = (_fit(np.array(cells), basis, series.frequencies, weights) for cells in zip(*observed, strict=True))
-    return WaveletDensity(coarse, fine, R_sphere_object, directions @ R_sphere_object.T, elevations)
+    observed = [_observe(view, shape, placement) for view, placement in zip(views, placements, strict=True)]
+    coarse, middle, fine = (
+        _fit(np.array(grid), basis, series.frequencies, directions) for grid in zip(*observed, strict=True)
+    )
+    return WaveletDensity(coarse, middle, fine, R_sphere_object, directions @ R_sphere_object.T, elevations)
 
 
-def _observe(view: View, mask: np.ndarray, placement: Placement) -> list[np.ndarray]:
-    """For each grid, the two features and ξ̂ (3, cells, cells).
+def _observe(view: View, shape: Mesh, placement: Placement) -> list[np.ndarray]:
+    """For each grid, the two features and ξ̂ (3, cells, cells). They are negative where the view does not show them.
 
     One grey takes the place of the background, as the paper's cloth does, so that the model holds nothing of the room.
     """
-    grey = cv2.cvtColor(view.image, cv2.COLOR_RGB2GRAY)
+    mask = view.mask
+    if mask is None or view.occluded:
+        mask = rasterise(shape, view.camera, view.T_camera_object).mask
     white = mask.astype(np.uint8) * np.uint8(255)
-    cloth = round(cv2.mean(grey, ~white)[0])
-    image, area = Pyramid(np.where(mask, grey, np.uint8(cloth))), Pyramid(white)
-    grids = []
-    for cells in (COARSE_CELLS, FINE_CELLS):
-        quadrants = placement.quadrants(image, view.camera, cells)
-        features = grid_features(np.where(quadrants < 0, np.float32(cloth), quadrants), 2)
-        cover = grid_features(np.maximum(placement.quadrants(area, view.camera, cells), 0), 2)[:1]
-        grids.append(np.concatenate([features, cover >= np.log(255 * COVER_THRESHOLD)]))
+    grey = cv2.cvtColor(view.image, cv2.COLOR_RGB2GRAY)
+    around = grey[::4, ::4][~mask[::4, ::4]]
+    grey = np.where(mask, grey, np.uint8(np.median(around) if around.size else 0))
+    if view.mask is not None and view.occluded:
+        grey = np.where(mask & ~view.mask, np.float32(OUTSIDE), grey)
+    pyramids, grids = (Pyramid(grey), Pyramid(white)), []
+    for cells in CELL_COUNTS:
+        features, (cover, _) = (grid_features(placement.quadrants(p, view.camera, cells), 2) for p in pyramids)
+        grids.append(np.array([*features, np.where(cover < 0, cover, cover >= np.log(255 * COVER_THRESHOLD))]))
     return grids
 
 
-def _fit(observed: np.ndarray, basis: np.ndarray, frequencies: np.ndarray, weights: np.ndarray) -> CellGrid:
+def _fit(observed: np.ndarray, basis: np.ndarray, frequencies: np.ndarray, directions: np.ndarray) -> CellGrid:
     """Ridge regression of (views, 3, cells, cells). The deviations come from predicting each view without itself."""
     prior = (1 + (frequencies / SMOOTH_HARMONIC) ** 2) ** -1.5
-    prior /= prior.sum()
-    values = observed.reshape(len(observed), -1)
-    mean = np.average(values, 0, weights)
-    normal = basis.T @ (weights[:, None] * basis) + np.diag(RIDGE / prior)
-    solver = np.linalg.solve(normal, basis.T * weights)
+    values = _filled(observed.reshape(len(observed), -1), directions)
+    mean = values.mean(0)
+    solver = np.linalg.solve(basis.T @ basis + np.diag(RIDGE * prior.sum() / prior), basis.T)
     coefficients = solver @ (values - mean)
     coefficients[frequencies == 0] += mean
     leverage = np.einsum("vt,tv->v", basis, solver)
     errors = ((values - basis @ coefficients) / (1 - leverage[:, None])).reshape(observed.shape)[:, :2]
+    counted = (observed[:, 2:] > 0) & (observed[:, :1] >= 0)
+    squares = (counted * errors**2).sum(0)
     # A cell that is seldom object leans on the variance of all cells, as if from two more views.
-    counts = observed[:, 2:] * weights[:, None, None, None]
-    squares = (counts * errors**2).sum(0)
-    overall = squares.sum((1, 2), keepdims=True) / max(counts.sum(), 1)
-    variances = (squares + 2 * overall) / (counts.sum(0) + 2) + np.square(DEVIATION_FLOOR)[:, None, None]
+    overall = squares.sum((1, 2), keepdims=True) / max(counted.sum(), 1)
+    variances = (squares + 2 * overall) / (counted.sum(0) + 2) + np.square(DEVIATION_FLOOR)[:, None, None]
     return CellGrid(coefficients.reshape(-1, *observed.shape[1:]), np.sqrt(variances))
+
+
+def _filled(values: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """Take what a view does not show (views, n) from the nearest views that do, or as zero if none does."""
+    seen = values >= 0
+    nearness = (1.001 - directions @ directions.T) ** -2
+    return np.where(seen, values, nearness @ (values * seen) / np.maximum(nearness @ seen, 1e-9))

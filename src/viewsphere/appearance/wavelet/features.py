@@ -12,9 +12,9 @@ BRIGHTNESS_FLOOR = 16.0
 DETAIL_FLOOR = 4.0
 LEVELS_PER_OCTAVE = 4
 OUTSIDE = -1e6
-"""The value of samples beyond the image. It makes every mean that it enters negative."""
+"""The value of what is hidden or beyond the image. It makes every mean that it enters negative."""
 UNSEEN = -99.0
-"""The features of a cell beyond the image. No object explains them, so they take the background density."""
+"""The features of such a cell. No object explains them, so they take the background density."""
 
 
 @inlined

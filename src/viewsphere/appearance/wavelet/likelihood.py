@@ -19,6 +19,8 @@ LOG_BACKGROUND = -float(np.log(np.log(255 / BRIGHTNESS_FLOOR) * np.log(255 / DET
 HALF_WEIGHT_SQUARES = 12.0
 # The cost is rough and steps are few, so the first refusal must already shorten the step.
 DAMPING_FACTOR = 100
+# Holds back a parameter of which the model knows nothing, such as the elevation after a clip at one height.
+STEP_PRIOR = 100.0
 SHUFFLES = 2
 
 
@@ -30,7 +32,8 @@ class Fit(NormalEquations):
     """M, the size of the object area."""
 
     def step(self, damping: float) -> np.ndarray:
-        return super().step(DAMPING_FACTOR * damping)
+        held = NormalEquations(self.cost, self.gradient, self.hessian + STEP_PRIOR * np.eye(6))
+        return held.step(DAMPING_FACTOR * damping)
 
 
 class Comparison(NamedTuple):

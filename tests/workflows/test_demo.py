@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+from viewsphere.errors import InputError
+from viewsphere.formats.model_file import load
+from viewsphere.workflows.demo import FRAMES, run_demo
+
+
+def test_the_demo_learns_from_pixels_and_finds_the_true_poses(tmp_path):
+    result = run_demo(tmp_path / "new")
+    assert load(result.model).unit == "diameter"
+    assert len(result.frame_errors) == FRAMES
+    assert (np.median(result.frame_errors, 0) < (0.5, 1)).all()
+    *present, absent = result.trials
+    for trial in present:
+        assert len(trial.detections) == 1
+        assert trial.error.rotation_deg < 5 and trial.error.shift_px < 2
+        assert f"{trial.error.shift_px:.2f} px" in str(result)
+    assert absent.detections == []
+
+
+def test_a_file_in_place_of_the_folder_is_left_alone(tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    with pytest.raises(InputError, match="folder"):
+        run_demo(tmp_path / "notes")
+    assert (tmp_path / "notes").read_text() == "mine"
