@@ -67,10 +67,15 @@ def spread_views(views: Sequence[View], centre: np.ndarray, count: int) -> list[
     """At most `count` of the views, in their order, chosen so that their directions lie far apart."""
     if len(views) <= count:
         return list(views)
-    directions = np.array([view.direction(centre) for view in views])
+    chosen = spread_out(np.array([view.direction(centre) for view in views]), count)
+    return [views[index] for index in sorted(chosen)]
+
+
+def spread_out(directions: np.ndarray, count: int) -> np.ndarray:
+    """The indices of up to `count` unit vectors (n, 3), each the farthest from those before it."""
     chosen, closeness = [0], directions @ directions[0]
-    while len(chosen) < count:
+    while len(chosen) < min(count, len(directions)):
         closeness[chosen[-1]] = np.inf
         chosen.append(int(closeness.argmin()))
         closeness = np.maximum(closeness, directions @ directions[chosen[-1]])
-    return [views[index] for index in sorted(chosen)]
+    return np.array(chosen)

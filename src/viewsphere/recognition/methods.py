@@ -13,7 +13,9 @@ from viewsphere.geometry.view import View
 from viewsphere.model import Model
 from viewsphere.recognition.default import DefaultDensities, DefaultSearch, learn_default
 from viewsphere.recognition.hypothesis import Search
+from viewsphere.recognition.relational import learn_relational, search_points_only, search_relational
 from viewsphere.recognition.wavelet import WaveletSearch
+from viewsphere.structure.density import StructureDensity
 
 
 class Method(NamedTuple):
@@ -26,6 +28,8 @@ class Method(NamedTuple):
 METHODS: dict[str, Method] = {
     "default": Method(DefaultDensities, learn_default, DefaultSearch),
     "wavelet": Method(WaveletDensity, learn_density, WaveletSearch),
+    "relational": Method(StructureDensity, learn_relational, search_relational),
+    "relational-points": Method(StructureDensity, learn_relational, search_points_only),
 }
 
 

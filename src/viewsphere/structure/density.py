@@ -114,7 +114,7 @@ class StructureDensity(ArrayRecord):
 
     @cached_property
     def radius(self) -> float:
-        return float(np.linalg.norm(self.means - self.centre, axis=1).max())
+        return max(float(np.linalg.norm(self.means - self.centre, axis=1).max()), 1e-12)
 
     def cells(self, projections: np.ndarray) -> np.ndarray:
         """The index of the direction nearest to that of each projection (..., 3, 4)."""

@@ -59,7 +59,7 @@ def undistorted(pixels: np.ndarray, camera: Camera) -> np.ndarray:
 
 
 def project_points(points: np.ndarray, projections: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The images (..., n, 2) of points (n, 3) under projections (..., 3, 4), their Jacobians, and which are in front."""
+    """The images (..., n, 2) of points (n, 3) under projections (..., 3, 4), their Jacobians, and which are ahead."""
     homogeneous = points @ projections[..., :3].mT + projections[..., None, :, 3]
     in_front = homogeneous[..., 2] > 1e-12
     depths = np.where(in_front, homogeneous[..., 2], 1)[..., None]

@@ -1,0 +1,244 @@
+"""Eq. 8 against pure background, compiled, and the two optimisers that call it thousands of times an image.
+
+A pose is 13 numbers, in which the affine map is the perspective camera's limit:
+the rotation relative to the line of sight (9, by rows); the image (u, v) of the object's centre, from the principal
+point; ln of the pixels that one unit spans there; and 1 / the focal length, which is 0 under the affine map.
+A step is 7 numbers, each scaled to move the object's rim by about that many pixels.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from viewsphere.compute import inlined, kernel
+
+U, V, LOG_SCALE, INVERSE_FOCAL = 9, 10, 11, 12
+POSE_SIZE, STEP_SIZE = 13, 7
+# Beyond this squared Mahalanobis distance, a feature's density is taken as zero.
+GATE = 24.0
+# Points that are background but for this share are left out of the relation term, whose cost is quadratic.
+MIN_RELATED_SHARE = 0.2
+# Smaller objects keep too few corners apart, and fit any cluster of points.
+MIN_RADIUS_PER_NOISE = 20.0
+# Eq. 6 takes relations as independent, but k points on one line are all joined to each other, which is one fact and
+# not k². So a point's relations gain no more than those of a corner with three edges do in clutter.
+MAX_RELATION_GAIN = 6.0
+# One relation in five is taken to be like background: an edge is lost, or corners line up by accident of the view.
+RELATION_TRUST = 0.8
+# The camera stays this many radii from the centre.
+MIN_DISTANCE = 1.3
+
+
+class Problem(NamedTuple):
+    """One density and one observation, laid out for the kernels."""
+
+    features: np.ndarray
+    """(n, 12): the mean from the centre, then the covariance."""
+    rates: np.ndarray
+    """(n_directions, n)"""
+    relations: np.ndarray
+    """p(v = 1 | l, l') (n, n)."""
+    points: np.ndarray
+    """(3, m): x in ascending order, y, and one over the background's points per unit area."""
+    pairs: np.ndarray
+    """(m, m): one over the chance of the observed value in background; negative if that value is 0."""
+    radius: float
+    noise: float
+    tolerance: float
+    """How far off a starting pose is, in radii."""
+    max_blur: float
+    """Features wider than this, in pixels, would find some point wherever they fell."""
+    points_only: bool
+    focal_is_free: bool
+
+
+@inlined
+def turn(pose: np.ndarray, x: float, y: float, z: float) -> None:
+    """Turn the rotation in place by the Gibbs vector (x, y, z), which is the axis times tan(angle / 2)."""
+    factor = 2 / (1 + x * x + y * y + z * z)
+    for column in range(3):
+        a, b, c = pose[column], pose[3 + column], pose[6 + column]
+        d, e, f = y * c - z * b, z * a - x * c, x * b - y * a
+        pose[column] = a + factor * (d + y * f - z * e)
+        pose[3 + column] = b + factor * (e + z * d - x * f)
+        pose[6 + column] = c + factor * (f + x * e - y * d)
+
+
+@kernel
+def fill_projection(pose: np.ndarray, out: np.ndarray) -> None:
+    """The linear part (9,) of the projection of points given from the centre. Its last column is (u, v, 1)."""
+    x, y, scale = pose[U] * pose[INVERSE_FOCAL], pose[V] * pose[INVERSE_FOCAL], np.exp(pose[LOG_SCALE])
+    for n in range(9):
+        out[n] = pose[n] * scale
+    half = 1 / (1 + np.sqrt(1 + x * x + y * y))
+    turn(out, -y * half, x * half, 0.0)
+    for n in range(6, 9):
+        out[n] *= pose[INVERSE_FOCAL]
+
+
+@inlined
+def move(problem: Problem, pose: np.ndarray, step: np.ndarray, out: np.ndarray) -> None:
+    size = problem.radius * np.exp(pose[LOG_SCALE])
+    for n in range(POSE_SIZE):
+        out[n] = pose[n]
+    # Turning out of the image plane moves points only by their depth, so those steps are longer.
+    turn(out, step[0] / size, step[1] / size, 0.6 * step[2] / size)
+    out[U] += 0.7 * step[3]
+    out[V] += 0.7 * step[4]
+    out[LOG_SCALE] += 1.2 * step[5] / size
+    if problem.focal_is_free:
+        out[INVERSE_FOCAL] = abs(pose[INVERSE_FOCAL] + 4 * step[6] / size**2)
+
+
+@inlined
+def _blur_px(problem: Problem, pose: np.ndarray) -> float:
+    return min(problem.tolerance * problem.radius * np.exp(pose[LOG_SCALE]), problem.max_blur)
+
+
+@kernel
+def evidence(problem: Problem, pose: np.ndarray, cell: int, blur: float, work: np.ndarray) -> float:
+    """ln p(points, relations | object at this pose) - ln p(points, relations | background).
+
+    `blur` widens every feature by this share of a starting pose's error. In the relation term, only a point's likeliest
+    feature competes with the background. `work` is zeros (5, max(m, 9)), and is left fit for the next call.
+    """
+    features, points, rates = problem.features, problem.points, problem.rates
+    size = problem.radius * np.exp(pose[LOG_SCALE])
+    if size < MIN_RADIUS_PER_NOISE * problem.noise or size * pose[INVERSE_FOCAL] * MIN_DISTANCE > 1:
+        return -1e9
+    P = work[4]
+    fill_projection(pose, P)
+    floor, total, matched = problem.noise**2 + (blur * _blur_px(problem, pose)) ** 2, 0.0, 0
+    for n in range(len(features)):
+        if rates[cell, n] == 0:
+            continue
+        total -= rates[cell, n]
+        X, Y, Z = features[n, 0], features[n, 1], features[n, 2]
+        w = 1 / (1 + P[6] * X + P[7] * Y + P[8] * Z)
+        x, y = (pose[U] + P[0] * X + P[1] * Y + P[2] * Z) * w, (pose[V] + P[3] * X + P[4] * Y + P[5] * Z) * w
+        xx, xy, yy = floor, 0.0, floor
+        for i in range(3):
+            sx, sy = 0.0, 0.0
+            for j in range(3):
+                sx += features[n, 3 + 3 * i + j] * (P[j] - x * P[6 + j])
+                sy += features[n, 3 + 3 * i + j] * (P[3 + j] - y * P[6 + j])
+            xx += (P[i] - x * P[6 + i]) * sx * w * w
+            xy += (P[i] - x * P[6 + i]) * sy * w * w
+            yy += (P[3 + i] - y * P[6 + i]) * sy * w * w
+        inverse, half_width = 1 / (xx * yy - xy * xy), np.sqrt(GATE * xx)
+        peak = rates[cell, n] * np.sqrt(inverse) / (2 * np.pi)
+        first, count = 0, points.shape[1]
+        while count > 1:
+            first += count // 2 if points[0, first + count // 2] < x - half_width else 0
+            count -= count // 2
+        for k in range(first, points.shape[1]):
+            dx, dy = points[0, k] - x, points[1, k] - y
+            if dx > half_width:
+                break
+            squared = (yy * dx * dx - 2 * xy * dx * dy + xx * dy * dy) * inverse
+            if squared < GATE:
+                ratio = peak * points[2, k] * np.exp(-0.5 * squared)
+                if work[0, k] == 0:
+                    work[3, matched] = k
+                    work[0, k], work[1, k] = 1.0, 0.0
+                    matched += 1
+                work[0, k] += ratio
+                if ratio >= work[1, k]:
+                    work[1, k], work[2, k] = ratio, n
+    strong = 0
+    for a in range(matched):
+        k = int(work[3, a])
+        total += np.log(work[0, k])
+        work[1, k] /= work[0, k]
+        work[0, k] = 0.0
+        if work[1, k] > MIN_RELATED_SHARE:
+            work[3, strong] = k
+            strong += 1
+    for a in range(0 if problem.points_only else strong):
+        k, product = int(work[3, a]), 1.0
+        trust = RELATION_TRUST * work[1, k]
+        for b in range(strong):
+            other = int(work[3, b])
+            related, scale = problem.relations[int(work[2, k]), int(work[2, other])], problem.pairs[k, other]
+            product *= 1 + (related * scale - min(scale, 0.0) - 1) * trust * work[1, other] * (a != b)
+        total += min(0.5 * np.log(max(product, 1e-300)), MAX_RELATION_GAIN)
+    return total
+
+
+@kernel
+def random_search(
+    problem: Problem, poses: np.ndarray, cells: np.ndarray, blur: float, drawn: np.ndarray, normals: np.ndarray
+) -> np.ndarray:
+    """Sample a mixture of Gaussians centred on `poses`, and return the evidence of each.
+
+    Sample i is normals[i] from the component drawn[i]. A better sample becomes its component's centre, in place, and
+    widens it; a worse one narrows it, so that about one in five succeeds.
+    """
+    work, step, trial = np.zeros((5, max(problem.points.shape[1], 9))), np.empty(STEP_SIZE), np.empty(POSE_SIZE)
+    values, widths = np.empty(len(poses)), np.empty(len(poses))
+    for c in range(len(poses)):
+        values[c] = evidence(problem, poses[c], cells[c], blur, work)
+        widths[c] = 0.4 * (problem.noise + blur * _blur_px(problem, poses[c]))
+    for i in range(len(drawn)):
+        c = drawn[i]
+        for n in range(STEP_SIZE):
+            step[n] = widths[c] * normals[i, n]
+        move(problem, poses[c], step, trial)
+        value = evidence(problem, trial, cells[c], blur, work)
+        widths[c] *= 1.2 if value > values[c] else 0.955
+        if value > values[c]:
+            values[c] = value
+            for n in range(POSE_SIZE):
+                poses[c, n] = trial[n]
+    return values
+
+
+@kernel
+def downhill_simplex(
+    problem: Problem, pose: np.ndarray, cell: int, blur: float, max_steps: int
+) -> tuple[float, np.ndarray]:
+    """Nelder and Mead's search for the largest evidence near a pose. Returns both."""
+    work, moved = np.zeros((5, max(problem.points.shape[1], 9))), np.empty(POSE_SIZE)
+    size = STEP_SIZE if problem.focal_is_free else STEP_SIZE - 1
+    corners, values, trial = np.zeros((size + 1, STEP_SIZE)), np.empty(size + 1), np.zeros(STEP_SIZE)
+    for n in range(size):
+        corners[n, n] = 1.5 * (problem.noise + blur * _blur_px(problem, pose))
+    unscored, best, worst, factor, reflected = size + 1, 0, 0, -1.0, 0.0
+    for _ in range(max_steps):
+        if unscored:
+            unscored -= 1
+            move(problem, pose, corners[unscored], moved)
+            values[unscored] = evidence(problem, moved, cell, blur, work)
+            continue
+        if factor == -1:
+            for c in range(size + 1):
+                best, worst = c if values[c] > values[best] else best, c if values[c] < values[worst] else worst
+            if values[best] - values[worst] < 0.02:
+                break
+        # The worst corner moves along its line through the others' centroid: -1 reflects, 2 expands, 1/2 contracts.
+        for n in range(size):
+            centroid = -corners[worst, n] / size
+            for c in range(size + 1):
+                centroid += corners[c, n] / size
+            trial[n] = centroid + factor * (corners[worst, n] - centroid)
+        move(problem, pose, trial, moved)
+        value, beaten = evidence(problem, moved, cell, blur, work), 0
+        for c in range(size + 1):
+            beaten += value > values[c] and c != worst
+        if value > values[worst]:
+            values[worst] = value
+            for n in range(size):
+                corners[worst, n] = trial[n]
+        if factor == -1:
+            factor, reflected = 2.0 if beaten == size else 0.5 if beaten == 0 else -1.0, values[worst]
+            continue
+        if factor == 0.5 and value < reflected:
+            unscored = size + 1
+            for c in range(size + 1):
+                for n in range(size):
+                    corners[c, n] = (corners[c, n] + corners[best, n]) / 2
+        factor = -1.0
+    for c in range(unscored, size + 1):
+        best = c if values[c] > values[best] else best
+    move(problem, pose, corners[best], moved)
+    return values[best], moved
