@@ -109,7 +109,7 @@ serial_blas = _SerialBlas()
 
 @cache
 def _blas_libraries() -> ThreadpoolController:
-    import scipy.linalg.cython_blas  # noqa: F401  Kernels call this copy, and it must be loaded to be found.
+    import scipy.linalg.cython_blas  # noqa: F401  numba loads this copy with the first kernel, too late to be found.
 
     return ThreadpoolController().select(user_api="blas")
 

@@ -46,8 +46,6 @@ class Survey(ArrayRecord):
     cutouts: np.ndarray = array("uint8", "cutouts", "side", "side", 4)
     """A few small RGBA views. Alpha is the mask, and the pixels outside it are zero."""
     cutout_frame: np.ndarray = array("int64", "cutouts")
-    mask_overlap: np.ndarray = array("float32")
-    """The median intersection over union of the masks and the shape's outline."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from viewsphere.cli.terminal import say, working
 
 
-def demo(*, output: Annotated[Path, Parameter(alias="-o")] = Path("viewsphere-demo"), seed: int = 0) -> int:
+def demo(*, output: Annotated[Path, Parameter(alias="-o")] = Path("viewsphere-demo"), seed: int = 0) -> None:
     """Film a generated object, learn it, find it in cluttered scenes, and print the errors.
 
     Parameters
@@ -18,9 +18,12 @@ def demo(*, output: Annotated[Path, Parameter(alias="-o")] = Path("viewsphere-de
     seed
         Chooses the object and the scenes.
     """
+    from viewsphere.formats.photo import write_photo
+    from viewsphere.report.overlay import draw
     from viewsphere.workflows.demo import run_demo
 
     with working() as progress:
         result = run_demo(output, seed, progress)
-    say(str(result))
-    return 0
+    for trial in result.trials:
+        write_photo(output / f"{trial.name}.jpg", draw(trial.image, trial.detections))
+    say(f"{result}\n\nThe scenes are in {output}, with what was found drawn on them.")

@@ -76,16 +76,17 @@ def learn(
     from dataclasses import fields
 
     from viewsphere.formats.files import check_output
-    from viewsphere.formats.model_file import check_model_output, save
+    from viewsphere.formats.model_file import SUFFIX, save
     from viewsphere.formats.results import write_poses
     from viewsphere.report.summary import check_text, size_text
     from viewsphere.workflows.learn import learn_with_poses
     from viewsphere.workflows.options import LearnOptions
 
     options = LearnOptions(**{option.name: chosen[option.name] for option in fields(LearnOptions)})
-    check_model_output(output)
+    check_output(output, suffixes=[SUFFIX])
     if save_poses:
-        check_output(save_poses, {Path(path).resolve() for path in (*sources, output, camera) if path})
+        inputs = {Path(path).resolve() for path in (*sources, output, camera) if path}
+        check_output(save_poses, inputs, [".jsonl", ".json", ".ndjson", ".txt", ""])
     with working() as progress:
         model, poses = learn_with_poses(sources, options, progress)
     if save_poses:

@@ -171,6 +171,10 @@ def _from_fields(fields: dict[str, Any]) -> Calibration:
     if not distortion and "k1" in fields:
         order = ("k1", "k2", "k3", "k4") if _is_fisheye(fields) else ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
         distortion = [sum(numbers(key)) for key in order]
+    # Ignoring a lens that is stated under another name would bend every pose.
+    known = (*_DISTORTION_KEYS, "distortionmodel")
+    if not distortion and (other := [key for key in fields if re.search("distor|coef", key) and key not in known]):
+        raise ValueError(f"its {other[0][:40]} must be named distortion_coefficients")
     size = numbers("imagesize", "resolution", counts=(2,))
     size = size or numbers("imagewidth", "width") + numbers("imageheight", "height")
     if len(size) == 1:

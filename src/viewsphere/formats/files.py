@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -37,8 +37,13 @@ def read_json(path: Path, schema: type[Parsed]) -> Parsed:
         raise InputError(f"Cannot use {path}: {error}.") from error
 
 
-def check_output(path: Path, inputs: Container[Path] = ()) -> None:
-    """Refuse, before long work, a file that cannot be written or is one of the resolved `inputs`."""
+def check_output(path: Path, inputs: Container[Path] = (), suffixes: Sequence[str] = ()) -> None:
+    """Refuse, before long work, a file that cannot be written or is one of the resolved `inputs`.
+
+    Given `suffixes`, an existing file of another kind is refused too: a slip must not replace the video.
+    """
+    if suffixes and path.is_file() and path.suffix.lower() not in suffixes:
+        raise InputError(f"{path} exists and is not a {suffixes[0]} file, so it is left alone. Choose another name.")
     if path.resolve() in inputs:
         raise InputError(f"Writing {path} would destroy an input or another output. Give it another name.")
     if path.is_dir():

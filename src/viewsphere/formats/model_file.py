@@ -16,7 +16,7 @@ import numpy as np
 
 from viewsphere.arrays import ArrayRecord
 from viewsphere.errors import InputError
-from viewsphere.formats.files import PathLike, check_output, read_bytes, replacing
+from viewsphere.formats.files import PathLike, read_bytes, replacing
 from viewsphere.formats.limits import MAX_MODEL_ARRAYS, MAX_MODEL_BYTES
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.similarity import Similarity
@@ -81,13 +81,6 @@ def model_paths(paths: Iterable[PathLike]) -> list[Path]:
             raise InputError(f"{path} holds no {SUFFIX} files. Make one with `viewsphere learn`.")
         found |= {p.absolute(): p for p in inside}
     return list(found.values())
-
-
-def check_model_output(path: Path) -> None:
-    """Refuse, before learning, a file that cannot be written or that is something else, such as the video."""
-    check_output(path)
-    if path.is_file() and path.suffix.lower() != SUFFIX:
-        raise InputError(f"{path} exists and is not a {SUFFIX} file, so it is left alone. Choose another name.")
 
 
 def _parts(method: str) -> dict[str, Any]:

@@ -60,15 +60,10 @@ def at_most(size: Size, pixels: float) -> Size:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def same_proportions(first: Size, second: Size) -> bool:
-    """Up to the two pixels by which a reduced picture is rounded."""
-    return abs(first[0] * second[1] / (first[1] * second[0]) - 1) <= 2 / min(*first, *second)
-
-
 def fitted_camera(camera: Camera, size: Size, orientation: Orientation, path: Path) -> Camera:
     """A calibration for an upright picture of this size: rescaled, and turned if it describes the stored pixels."""
     for candidate in (camera, orientation.camera(camera)):
-        if same_proportions((candidate.width, candidate.height), size):
+        if candidate.fits(*size):
             return candidate.resized(*size)
     raise InputError(
         f"The calibration is for {camera.width}×{camera.height} images, but {path} is {size[0]}×{size[1]}: it was "

@@ -9,7 +9,7 @@ import numpy as np
 from viewsphere.compute import batched_map
 from viewsphere.errors import InputError
 from viewsphere.formats.photo import Photo
-from viewsphere.formats.pixels import at_most, fitted_camera, resample, same_proportions
+from viewsphere.formats.pixels import at_most, fitted_camera, resample
 from viewsphere.formats.video import VideoFrame
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
@@ -72,7 +72,7 @@ def load_views(photos: Iterable[PosedPhoto]) -> list[View]:
 
 def mask_coverage(mask: Photo, photo: Photo | VideoFrame, size: tuple[int, int]) -> np.ndarray:
     """How much of each pixel is the object's, from 0 to 255."""
-    if not same_proportions(mask.size, photo.size):
+    if not Camera.assumed(*photo.size).fits(*mask.size):
         sizes = ["{}×{}".format(*picture.size) for picture in (mask, photo)]
         raise InputError(f"The mask {mask.path} is {sizes[0]}, which does not fit {photo.path} at {sizes[1]}.")
     return mask.coverage(size)

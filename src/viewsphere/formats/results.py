@@ -1,4 +1,4 @@
-"""Detections and learned poses as lines of JSON. docs/results.md describes them."""
+"""Detections and learned poses as lines of JSON. docs/finding.md and docs/learning.md describe them."""
 
 import json
 from collections.abc import Iterable

@@ -62,9 +62,10 @@ class VideoFrame:
         # Setting a scaler up costs more than running it, and each thread needs its own.
         scaler = vars(_per_thread).setdefault("scaler", VideoReformatter())
         exact = Interpolation.AREA | Interpolation.FULL_CHR_H_INT | Interpolation.ACCURATE_RND
+        # At 16 bits, FFmpeg's exact path blanks the red and green of some colours.
+        layout, flags = ("rgb48le", Interpolation.AREA) if self._hdr else ("rgb24", exact)
         with self._lock:
-            layout = "rgb48le" if self._hdr else "rgb24"
-            rgb = scaler.reformat(self._frame, width, height, layout, interpolation=exact, threads=1).to_ndarray()
+            rgb = scaler.reformat(self._frame, width, height, layout, interpolation=flags, threads=1).to_ndarray()
         return self.orientation.image(hdr.tone_map(rgb, self._hdr) if self._hdr else rgb)
 
 

@@ -50,7 +50,7 @@ def _with_code(text: str) -> str:
 
 
 def _scene(model: Model) -> dict[str, object]:
-    """Numbers alone, upright as the object was filmed, about its centre and in its radius."""
+    """Numbers alone, upright as filmed, about its centre and in its radius."""
     shape, survey, R_object_upright = model.shape, model.survey, model.S_object_learned.rotation
 
     def placed(points: np.ndarray) -> list:
@@ -108,7 +108,7 @@ def _hemisphere(coverage: Coverage, sign: int) -> str:
     return f"""<figure><svg viewBox="-124 -124 248 248" role="img" aria-label="{title}">
 <image x="-100" y="-100" width="200" height="200" clip-path="circle(50%)" href="{_png(colours.astype(np.uint8))}"/>
 <g class="rings"><circle r="100"/><circle r="66.7"/><circle r="33.3"/></g>{"".join(marks)}</svg>
-<figcaption>{title}. The rim is level with the object; the rings are 30° apart.</figcaption></figure>"""
+<figcaption>{title}; the rim is level, and the rings are 30° apart</figcaption></figure>"""
 
 
 def _check_table(check: SelfCheck) -> str:

@@ -32,7 +32,6 @@ def facts(model: Model) -> dict[str, str]:
         lines |= {
             "Views": f"{len(survey.viewpoints)}, from {captures} capture{'s' * (captures != 1)}",
             "Directions": f"{coverage.share():.0%} covered: {bands}",
-            "Masks": f"overlap the shape's outline by {survey.mask_overlap:.0%}",
             "Self-check": check_text(survey.check),
         }
     return lines
@@ -76,7 +75,6 @@ def summary_json(model: Model) -> dict[str, Any]:
             "views": len(survey.viewpoints),
             "captures": len(np.unique(survey.capture)),
             "coverage": {"all": coverage.share()} | {name: coverage.share(*band[:2]) for name, band in BANDS.items()},
-            "mask_overlap": float(survey.mask_overlap),
             "self_check": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
         }
     return summary | {"advice": advice(model)}

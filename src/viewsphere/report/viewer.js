@@ -60,6 +60,7 @@ function draw() {
   canvas.width = canvas.height = Math.round(canvas.clientWidth * pixel);
   const project = projection(reach([...scene.box, ...(showPath.checked ? scene.paths.flat() : [])]) * (showPath.checked ? 1 : 1.1));
   const pieces = facePieces(project);
+  canvas.dataset.faces = pieces.length;
   const box = scene.box.map(project);
   box.forEach((corner, index) => {
     for (const bit of [1, 2, 4].filter((bit) => !(index & bit))) {

@@ -1,6 +1,6 @@
 """Every kind of source, brought to the same posed, masked views."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,10 +11,20 @@ from viewsphere.capture.marker import marker_side
 from viewsphere.capture.motion import reconstruct
 from viewsphere.capture.reconstruction import Reconstruction
 from viewsphere.capture.shape import carve_shape
+from viewsphere.capture.turntable import capture_turntable
+from viewsphere.compute import batched_map
 from viewsphere.errors import InputError
 from viewsphere.formats.media import Media, MediaFrame, pick_frames
 from viewsphere.formats.pixels import at_most
-from viewsphere.formats.posed import MAX_VIEWS, PosedPhoto, PosedPhotos, evenly, load_views, mask_coverage
+from viewsphere.formats.posed import (
+    MAX_VIEW_PIXELS,
+    MAX_VIEWS,
+    PosedPhoto,
+    PosedPhotos,
+    evenly,
+    load_views,
+    mask_coverage,
+)
 from viewsphere.formats.quantities import METRES, length_m, numbers
 from viewsphere.formats.results import FramePose
 from viewsphere.geometry.camera import Camera
@@ -91,17 +101,21 @@ def _from_motion(source: Unposed, options: LearnOptions, progress: Progress) -> 
 def _from_known_poses(source: PosedPhotos, options: LearnOptions, progress: Progress) -> Capture:
     progress("Reading the views", 0, None)
     poses = [FramePose(p.photo.index, p.T_camera_world, p.fitted_camera, p.capture) for p in source.photos]
+    eyes = np.array([pose.T_camera_object.inverse().translation for pose in poses])
+    if np.ptp(eyes, axis=0).max() <= 1e-6 * np.abs(eyes).max():
+        raise InputError("The poses put the camera in one place. Give several, each taking the object to the camera.")
     masked = [posed for posed in source.photos if posed.mask]
     metres = METRES[options.pose_unit] if options.pose_unit else 1.0 if source.metres else None
     if source.metres and _are_enough(masked, source.photos) and not options.is_given("marker"):
-        views = _checked_masks(load_views(evenly(masked, MAX_VIEWS)))
+        views = load_views(evenly(masked, MAX_VIEWS))
+        _check_masks(view.mask for view in views)
         progress("Carving the shape", 0, None)
         capture = Capture(views, carve_shape(views), poses, metres, Similarity.scaling())
     else:
         boxed = [p for p in source.photos if options.is_given("box") and p.photo.index == options.box_frame][:1]
         chosen = {*evenly(source.photos, MAX_SEARCHED_VIEWS), *evenly(masked, ENOUGH_MASKS), *boxed}
         views = load_views(posed for posed in source.photos if posed in chosen)
-        if not options.masks and _mark_the_room(views):
+        if not options.masks and _mark_the_room(view.mask for view in views):
             # nerfstudio's masks may do no more than blank out passers-by.
             views = [replace(view, mask=None) for view in views]
         world = Reconstruction({}, {}, views, source.points, np.ones((len(views), len(source.points)), bool))
@@ -120,7 +134,8 @@ def _find_object(
     world: Reconstruction, poses: list[FramePose], options: LearnOptions, progress: Progress
 ) -> tuple[Capture, Similarity]:
     """The capture in the object's own upright frame, and `S_world_object`."""
-    masked = _checked_masks([view for view in world.views if view.mask is not None])
+    masked = [view for view in world.views if view.mask is not None]
+    _check_masks(view.mask for view in masked)
     side = None if options.marker is None else marker_side(world.views)
     box = _box_in_view(world.views, poses, options)
     if _are_enough(masked, world.views):
@@ -161,7 +176,19 @@ def _from_flat(source: Unposed, progress: Progress) -> Capture:
 
 
 def _from_turntable(source: Unposed, progress: Progress) -> Capture:
-    raise NotImplementedError
+    # However many masks there are, together they stay within 200 MB.
+    pixels = min(MAX_VIEW_PIXELS, 2e8 / len(source.media))
+
+    def mask_of(frame: MediaFrame) -> np.ndarray | None:
+        masker = source.masks.get(frame.index)
+        return mask_coverage(masker, frame, at_most(frame.size, pixels)) > 127 if masker else None
+
+    frames: Iterable[MediaFrame] = source.media
+    masks = batched_map(mask_of, frames) if source.masks else None
+    _check_masks(masks or [])
+    turntable = capture_turntable(frames, source.camera, masks, progress)
+    poses = [FramePose(frame, T, turntable.cameras[frame]) for frame, T in turntable.T_camera_object.items()]
+    return Capture(turntable.views, turntable.shape, poses)
 
 
 def _spread_frames(media: Media, count: int) -> list[MediaFrame]:
@@ -173,14 +200,13 @@ def _are_enough(masked: Sized, everything: Sized) -> bool:
     return len(masked) >= min(ENOUGH_MASKS, NEARLY_ALL * len(everything))
 
 
-def _mark_the_room(views: Sequence[View]) -> bool:
-    shares = [np.r_[v.mask[[0, -1]].ravel(), v.mask[:, [0, -1]].ravel()].mean() for v in views if v.mask is not None]
+def _mark_the_room(masks: Iterable[np.ndarray | None]) -> bool:
+    shares = [np.r_[mask[[0, -1]].ravel(), mask[:, [0, -1]].ravel()].mean() for mask in masks if mask is not None]
     return bool(shares) and bool(np.median(shares) > MAX_BORDER_SHARE)
 
 
-def _checked_masks(views: list[View]) -> list[View]:
-    if _mark_the_room(views):
+def _check_masks(masks: Iterable[np.ndarray | None]) -> None:
+    if _mark_the_room(masks):
         raise InputError(
             "The masks cover the background. Make the object white or opaque, and all else black or clear."
         )
-    return views

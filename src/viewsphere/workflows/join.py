@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from viewsphere.capture.crops import Crops, spread_views
+from viewsphere.capture.crops import Crops
 from viewsphere.capture.shape import carve_shape
 from viewsphere.capture.surface import vertex_normals
 from viewsphere.compute import parallel_map
@@ -14,7 +14,7 @@ from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, rotation_from_vector
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.solver import NormalEquations, cauchy, minimise
-from viewsphere.geometry.view import View
+from viewsphere.geometry.view import View, spread_views
 from viewsphere.model import Model
 from viewsphere.progress import Progress
 from viewsphere.recognition.methods import method_named

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from viewsphere.capture.crops import Crops, spread_views
+from viewsphere.capture.crops import Crops
 from viewsphere.compute import serial_blas
 from viewsphere.errors import CaptureError
 from viewsphere.formats.results import FramePose
 from viewsphere.geometry.similarity import Similarity
-from viewsphere.geometry.view import View
+from viewsphere.geometry.view import View, spread_views
 from viewsphere.model import Model, SelfCheck, Survey
 from viewsphere.progress import Progress, silent
 from viewsphere.recognition.methods import method_named
@@ -85,17 +85,17 @@ def checked_model(capture: Capture, name: str, options: LearnOptions, progress: 
         densities = method_named(options.method).learn(views, capture.shape, np.random.default_rng(options.seed))
         return Model(name, options.method, "m" if capture.metres else "diameter", capture.shape, densities)
 
-    mask_overlap = check_masks(capture.views, capture.shape)
+    check_masks(capture.views, capture.shape)
     trial = plan_trial(capture.views, capture.shape)
     model = learn_from(trial.learning)
     progress("Checking the model", 0, None)
     check = check_model(model, trial)
     if not trial.spare:
         model = learn_from(capture.views)
-    return replace(model, survey=_survey(capture, mask_overlap, check))
+    return replace(model, survey=_survey(capture, check))
 
 
-def _survey(capture: Capture, mask_overlap: float, check: SelfCheck) -> Survey:
+def _survey(capture: Capture, check: SelfCheck) -> Survey:
     steps = capture.poses[:: -(-len(capture.poses) // PATH_STEPS)]
     shape = capture.shape
     crops = Crops(spread_views(capture.views, shape.centre, CUTOUTS), shape.centre, 1.05 * shape.radius, CUTOUT_PX)
@@ -109,6 +109,5 @@ def _survey(capture: Capture, mask_overlap: float, check: SelfCheck) -> Survey:
         viewpoints=np.array([view.T_camera_object.inverse().translation for view in capture.views]),
         cutouts=np.array(cutouts),
         cutout_frame=np.array([view.frame for view in crops.views]),
-        mask_overlap=np.array(mask_overlap),
         check=check,
     )

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viewsphere.capture.crops import Crops, spread_views
+from viewsphere.capture.crops import Crops
 from viewsphere.compute import parallel_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.raster import rasterise
-from viewsphere.geometry.view import View
+from viewsphere.geometry.view import View, spread_views
 from viewsphere.model import Model, SelfCheck
 from viewsphere.recognition.recognizer import Recognizer
 
@@ -79,15 +79,14 @@ def check_model(model: Model, trial: Trial) -> SelfCheck:
     return SelfCheck(frames, np.full(len(frames), trial.held_back), passed, probability, error_deg, overlap)
 
 
-def check_masks(views: Sequence[View], shape: Mesh) -> float:
-    """Wrong poses or wrong masks bring their overlap with the shape's outline down."""
+def check_masks(views: Sequence[View], shape: Mesh) -> None:
+    """Where masks or poses come from outside, wrong ones bring their overlap with the shape's outline down."""
     overlap = mask_overlap(views, shape)
     if overlap < MIN_MASK_OVERLAP:
         raise CaptureError(
             f"The masks and the poses do not agree on one shape (overlap {overlap:.0%}). Check that each mask belongs "
             "to its image, that the poses take the object to the camera, and that the object is rigid."
         )
-    return overlap
 
 
 def mask_overlap(views: Sequence[View], shape: Mesh) -> float:
