@@ -1,0 +1,125 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import viewsphere
+from viewsphere import Pose
+from viewsphere.cli.main import COMMANDS, run
+from viewsphere.formats.media import open_media
+from viewsphere.formats.video import video_writer
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch, toy_model, toy_views):
+    """Runs in a folder with toy.vsm, a photo of the toy, and one of nothing."""
+    monkeypatch.chdir(tmp_path)
+    viewsphere.save(toy_model, "toy.vsm")
+    Image.fromarray(toy_views[9].image).save("photo.png")
+    Image.new("RGB", (160, 120), "grey").save("empty.png")
+
+    def call(line):
+        return run(line.split()), *capsys.readouterr()
+
+    return call
+
+
+def lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def test_a_bop_scene_is_learned_and_searched_with_its_own_cameras(command, tmp_path, toy_views, write_bop):
+    (
+        write_bop(tmp_path / "learn", toy_views[::2], object_id=6),
+        write_bop(tmp_path / "test", toy_views[11:14:2], first_id=40),
+    )
+    status, out, _ = command("learn learn --object-id 6 -o models/mug.vsm --save-poses poses.jsonl")
+    assert status == 0 and "Learned mug" in out
+    poses = lines((tmp_path / "poses.jsonl").read_text())
+    assert [pose["frame"] for pose in poses] == list(range(20)) and poses[0]["camera"]["fy"] == 338
+    np.testing.assert_allclose(poses[1]["T_camera_object"], toy_views[2].T_camera_object, atol=1e-9)
+    status, out, _ = command("find test --models models --json")
+    for frame, line, view in zip((40, 41), lines(out), toy_views[11:14:2], strict=True):
+        (detection,) = line["detections"]
+        assert (status, line["frame"], detection["object"], line["camera"]["origin"]) == (0, frame, "mug", "given")
+        twist = Pose.from_matrix(detection["T_camera_object"]).twist_to(view.T_camera_object)
+        assert np.linalg.norm(twist[:3]) < 0.01 and np.degrees(np.linalg.norm(twist[3:])) < 4
+
+
+def test_the_table_says_what_was_found_and_that_the_focal_length_was_assumed(command):
+    status, out, err = command("find photo.png empty.png --models toy.vsm")
+    heading, found, nothing = out.splitlines()
+    assert status == 0 and "probability" in heading and "nothing found" in nothing and "assumed" in err
+    assert found.split()[:3] == ["photo.png", "0", "toy"]
+    assert "assumed" not in command("find photo.png --models toy.vsm --camera 340")[2]
+
+
+def test_one_unreadable_image_is_reported_and_the_rest_are_done(command, tmp_path):
+    (tmp_path / "broken.jpg").write_text("no picture")
+    status, out, err = command("find missing.mp4 . --models toy.vsm --json")
+    assert status == 1 and "broken.jpg" in err and "missing.mp4" in err
+    assert [("error" in line, len(line["detections"])) for line in lines(out)] == [(1, 0), (1, 0), (0, 0), (0, 1)]
+
+
+def test_a_prior_of_zero_rules_an_object_out(command):
+    assert lines(command("find photo.png --models toy.vsm --json --prior toy=0")[1])[0]["detections"] == []
+
+
+def test_overlays_go_to_a_picture_a_video_or_a_folder(command, tmp_path, toy_views):
+    with video_writer(tmp_path / "clip.mp4", 10) as write:
+        write(toy_views[9].image), write(toy_views[10].image)
+    assert command("find photo.png --models toy.vsm --draw out.png")[0] == 0
+    assert (viewsphere.read_image("out.png")[0] != toy_views[9].image).any(2).sum() > 500
+    status, out, _ = command("find clip.mp4 empty.png --models toy.vsm --json --draw drawn")
+    assert status == 0 and [line.get("time_s") for line in lines(out)] == [0, 0.1, None]
+    assert len(open_media("drawn/clip-found.mp4")) == 2 and (tmp_path / "drawn/empty-found.jpg").exists()
+
+
+@pytest.mark.parametrize(
+    "line, message",
+    [
+        ("find photo.png --models toy.vsm --draw photo.png", "destroy an input"),
+        ("find photo.png empty.png --models toy.vsm --draw out.jpg", "needs a folder"),
+        ("find photo.png --models photo.png", "not a viewsphere model"),
+        ("find photo.png --models toy.vsm --prior mug=2", "names no loaded model"),
+        ("find photo.png --models toy.vsm --min-probability 50", "between 0 and 1"),
+        ("learn empty.png -o photo.png", "left alone"),
+        ("learn . -o toy.vsm --save-poses photo.png", "left alone"),
+        ("learn toy.vsm -o toy.vsm", "not a video"),
+        ("learn empty.png -o toy.vsm --save-poses poses.jsonl", ""),
+        ("edit toy.vsm --size 95", "mm, cm, m or in"),
+        ("inspect toy.vsm --html photo.png", r".html"),
+        ("calibrate empty.png -o camera.yml", "board was found in 0"),
+    ],
+)
+def test_a_failure_names_its_cause_and_changes_no_file(command, tmp_path, line, message):
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    status, _, err = command(line)
+    assert status == 1 and "Error: " in err and message in err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_edit_then_inspect(command):
+    assert command("edit toy.vsm --name mug --size 95mm --turn -90,0,0 --origin -0.01,0,0")[0] == 0
+    (summary,) = lines(command("inspect toy.vsm --json")[1])
+    assert (summary["object"], summary["views"], max(summary["size"])) == ("mug", 40, pytest.approx(0.095))
+    assert summary["coverage"]["high"] > 0.95 and summary["coverage"]["below"] < 0.15
+    assert "turned over" in command("inspect toy.vsm")[1]
+
+
+def test_help_and_importing_load_nothing_heavy():
+    script = f"""
+import sys, viewsphere
+from viewsphere.cli.main import run
+for name in {[command.__name__ for command in COMMANDS]}:
+    assert run([name, "--help"]) == 0
+assert not {{"numpy", "cv2", "numba", "PIL"}} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_every_public_name_exists():
+    assert all(getattr(viewsphere, name).__name__ == name for name in viewsphere.__all__)

@@ -1,0 +1,52 @@
+import threading
+
+import numba
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from viewsphere.compute import batched_map, on_first_compilation, parallel_map, prefetched, serial_blas
+
+
+def test_maps_keep_their_order_and_nest():
+    assert parallel_map(lambda n: sum(parallel_map(abs, range(n))), range(9)) == [sum(range(n)) for n in range(9)]
+    assert batched_map(str, iter(range(100))) == list(map(str, range(100)))
+
+
+def test_prefetching_works_ahead_and_raises_in_its_place():
+    second_made = threading.Event()
+
+    def items():
+        yield 1
+        second_made.set()
+        yield 2
+        raise KeyError
+
+    results = prefetched(items())
+    assert next(results) == 1
+    assert second_made.wait(30)
+    assert next(results) == 2
+    with pytest.raises(KeyError):
+        next(results)
+
+
+def test_blas_is_serial_until_the_last_caller_leaves():
+    def threads():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    with serial_blas():
+        pass
+    with threadpool_limits(2, "blas"):
+        before, first, second = threads(), serial_blas(), serial_blas()
+        first.__enter__(), second.__enter__()
+        first.__exit__(None, None, None)
+        assert threads() == {1}
+        second.__exit__(None, None, None)
+        assert threads() == before
+
+
+def test_compilation_is_announced_once():
+    notices = []
+    with on_first_compilation(lambda: notices.append(1)):
+        increment = numba.njit(lambda x: x + 1)
+        increment(1), increment(1.0)
+    assert notices == [1]
