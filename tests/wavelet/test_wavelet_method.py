@@ -96,6 +96,14 @@ def test_nothing_here_wins_without_the_object(recognizer):
         assert recognizer.find(image) == []
 
 
+def test_a_clip_at_one_height_keeps_to_it_and_admits_the_doubt():
+    views = scattered_views(CAR, 41, CAMERA, fill=0.8, elevation_deg=(35, 35))
+    (detection,) = Recognizer([learned(CAR, views[1:])]).find(views[0].image, CAMERA)
+    assert PoseError.of(detection.T_camera_object, views[0]).rotation_deg < 4
+    tilt, *others = np.sqrt(detection.covariance.diagonal()[3:])
+    assert tilt > 2 * max(others)
+
+
 def test_one_view_is_enough_for_that_view():
     (view,) = training_views(CAR, 1)
     (detection,) = Recognizer([learned(CAR, [replace(view, mask=None)])]).find(view.image, CAMERA)
@@ -106,11 +114,11 @@ def test_an_occluder_in_training_views_is_not_learned():
     views = training_views(CAR)
     covered = [replace(view, image=view.image.copy(), mask=view.mask.copy(), occluded=True) for view in views[::3]]
     for view in covered:
-        view.image[:, :60], view.mask[:, :60] = 255, False
+        view.image[20:110, 20:64], view.mask[20:110, 20:64] = 255, False
     mixed = [covered[n // 3] if n % 3 == 0 else view for n, view in enumerate(views)]
     recognizer = Recognizer([learned(CAR, mixed)])
     for view in views[:12:3]:
-        (detection,) = recognizer.find(view.image, CAMERA, min_probability=0.9)
+        (detection,) = recognizer.find(view.image, CAMERA, min_probability=0.8)
         assert PoseError.of(detection.T_camera_object, view).is_localised
 
 

@@ -24,8 +24,8 @@ COARSE_STEPS, MIDDLE_STEPS, FINE_STEPS = 4, 7, 6
 MIN_CANDIDATES_PER_MODEL = 3
 TOLERANCE = 2e-3
 # From a logistic fit to right and wrong hypotheses on rendered objects: on cloth, on other greys, and in clutter.
-# The even point lies 0.23 above the fit's, for a prior of three wrong hypotheses to each right one.
-LOG_ODDS_SLOPE, EVEN_EVIDENCE, TYPICAL_CELLS = 4.7, 1.85, 400
+# The even point lies 0.1 above the fit's, for a prior of three wrong hypotheses to each right one.
+LOG_ODDS_SLOPE, EVEN_EVIDENCE, TYPICAL_CELLS = 10.8, 0.8, 400
 # Cells do not err independently. This matches the covariance to the median error on the same renderings.
 COVARIANCE_INFLATION = 50.0
 
@@ -89,7 +89,10 @@ class WaveletSearch:
 def _maximise(
     start: Placement, density: WaveletDensity, grid: CellGrid, pyramid: Pyramid, camera: Camera, steps: int
 ) -> tuple[Placement, Comparison]:
+    lowest, highest = density.reach
+
     def compare(placement: Placement) -> tuple[Placement, Comparison]:
+        placement = placement._replace(elevation=min(max(placement.elevation, lowest), highest))
         return placement, Comparison.at(placement, density, grid, pyramid, camera)
 
     return minimise(
@@ -102,6 +105,12 @@ def _maximise(
 
 
 def _log_odds(middle: Comparison, fine: Comparison) -> float:
-    """Eq. 9 says which pose is best, not whether anything is there: that takes its lead over chance, and M."""
-    evidence = (middle.lead_over_chance() + fine.lead_over_chance()) * (fine.fit().cells / TYPICAL_CELLS) ** 0.25
-    return LOG_ODDS_SLOPE * (evidence - EVEN_EVIDENCE)
+    """Eq. 9 says which pose is best, not whether anything is there: that takes its lead over chance, and M.
+
+    A model from few views has wide deviations, which shrink right and wrong leads alike. Dividing by the root of
+    the lead that a perfect match would have gives such models and dense ones the same even point.
+    """
+    lead = middle.lead_over_chance() + fine.lead_over_chance()
+    perfect_lead = lead + middle.shortfall() + fine.shortfall()
+    evidence = lead / np.sqrt(max(perfect_lead, 1e-6)) * (fine.fit().cells / TYPICAL_CELLS) ** 0.25
+    return float(LOG_ODDS_SLOPE * (evidence - EVEN_EVIDENCE))

@@ -85,7 +85,7 @@ class Scanner:
     """One model's templates."""
 
     def __init__(self, density: WaveletDensity) -> None:
-        angles = np.transpose(polar_angles(_directions_to_try(density.directions)))
+        angles = np.transpose(polar_angles(_directions_to_try(density)))
         R_window_grid = np.array([rotation_from_vector((0, 0, 2 * np.pi * n / ROLLS)) for n in range(ROLLS)])
         self._angles = np.repeat(angles, ROLLS, 0)
         self._R_window_grid = np.tile(R_window_grid, (len(angles), 1, 1))
@@ -132,9 +132,10 @@ class Scanner:
         return list(map(Placement, R_camera_grids, distances, *self._angles[templates].T))
 
 
-def _directions_to_try(learned: np.ndarray) -> np.ndarray:
+def _directions_to_try(density: WaveletDensity) -> np.ndarray:
     """The training views come first, because the model is sharpest there. Other directions fill the gaps."""
-    others = sphere_directions(800)
+    learned, others = density.directions, sphere_directions(800)
+    others = others[np.digitize(polar_angles(others)[1], density.reach) == 1]
     left, chosen = np.vstack([learned, others[(others @ learned.T).max(1) >= np.cos(REACH)]]), []
     while len(left):
         chosen.append(left[0])

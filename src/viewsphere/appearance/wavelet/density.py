@@ -65,11 +65,11 @@ class WaveletDensity(ArrayRecord):
     directions: np.ndarray = array("float32", "views", 3)
     """Towards the cameras of the training views, in the sphere frame."""
     elevations: np.ndarray = array("float64", 2)
-    """The range that the series covers."""
+    """The lowest and highest of those views."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not (len(self.directions) and self.elevations[0] < self.elevations[1]):
+        if not (len(self.directions) and self.elevations[0] <= self.elevations[1]):
             raise InputError("A WaveletDensity needs views and a range of elevations.")
         for grid, cells in zip((self.coarse, self.middle, self.fine), CELL_COUNTS, strict=True):
             if (len(grid.coefficients), grid.cells) != (self.series.terms, cells):
@@ -79,11 +79,19 @@ class WaveletDensity(ArrayRecord):
     def series(self) -> "Series":
         return Series(*self.elevations)
 
+    @cached_property
+    def reach(self) -> tuple[float, float]:
+        """The elevations to search. A clip at one height says nothing of how the look changes with height."""
+        low, high = self.elevations
+        margin = min(ELEVATION_MARGIN, (high - low) / 2)
+        return low - margin, high + margin
+
 
 class Series:
     """The basis: a Fourier series in azimuth times a cosine series over a range of elevations."""
 
     def __init__(self, low: float, high: float) -> None:
+        low, high = low - ELEVATION_MARGIN, high + ELEVATION_MARGIN
         count = int(min(np.ceil(HARMONICS * (high - low) / np.pi) + 1, MAX_ELEVATION_TERMS))
         harmonics = np.arange(-HARMONICS, HARMONICS + 1)
         self.terms = count * len(harmonics)
@@ -109,7 +117,7 @@ def learn_density(views: Sequence[View], shape: Mesh, rng: np.random.Generator) 
     R_sphere_object = sphere_frame(directions)
     placements = [Placement.of(view.T_camera_object, shape, R_sphere_object) for view in views]
     heights = [placement.elevation for placement in placements]
-    elevations = np.array([min(heights) - ELEVATION_MARGIN, max(heights) + ELEVATION_MARGIN])
+    elevations = np.array([min(heights), max(heights)])
     series = Series(*elevations)
     basis = np.array([series.basis(p.azimuth, p.elevation)[0] for p in placements], np.float64)
     observed = [_observe(view, shape, placement) for view, placement in zip(views, placements, strict=True)]
@@ -122,15 +130,15 @@ def learn_density(views: Sequence[View], shape: Mesh, rng: np.random.Generator) 
 def _observe(view: View, shape: Mesh, placement: Placement) -> list[np.ndarray]:
     """For each grid, the two features and ξ̂ (3, cells, cells). They are negative where the view does not show them.
 
-    One grey takes the place of the background, as the paper's cloth does, so that the model holds nothing of the room.
+    The background becomes its median grey, like the paper's cloth, so that the model holds nothing of the room.
     """
     mask = view.mask
     if mask is None or view.occluded:
         mask = rasterise(shape, view.camera, view.T_camera_object).mask
     white = mask.astype(np.uint8) * np.uint8(255)
     grey = cv2.cvtColor(view.image, cv2.COLOR_RGB2GRAY)
-    around = grey[::4, ::4][~mask[::4, ::4]]
-    grey = np.where(mask, grey, np.uint8(np.median(around) if around.size else 0))
+    darker = cv2.calcHist([grey], [0], ~white, [256], (0, 256)).cumsum()
+    grey = np.where(mask, grey, np.uint8(darker.searchsorted(darker[-1] / 2)))
     if view.mask is not None and view.occluded:
         grey = np.where(mask & ~view.mask, np.float32(OUTSIDE), grey)
     pyramids, grids = (Pyramid(grey), Pyramid(white)), []

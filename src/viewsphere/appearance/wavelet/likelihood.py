@@ -50,15 +50,16 @@ class Comparison(NamedTuple):
         placement: Placement, density: WaveletDensity, grid: CellGrid, pyramid: Pyramid, camera: Camera
     ) -> "Comparison":
         expected = grid.at(density.series.basis(placement.azimuth, placement.elevation))
-        if not density.elevations[0] <= placement.elevation <= density.elevations[1]:
-            # Beyond its range the series only repeats itself.
-            expected[:] = 0
         features = grid_features(placement.quadrants(pyramid, camera, grid.cells), 2)
         return Comparison(features, expected, grid.deviations)
 
     def fit(self) -> Fit:
         total, cells, gradient, hessian = _accumulate(*self)
         return Fit(-total / max(cells, 1), gradient, hessian, cells)
+
+    def shortfall(self) -> float:
+        """How much higher ln p(C)^(1/M) would be if every feature lay at its mean."""
+        return self.fit().cost - self._replace(features=self.expected[0, :2]).fit().cost
 
     def lead_over_chance(self) -> float:
         """How much ln p(C)^(1/M) falls when the features are dealt to the wrong cells of the object area.
