@@ -96,6 +96,12 @@ def adjust_poses(bundle: Bundle, seen: Observations, scale_px: float, max_steps:
     return minimise(bundle, linearise, lambda state, step: _move_shots(state, everyone, step), max_steps, 1e-3)
 
 
+def turn_deviations(bundle: Bundle, seen: Observations) -> np.ndarray:
+    """The standard deviation (n_shots,) of each rotation if the points are exact and the noise is one pixel."""
+    hessians = _blocks(bundle, seen, 10, of_points=False)[1][:, 2:, 2:8] + 1e-3 * np.eye(6)
+    return np.sqrt(np.abs(np.trace(np.linalg.inv(hessians)[:, 3:, 3:], axis1=1, axis2=2)))
+
+
 def errors_px(bundle: Bundle, seen: Observations) -> np.ndarray:
     """The reprojection errors (n,), which are huge for points behind their camera."""
     errors = np.empty(len(seen.shot))

@@ -7,21 +7,27 @@ tracks only once both photos have poses that agree with them. Until then they ar
 import numpy as np
 
 from viewsphere.capture.motion.bundle import Observations
-from viewsphere.capture.motion.matching import Pair
-from viewsphere.capture.motion.scene import MAX_ERROR_PX, Scene
+from viewsphere.capture.motion.matching import CELLS, Pair, cells_of
+from viewsphere.capture.motion.scene import MIN_INLIERS, Scene
 from viewsphere.compute import kernel
+
+MIN_OVERLAP_SHARE = 0.6
+"""Where several partners make offers for one part of a shot, only those that overlap the shot most are heard."""
+MAX_RAY_ANGLE = np.radians(110)
 
 
 class Linker:
-    """Regions are numbered through all shots. A track's number is that of one of its regions, after the given tracks."""
+    """Regions are numbered through all shots. A new track takes the number of one of its regions."""
 
     def __init__(self, xy: dict[int, np.ndarray], tracked: Observations) -> None:
         """`xy` holds the plane coordinates (n, 2) of each shot's regions."""
         counts = [len(of_shot) for of_shot in xy.values()]
         self._first_region = dict(zip(xy, np.cumsum(counts) - counts, strict=True))
         self._shot, self._xy = np.repeat(list(xy), counts), np.concatenate(list(xy.values()))
+        self._cell = np.unique(self._shot * CELLS + cells_of(self._xy), return_inverse=True)[1]
         self._tracked, self._first_track = tracked, tracked.point.max(initial=-1) + 1
         self._matches = np.empty((0, 2), np.int64)
+        self._overlaps = np.empty(0)
         self.forget()
 
     def forget(self) -> None:
@@ -30,13 +36,14 @@ class Linker:
         self._joined = np.zeros(len(self._matches), bool)
 
     def add(self, pairs: list[Pair]) -> None:
-        """Pairs with many matches go first, because they are the least likely to be wrong."""
-        ordered = sorted(pairs, key=lambda pair: -len(pair.matches))
+        """Pairs that overlap most go first, because they are the least likely to be wrong."""
+        ordered = sorted(pairs, key=lambda pair: -pair.overlap)
         more = [
             pair.matches + np.array([self._first_region[pair.first], self._first_region[pair.second]])
             for pair in ordered
         ]
         self._matches = np.concatenate([self._matches, *more])
+        self._overlaps = np.concatenate([self._overlaps, *(np.full(len(p.matches), p.overlap) for p in ordered)])
         self._joined = np.r_[self._joined, np.zeros(len(self._matches) - len(self._joined), bool)]
 
     def unchecked(self) -> Observations:
@@ -44,15 +51,26 @@ class Linker:
         _join(self._matches, self._shot, self._track, self._next)
         return self._observations(np.empty((0, 2), np.int64))
 
-    def relink(self, scene: Scene, max_error_px: float = MAX_ERROR_PX) -> None:
-        """Join the matches that the poses now bear out, and offer the tracks to the shots that have no pose."""
+    def relink(self, scene: Scene, max_error_px: float) -> np.ndarray:
+        """Join the matches that the poses now bear out, and offer the tracks to the shots that have no pose.
+
+        Returns each such shot's overlap with its best posed partner, which is huge if tracking ties it to one.
+        """
         posed = scene.posed[self._shot[self._matches]]
         pending = np.flatnonzero(posed[:, 0] & posed[:, 1] & ~self._joined)
         fitting = pending[self._epipolar_errors_px(scene, self._matches[pending]) < max_error_px]
         _join(self._matches[fitting], self._shot, self._track, self._next)
         self._joined[fitting] = True
-        offers = np.r_[self._matches[posed[:, 0] & ~posed[:, 1]], self._matches[posed[:, 1] & ~posed[:, 0], ::-1]]
-        scene.observe(self._observations(offers))
+        mixed = np.flatnonzero(posed[:, 0] != posed[:, 1])
+        offers = np.where(posed[mixed, :1], self._matches[mixed], self._matches[mixed, ::-1])
+        takers, overlaps, best = self._shot[offers[:, 1]], self._overlaps[mixed], np.zeros(len(scene.shots))
+        np.maximum.at(best, takers, overlaps)
+        cells, best_in_cell = self._cell[offers[:, 1]], np.zeros(len(self._cell))
+        np.maximum.at(best_in_cell, cells, overlaps)
+        scene.observe(self._observations(offers[overlaps >= MIN_OVERLAP_SHARE * best_in_cell[cells]]))
+        shot, point, _ = self._tracked
+        reached = np.bincount(point, scene.posed[shot])[point] > 0
+        return best + 1e6 * (np.bincount(shot[reached], minlength=len(best)) >= 2 * MIN_INLIERS)
 
     def _observations(self, offers: np.ndarray) -> Observations:
         """Those of the tracks, and of each offer's second region as one of its first region's track."""
@@ -71,7 +89,9 @@ class Linker:
         baseline = centres[shots[1]] - centres[shots[0]]
         normals = np.cross(baseline, first), np.cross(baseline, second)
         spread = np.sqrt(np.einsum("kni,kni->n", normals, normals)) + 1e-12
-        return np.abs(np.einsum("ni,ni->n", normals[0], second)) / spread * scene.focals_px(shots[0])
+        errors = np.abs(np.einsum("ni,ni->n", normals[0], second)) / spread * scene.focals_px(shots[0])
+        # No region looks the same from opposite sides, however well the rays meet.
+        return np.where(np.einsum("ni,ni->n", first, second) > np.cos(MAX_RAY_ANGLE), errors, np.inf)
 
 
 @kernel

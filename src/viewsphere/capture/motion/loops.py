@@ -77,9 +77,9 @@ def _find_again(scene: Scene, pictures: dict[int, Picture], source: int, target:
 
     scouts, found = _search(before[1], after[1], pixels / 2, guesses / 2)
     rough = scene.locate(target, points[scouts], optics.to_plane(2 * found), 2 * MAX_ERROR_PX)
-    if not rough or rough[1].sum() < MIN_SCOUTS or rough[0].angle_to(scene.pose(target)) > MAX_DRIFT:
+    if not rough or rough.agree.sum() < MIN_SCOUTS or rough.pose.angle_to(scene.pose(target)) > MAX_DRIFT:
         return None
-    guesses, _ = camera.project(rough[0].apply(scene.state.points[points]))
+    guesses, _ = camera.project(rough.pose.apply(scene.state.points[points]))
     found, _ = flow.descend([warped, before[1]], [grey, after[1]], pixels, guesses)
     warps, correlation = patches.align(
         grey, patches.cut(warped, patches.upright(pixels)).filters, patches.upright(found)
@@ -87,9 +87,9 @@ def _find_again(scene: Scene, pictures: dict[int, Picture], source: int, target:
     good = (correlation > MIN_CORRELATION) & patches.inside(warps[:, :, 2], grey) & patches.inside(pixels, warped)
     xy = optics.to_plane(warps[good, :, 2])
     fine = scene.locate(target, points[good], xy, 2 * MAX_ERROR_PX)
-    if not fine or fine[1].sum() < max(MIN_FOUND, 0.5 * good.sum(), 0.1 * len(points)):
+    if not fine or fine.agree.sum() < max(MIN_FOUND, 0.5 * good.sum(), 0.1 * len(points)):
         return None
-    return Observations(np.full(fine[1].sum(), target), points[good][fine[1]], xy[fine[1]])
+    return Observations(np.full(fine.agree.sum(), target), points[good][fine.agree], xy[fine.agree])
 
 
 def _working_camera(scene: Scene, shot: int) -> Camera:

@@ -1,17 +1,27 @@
 """Growing a reconstruction shot by shot."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from viewsphere.capture.motion.bundle import Observations
-from viewsphere.capture.motion.scene import MIN_INLIERS, NOISE_PX, Scene
+from viewsphere.capture.motion.scene import MAX_ERROR_PX, MIN_INLIERS, NOISE_PX, Scene
 from viewsphere.capture.motion.shots import Shot
 from viewsphere.capture.motion.start import promising_groups, start
 from viewsphere.progress import Progress
 
-MIN_INLIER_SHARE = 0.3
-SHOTS_A_ROUND = 4
+
+class Standard(NamedTuple):
+    """What a new pose must meet."""
+
+    inliers: int
+    inlier_share: float
+    deviation: float
+    shots_a_round: int
+
+
+FIRM, LOOSE = Standard(30, 0.5, np.radians(0.6), 4), Standard(MIN_INLIERS, 0.3, np.radians(2.5), 1)
 LOCAL_SHOTS = 10
 GROWTH_BETWEEN_ADJUSTMENTS = 1.8
 MAX_ATTEMPTS = 4
@@ -19,7 +29,7 @@ MAX_MIRROR_SHOTS, MAX_MIRROR_RELIEF = 32, 0.15
 
 
 def largest(shots: list[Shot], seen: Observations, seed: int, complete: Callable[[Scene], None]) -> Scene:
-    """The largest of the reconstructions that `complete` makes of a start. It has no poses if nothing could start one."""
+    """The largest scene that `complete` makes of a start. It has no poses if nothing could start one."""
     best, untried = Scene(shots, seen, seed), np.ones(len(shots), bool)
     for _ in range(MAX_ATTEMPTS):
         scene = Scene(shots, seen, seed)
@@ -34,32 +44,45 @@ def largest(shots: list[Shot], seen: Observations, seed: int, complete: Callable
     return best
 
 
-def grow(scene: Scene, progress: Progress, relink: Callable[[Scene], None] | None = None) -> None:
-    """Pose the shots that see the most points, triangulate, and adjust, until no further shot can be posed."""
-    adjusted_at, failed_with = scene.posed.sum(), np.zeros(len(scene.shots))
-    while True:
-        visible = np.bincount(scene.seen.shot[scene.placed[scene.seen.point]], minlength=len(scene.shots))
-        visible[scene.posed | (visible < MIN_INLIERS) | (visible <= 1.2 * failed_with)] = 0
-        if not visible.any():
-            return
-        chosen = np.argsort(-visible, kind="stable")[:SHOTS_A_ROUND]
-        chosen = chosen[visible[chosen] >= 0.6 * visible.max()]
-        failed_with[chosen] = visible[chosen]
-        added = np.array([shot for shot in chosen if _register(scene, shot)], int)
-        if not len(added):
-            continue
+def grow(scene: Scene, progress: Progress, relink: Callable[[Scene, float], np.ndarray] | None = None) -> None:
+    """Pose the shots that see the most points, triangulate, and adjust, until no further shot can be posed.
+
+    `relink` renews the observations when poses have been added, and says which shots are the safest to pose next.
+    """
+    # Photos are far apart, so a new pose is rough until the matches that it brings have been adjusted too.
+    tolerance_px, steps = (3 * MAX_ERROR_PX, 4) if relink else (MAX_ERROR_PX, 2)
+    safety = relink(scene, MAX_ERROR_PX) if relink else np.ones(len(scene.shots))
+    scene.triangulate(np.arange(len(scene.placed)))
+    adjusted_at, tried = scene.posed.sum(), np.zeros((2, len(scene.shots)))
+    while len(added := _register_next(scene, safety, tried)):
         if relink:
-            relink(scene)
+            safety = relink(scene, tolerance_px)
         points = scene.points_of_shots(added)
-        scene.triangulate(points)
+        scene.triangulate(points, tolerance_px)
+        scene.adjust(_neighbourhood(scene, added, points), steps, scale_px=NOISE_PX * tolerance_px / MAX_ERROR_PX)
         if scene.posed.sum() >= GROWTH_BETWEEN_ADJUSTMENTS * adjusted_at:
             adjusted_at, points = scene.posed.sum(), np.arange(len(scene.placed))
-            scene.adjust_all(6)
+            scene.adjust_all(20 if adjusted_at <= 2 * LOCAL_SHOTS else 4)
             _check_mirror(scene)
-        else:
-            scene.adjust(_neighbourhood(scene, added, points), 2)
         scene.triangulate(points)
         progress("Posing", int(scene.posed.sum()), len(scene.shots))
+
+
+def _register_next(scene: Scene, safety: np.ndarray, tried: np.ndarray) -> np.ndarray:
+    """Pose a few shots firmly, or if there are none, one shot loosely. Errors made here spread to later shots.
+
+    `tried` (2, n_shots) holds how many points each shot saw when it last failed to be posed firmly, and loosely.
+    """
+    visible = np.bincount(scene.seen.shot[scene.placed[scene.seen.point]], minlength=len(scene.shots))
+    for failed_with, standard in zip(tried, (FIRM, LOOSE), strict=True):
+        while (ready := ~scene.posed & (visible >= standard.inliers) & (visible > 1.2 * failed_with)).any():
+            merit = visible * ready * (safety >= 0.7 * safety[ready].max())
+            chosen = np.argsort(-merit, kind="stable")[: standard.shots_a_round]
+            chosen = chosen[merit[chosen] >= 0.6 * merit.max()]
+            failed_with[chosen] = visible[chosen]
+            if added := [shot for shot in chosen if _register(scene, shot, standard)]:
+                return np.array(added)
+    return np.empty(0, int)
 
 
 def _check_mirror(scene: Scene) -> None:
@@ -69,17 +92,20 @@ def _check_mirror(scene: Scene) -> None:
     if scene.posed.sum() <= MAX_MIRROR_SHOTS and relief < MAX_MIRROR_RELIEF:
         state, cost = scene.state, scene.cost()
         scene.mirror()
-        scene.adjust_all(8, scale_px=2 * NOISE_PX)
+        scene.adjust_all(3, scale_px=4 * NOISE_PX, lenses=False)
+        if scene.cost() < 3 * cost:
+            scene.adjust_all(6)
         if scene.cost() > cost:
             scene.state = state
 
 
-def _register(scene: Scene, shot: int) -> bool:
+def _register(scene: Scene, shot: int, standard: Standard) -> bool:
     seen = scene.seen.where(scene.rows_of_shot[shot])
     seen = seen.where(scene.placed[seen.point])
-    located = scene.locate(shot, seen.point, seen.xy)
-    if located and located[1].sum() >= max(MIN_INLIERS, MIN_INLIER_SHARE * len(seen.point)):
-        scene.set_pose(shot, located[0])
+    fix = scene.locate(shot, seen.point, seen.xy)
+    enough = max(standard.inliers, standard.inlier_share * len(seen.point))
+    if fix and fix.agree.sum() >= enough and fix.deviation < standard.deviation:
+        scene.set_pose(shot, fix.pose)
     return bool(scene.posed[shot])
 
 

@@ -12,6 +12,7 @@ RATIO = 0.9
 """Lowe's test is lenient here, because every match must also agree with its neighbours."""
 NEIGHBOURHOOD_SIGMAS = 40.0
 MIN_NEIGHBOURS = 2
+CELL_PX, CELLS = 40, 64 * 64
 ROWS_A_BLOCK = 128
 
 
@@ -20,6 +21,16 @@ class Pair(NamedTuple):
     second: int
     matches: np.ndarray
     """The indices (n, 2) of regions in the first and second photo."""
+    overlap: float
+    """How much of the two pictures the matches cover.
+
+    The two sides of an object that is printed alike give as many matches as true neighbours do, but only on the object.
+    """
+
+
+def cells_of(xy: np.ndarray) -> np.ndarray:
+    """The numbers (n,), below `CELLS`, of the grid cells that hold plane coordinates (n, 2)."""
+    return (xy // CELL_PX).astype(int) % 64 @ (1, 64)
 
 
 def compressed(photos: list[Regions]) -> list[Regions]:

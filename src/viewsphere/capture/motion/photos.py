@@ -10,7 +10,7 @@ from viewsphere.capture.frames import Frame
 from viewsphere.capture.motion.bundle import Observations
 from viewsphere.capture.motion.linking import Linker
 from viewsphere.capture.motion.mapping import grow, largest
-from viewsphere.capture.motion.matching import Pair, compressed, match
+from viewsphere.capture.motion.matching import Pair, cells_of, compressed, match
 from viewsphere.capture.motion.regions import Regions, find_regions
 from viewsphere.capture.motion.scene import MAX_ERROR_PX, Scene
 from viewsphere.capture.motion.shots import Album, Picture, Shot, evenly, optics_of, reduced, view_of
@@ -22,7 +22,7 @@ from viewsphere.progress import Progress
 WORKING_PIXELS = 330_000
 MAX_PHOTOS = 200
 PREVIEW_REGIONS = 300
-PARTNERS, FAR_PARTNERS, MORE_PARTNERS = 4, 2, 30
+PARTNERS, FAR_PARTNERS, MORE_PARTNERS = 5, 2, 30
 MAX_TURN = np.radians(70)
 STILL_PX = 2.0
 
@@ -31,14 +31,14 @@ class Matcher:
     """Matches only the pairs of shots that a preview with their best regions finds promising."""
 
     def __init__(self, shots: list[Shot], regions: dict[int, Regions], progress: Progress) -> None:
-        self._shots, self._progress = shots, progress
+        self._progress = progress
         self._regions = dict(zip(regions, compressed(list(regions.values())), strict=True))
         self.xy = {shot: shots[shot].optics.to_plane(of_shot.pixels) for shot, of_shot in regions.items()}
         pairs = list(combinations(regions, 2))
         self._promise: dict[int, dict[int, float]] = {shot: {} for shot in regions}
         for pair in self._match_all(pairs, PREVIEW_REGIONS):
             # Photos are often in order, which breaks ties.
-            promise = len(pair.matches) + 2 / (pair.second - pair.first)
+            promise = pair.overlap + 1 / (pair.second - pair.first)
             self._promise[pair.first][pair.second] = self._promise[pair.second][pair.first] = promise
         self._done: set[tuple[int, int]] = set()
 
@@ -63,13 +63,15 @@ class Matcher:
         """What stays in place is the room behind a turntable or a hand, and says nothing of the object's motion."""
         matches = match(self._regions[first], self._regions[second], count)
         travel = self.xy[first][matches[:, 0]] - self.xy[second][matches[:, 1]]
-        return Pair(first, second, matches[np.hypot(*travel.T) > STILL_PX])
+        matches = matches[np.hypot(*travel.T) > STILL_PX]
+        cells = cells_of(self.xy[first][matches[:, 0]]), cells_of(self.xy[second][matches[:, 1]])
+        return Pair(first, second, matches, min(np.minimum(np.bincount(of), 2).sum() / 2 for of in cells))
 
 
 def map_photos(
     frames: Iterator[Frame], total: int | None, camera: Camera | None, seed: int, progress: Progress
 ) -> tuple[Scene, dict[int, Picture]]:
-    """The scene of at most `MAX_PHOTOS` photos, spread over all of them if their number is known, and their pictures."""
+    """The scene and pictures of at most `MAX_PHOTOS` photos, spread over all if their number is known."""
 
     def read(frame: Frame) -> tuple[Shot, Picture, Regions]:
         rgb, size = view_of(frame), reduced(frame.size, WORKING_PIXELS)
@@ -103,8 +105,6 @@ def map_regions(known: Scene, regions: dict[int, Regions], progress: Progress) -
         linker.forget()
         scene.placed[tracked.point.max(initial=-1) + 1 :] = False
         while True:
-            linker.relink(scene)
-            scene.triangulate(np.arange(len(scene.placed)))
             grow(scene, progress, linker.relink)
             linker.add(matcher.pairs(_loosely_tied(scene), FAR_PARTNERS))
             _tighten(scene, linker)
@@ -140,7 +140,7 @@ def _strongest(pairs: list[Pair]) -> list[Pair]:
     """The two best pairs of each shot."""
     uses: dict[int, int] = {}
     chosen = []
-    for pair in sorted(pairs, key=lambda pair: -len(pair.matches)):
+    for pair in sorted(pairs, key=lambda pair: -pair.overlap):
         if len(pair.matches) >= MIN_SHARED and min(uses.get(pair.first, 0), uses.get(pair.second, 0)) < 2:
             chosen.append(pair)
             uses |= {shot: uses.get(shot, 0) + 1 for shot in pair[:2]}

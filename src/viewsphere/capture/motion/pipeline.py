@@ -9,7 +9,7 @@ import numpy as np
 from viewsphere.capture.frames import Frame
 from viewsphere.capture.motion import checks, flow
 from viewsphere.capture.motion.corners import new_corners
-from viewsphere.capture.motion.photos import map_photos
+from viewsphere.capture.motion.photos import MAX_PHOTOS, map_photos
 from viewsphere.capture.motion.scene import Scene
 from viewsphere.capture.motion.shots import Picture, clarity
 from viewsphere.capture.motion.tracking import working_size
@@ -59,7 +59,7 @@ def _is_video(opening: list[Frame], total: int | None) -> bool:
     """Whether these frames follow each other closely enough to track. Those without features have no say."""
     if len(opening) < OPENING_FRAMES or (total or MIN_VIDEO_FRAMES) < MIN_VIDEO_FRAMES:
         return False
-    if opening[0].time is not None:
+    if opening[0].time is not None or (total or 0) > MAX_PHOTOS:
         return True
     if len({frame.size for frame in opening}) > 1:
         return False
@@ -69,8 +69,8 @@ def _is_video(opening: list[Frame], total: int | None) -> bool:
         if len(corners) >= 20:
             found, correlation = flow.follow(before, after, corners, corners)
             steps = np.hypot(*(found - corners - np.median(found - corners, axis=0)).T)
-            close = (correlation > flow.SURE_CORRELATION) & (steps < MAX_VIDEO_STEP * np.hypot(*size))
-            votes += 1 if close.mean() > 0.7 else -1
+            close = (correlation > 0.8) & (steps < MAX_VIDEO_STEP * np.hypot(*size))
+            votes += 1 if close.mean() > 0.65 else -1
     return votes >= 0
 
 

@@ -1,5 +1,7 @@
 """A reconstruction in the making: which shots have poses, which tracks have points, and what agrees with them."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -19,14 +21,20 @@ MAX_FREE_SHOTS = 250
 """The dense system grows with the square of this. Longer paths are adjusted a stretch at a time."""
 
 
+class Fix(NamedTuple):
+    pose: Pose
+    agree: np.ndarray
+    """Which of the points agree with it."""
+    deviation: float
+    """Of its rotation, for a pixel of noise."""
+
+
 class Scene:
     """Point i belongs to track i. Observations are sorted by point, then by shot."""
 
     def __init__(self, shots: list[Shot], seen: Observations, seed: int) -> None:
         self.shots, self.seed = shots, seed
-        # Photos taken upright and on their side share a lens.
-        keys = [(*sorted(shot.optics.size), round(shot.optics.focal_px, 1), shot.optics.fixed) for shot in shots]
-        distinct, lens_of_shot = np.unique(keys, axis=0, return_inverse=True)
+        distinct, lens_of_shot = np.unique([shot.optics.lens_key for shot in shots], axis=0, return_inverse=True)
         self.prior_focals = np.empty(len(distinct))
         self.prior_focals[lens_of_shot.ravel()] = [shot.optics.focal_px for shot in shots]
         self._unknown_lenses = distinct[:, -1] == 0
@@ -147,8 +155,8 @@ class Scene:
 
     def locate(
         self, shot: int, points: np.ndarray, xy: np.ndarray, max_error_px: float = 1.5 * MAX_ERROR_PX
-    ) -> tuple[Pose, np.ndarray] | None:
-        """The pose on which most of these points (n,) and plane coordinates (n, 2) agree, and which of them do."""
+    ) -> Fix | None:
+        """The pose on which most of these points (n,) and plane coordinates (n, 2) agree."""
         if len(points) < 6:
             return None
         focal, places = self.lens(shot)[0], self.state.points[points]
@@ -165,7 +173,9 @@ class Scene:
         alone = Bundle(rotation_from_vector(turn)[None], shift.reshape(1, 3), self.state.lenses, lens, places)
         seen = Observations(np.zeros(len(xy), np.int64), np.arange(len(xy)), np.ascontiguousarray(xy))
         alone = bundle.adjust_poses(alone, seen, max_error_px / 2, max_steps=4)
-        return Pose(alone.rotations[0], alone.translations[0]), bundle.errors_px(alone, seen) < max_error_px
+        agree = bundle.errors_px(alone, seen) < max_error_px
+        deviation = bundle.turn_deviations(alone, seen.where(agree))[0]
+        return Fix(Pose(alone.rotations[0], alone.translations[0]), agree, deviation)
 
     def adjust(self, shots: np.ndarray, max_steps: int, lenses: bool = False, scale_px: float = NOISE_PX) -> None:
         """Bundle-adjust these shots and the points that they see. Other posed shots hold still."""
@@ -182,9 +192,9 @@ class Scene:
             self.state.points[points] = part.points
             self.state = part._replace(points=self.state.points)
 
-    def adjust_all(self, max_steps: int, scale_px: float = NOISE_PX) -> None:
+    def adjust_all(self, max_steps: int, scale_px: float = NOISE_PX, lenses: bool = True) -> None:
         self._recentre()
-        self.adjust(np.flatnonzero(self.posed), max_steps, lenses=True, scale_px=scale_px)
+        self.adjust(np.flatnonzero(self.posed), max_steps, lenses, scale_px)
 
     def polish(self) -> None:
         if self.posed.any():

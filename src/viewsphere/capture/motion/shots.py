@@ -35,6 +35,11 @@ class Optics:
     def fixed(self) -> bool:
         return self.camera.origin == "given"
 
+    @property
+    def lens_key(self) -> tuple[float, ...]:
+        """Equal for pictures that share a lens, whether they were taken upright or on their side."""
+        return *sorted((self.camera.width, self.camera.height)), round(self.camera.fx, 1), self.fixed
+
     def to_plane(self, pixels: np.ndarray) -> np.ndarray:
         return self.camera.resized(*self.size).rays(pixels)[..., :2] * self.focal_px
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import reduce
+from itertools import product
 
 import cv2
 import numpy as np
@@ -18,6 +19,9 @@ GROUP_SIZE = 5
 MAX_POINTS = 200
 # Starts that reach the same minimum differ by less than this, and then factorization, which comes first, stands.
 CLEARLY_BETTER = 0.95
+# A few shots of one face of an object fit about as well with any focal length, and would drift to a distant camera,
+# for which the mirror image fits too. So a start with a free lens must fit much better than one with the usual lens.
+FREE_LENS_PENALTY = 1.15
 
 
 def promising_groups(scene: Scene, allowed: np.ndarray) -> list[np.ndarray]:
@@ -43,12 +47,12 @@ def start(scene: Scene, group: np.ndarray) -> bool:
     order = np.sort(group)
     seen = Observations(np.searchsorted(order, seen.shot), np.searchsorted(points, seen.point), seen.xy)
     best, lowest = None, np.inf
-    for name, poses in _hypotheses(scene, group):
+    for (name, poses), lenses in product(_hypotheses(scene, group), (False, True)):
         trial = Scene([scene.shots[shot] for shot in order], seen, scene.seed)
         trial.start = name
         for shot, pose in zip(np.searchsorted(order, group), poses, strict=False):
             trial.set_pose(shot, pose)
-        cost = _settle(trial)
+        cost = _settle(trial, lenses)
         if cost < lowest * (CLEARLY_BETTER if best and best.start != name else 1):
             best, lowest = trial, cost
     if best is None or best.inlier.mean() < 0.5 or np.median(best.parallax()) < MIN_PARALLAX:
@@ -115,7 +119,7 @@ def relative_poses(first: np.ndarray, second: np.ndarray, tolerance: float) -> I
                 yield Pose(rotation, shift)
 
 
-def _settle(trial: Scene) -> float:
+def _settle(trial: Scene, lenses: bool) -> float:
     """Complete and adjust a start, and return its robust cost. Starts are rough, so the tolerance begins wide."""
     points = np.arange(len(trial.placed))
     for max_error_px in (12 * MAX_ERROR_PX, 2 * MAX_ERROR_PX):
@@ -124,10 +128,10 @@ def _settle(trial: Scene) -> float:
             return np.inf
         for shot in np.flatnonzero(~trial.posed):
             seen = trial.seen.where((trial.seen.shot == shot) & trial.placed[trial.seen.point])
-            if located := trial.locate(shot, seen.point, seen.xy, max_error_px / 2):
-                trial.set_pose(shot, located[0])
+            if fix := trial.locate(shot, seen.point, seen.xy, max_error_px / 2):
+                trial.set_pose(shot, fix.pose)
         trial.review(points, max_error_px)
-        trial.adjust_all(15, scale_px=max_error_px / 6)
+        trial.adjust_all(15 if lenses else 6, max_error_px / 7, lenses)
     trial.triangulate(points)
     errors = np.where(trial.inlier, bundle.errors_px(trial.state, trial.seen), MAX_ERROR_PX)
-    return float(np.log1p((errors / NOISE_PX) ** 2).mean())
+    return float(np.log1p((errors / NOISE_PX) ** 2).mean()) * (FREE_LENS_PENALTY if lenses else 1)
