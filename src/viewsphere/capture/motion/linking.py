@@ -8,11 +8,12 @@ import numpy as np
 
 from viewsphere.capture.motion.bundle import Observations
 from viewsphere.capture.motion.matching import CELLS, Pair, cells_of
-from viewsphere.capture.motion.scene import MIN_INLIERS, Scene
+from viewsphere.capture.motion.scene import MAX_ERROR_PX, MIN_INLIERS, Scene
 from viewsphere.compute import kernel
 
 MIN_OVERLAP_SHARE = 0.6
 """Where several partners make offers for one part of a shot, only those that overlap the shot most are heard."""
+MIN_AGREEMENT = 0.4
 MAX_RAY_ANGLE = np.radians(110)
 
 
@@ -54,7 +55,7 @@ class Linker:
     def relink(self, scene: Scene, max_error_px: float) -> np.ndarray:
         """Join the matches that the poses now bear out, and offer the tracks to the shots that have no pose.
 
-        Returns each such shot's overlap with its best posed partner, which is huge if tracking ties it to one.
+        Returns each such shot's overlap with its best posed partner, which is infinite if tracking ties it to one.
         """
         posed = scene.posed[self._shot[self._matches]]
         pending = np.flatnonzero(posed[:, 0] & posed[:, 1] & ~self._joined)
@@ -70,7 +71,17 @@ class Linker:
         scene.observe(self._observations(offers[overlaps >= MIN_OVERLAP_SHARE * best_in_cell[cells]]))
         shot, point, _ = self._tracked
         reached = np.bincount(point, scene.posed[shot])[point] > 0
-        return best + 1e6 * (np.bincount(shot[reached], minlength=len(best)) >= 2 * MIN_INLIERS)
+        return np.where(np.bincount(shot[reached], minlength=len(best)) >= 2 * MIN_INLIERS, np.inf, best)
+
+    def disputed(self, scene: Scene) -> np.ndarray:
+        """Which posed shots have poses that few of their matches with their best posed partners bear out."""
+        shots, best = self._shot[self._matches], np.zeros(len(scene.shots))
+        both = scene.posed[shots].all(1)
+        fitting = np.repeat(self._epipolar_errors_px(scene, self._matches[both]) < MAX_ERROR_PX, 2)
+        shots, overlaps = shots[both].ravel(), np.repeat(self._overlaps[both], 2)
+        np.maximum.at(best, shots, overlaps)
+        heard = overlaps >= 0.8 * best[shots]
+        return np.bincount(shots[heard], fitting[heard] - MIN_AGREEMENT, minlength=len(best)) < 0
 
     def _observations(self, offers: np.ndarray) -> Observations:
         """Those of the tracks, and of each offer's second region as one of its first region's track."""

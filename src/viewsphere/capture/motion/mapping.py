@@ -1,27 +1,16 @@
 """Growing a reconstruction shot by shot."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from viewsphere.capture.motion.bundle import Observations
-from viewsphere.capture.motion.scene import MAX_ERROR_PX, MIN_INLIERS, NOISE_PX, Scene
+from viewsphere.capture.motion.registration import FIRM, LOOSE, Standard, register_next
+from viewsphere.capture.motion.scene import MAX_ERROR_PX, NOISE_PX, Scene
 from viewsphere.capture.motion.shots import Shot
 from viewsphere.capture.motion.start import promising_groups, start
 from viewsphere.progress import Progress
 
-
-class Standard(NamedTuple):
-    """What a new pose must meet."""
-
-    inliers: int
-    inlier_share: float
-    deviation: float
-    shots_a_round: int
-
-
-FIRM, LOOSE = Standard(30, 0.5, np.radians(0.6), 4), Standard(MIN_INLIERS, 0.3, np.radians(2.5), 1)
 LOCAL_SHOTS = 10
 GROWTH_BETWEEN_ADJUSTMENTS = 1.8
 MAX_ATTEMPTS = 4
@@ -44,17 +33,22 @@ def largest(shots: list[Shot], seen: Observations, seed: int, complete: Callable
     return best
 
 
-def grow(scene: Scene, progress: Progress, relink: Callable[[Scene, float], np.ndarray] | None = None) -> None:
+def grow(
+    scene: Scene,
+    progress: Progress,
+    relink: Callable[[Scene, float], np.ndarray] | None = None,
+    standards: tuple[Standard, ...] = (FIRM, LOOSE),
+) -> None:
     """Pose the shots that see the most points, triangulate, and adjust, until no further shot can be posed.
 
     `relink` renews the observations when poses have been added, and says which shots are the safest to pose next.
     """
     # Photos are far apart, so a new pose is rough until the matches that it brings have been adjusted too.
     tolerance_px, steps = (3 * MAX_ERROR_PX, 4) if relink else (MAX_ERROR_PX, 2)
-    safety = relink(scene, MAX_ERROR_PX) if relink else np.ones(len(scene.shots))
+    safety = relink(scene, MAX_ERROR_PX) if relink else np.full(len(scene.shots), np.inf)
     scene.triangulate(np.arange(len(scene.placed)))
-    adjusted_at, tried = scene.posed.sum(), np.zeros((2, len(scene.shots)))
-    while len(added := _register_next(scene, safety, tried)):
+    adjusted_at, failures = scene.posed.sum(), {standard: np.zeros(len(scene.shots)) for standard in standards}
+    while len(added := register_next(scene, safety, failures)):
         if relink:
             safety = relink(scene, tolerance_px)
         points = scene.points_of_shots(added)
@@ -66,23 +60,6 @@ def grow(scene: Scene, progress: Progress, relink: Callable[[Scene, float], np.n
             _check_mirror(scene)
         scene.triangulate(points)
         progress("Posing", int(scene.posed.sum()), len(scene.shots))
-
-
-def _register_next(scene: Scene, safety: np.ndarray, tried: np.ndarray) -> np.ndarray:
-    """Pose a few shots firmly, or if there are none, one shot loosely. Errors made here spread to later shots.
-
-    `tried` (2, n_shots) holds how many points each shot saw when it last failed to be posed firmly, and loosely.
-    """
-    visible = np.bincount(scene.seen.shot[scene.placed[scene.seen.point]], minlength=len(scene.shots))
-    for failed_with, standard in zip(tried, (FIRM, LOOSE), strict=True):
-        while (ready := ~scene.posed & (visible >= standard.inliers) & (visible > 1.2 * failed_with)).any():
-            merit = visible * ready * (safety >= 0.7 * safety[ready].max())
-            chosen = np.argsort(-merit, kind="stable")[: standard.shots_a_round]
-            chosen = chosen[merit[chosen] >= 0.6 * merit.max()]
-            failed_with[chosen] = visible[chosen]
-            if added := [shot for shot in chosen if _register(scene, shot, standard)]:
-                return np.array(added)
-    return np.empty(0, int)
 
 
 def _check_mirror(scene: Scene) -> None:
@@ -97,16 +74,6 @@ def _check_mirror(scene: Scene) -> None:
             scene.adjust_all(6)
         if scene.cost() > cost:
             scene.state = state
-
-
-def _register(scene: Scene, shot: int, standard: Standard) -> bool:
-    seen = scene.seen.where(scene.rows_of_shot[shot])
-    seen = seen.where(scene.placed[seen.point])
-    fix = scene.locate(shot, seen.point, seen.xy)
-    enough = max(standard.inliers, standard.inlier_share * len(seen.point))
-    if fix and fix.agree.sum() >= enough and fix.deviation < standard.deviation:
-        scene.set_pose(shot, fix.pose)
-    return bool(scene.posed[shot])
 
 
 def _neighbourhood(scene: Scene, added: np.ndarray, points: np.ndarray) -> np.ndarray:

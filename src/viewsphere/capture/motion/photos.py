@@ -12,6 +12,7 @@ from viewsphere.capture.motion.linking import Linker
 from viewsphere.capture.motion.mapping import grow, largest
 from viewsphere.capture.motion.matching import Pair, cells_of, compressed, match
 from viewsphere.capture.motion.regions import Regions, find_regions
+from viewsphere.capture.motion.registration import FIRM
 from viewsphere.capture.motion.scene import MAX_ERROR_PX, Scene
 from viewsphere.capture.motion.shots import Album, Picture, Shot, evenly, optics_of, reduced, view_of
 from viewsphere.capture.motion.start import MIN_SHARED
@@ -22,9 +23,10 @@ from viewsphere.progress import Progress
 WORKING_PIXELS = 330_000
 MAX_PHOTOS = 200
 PREVIEW_REGIONS = 300
-PARTNERS, FAR_PARTNERS, MORE_PARTNERS = 5, 2, 30
+PARTNERS, FAR_PARTNERS, SOME_PARTNERS, MORE_PARTNERS = 5, 2, 4, 24
 MAX_TURN = np.radians(70)
 STILL_PX = 2.0
+SETTLED_TURN = np.radians(1.5)
 
 
 class Matcher:
@@ -101,16 +103,28 @@ def map_regions(known: Scene, regions: dict[int, Regions], progress: Progress) -
     linker = Linker(matcher.xy, tracked)
     linker.add(pairs)
 
-    def complete(scene: Scene) -> None:
+    def restart(scene: Scene) -> None:
         linker.forget()
         scene.placed[tracked.point.max(initial=-1) + 1 :] = False
+
+    def complete(scene: Scene) -> None:
+        restart(scene)
+        grow(scene, progress, linker.relink, (FIRM,))
+        # Before any shot is posed loosely, it gets every chance of a firm pose.
+        more = matcher.pairs(np.outer(~scene.posed, scene.posed), SOME_PARTNERS)
         while True:
-            grow(scene, progress, linker.relink)
-            linker.add(matcher.pairs(_loosely_tied(scene), FAR_PARTNERS))
-            _tighten(scene, linker)
-            if not (more := matcher.pairs(np.outer(~scene.posed, scene.posed), MORE_PARTNERS)):
-                return
             linker.add(more)
+            grow(scene, progress, linker.relink)
+            if not (more := matcher.pairs(np.outer(~scene.posed, scene.posed), MORE_PARTNERS)):
+                break
+        linker.add(matcher.pairs(_loosely_tied(scene), FAR_PARTNERS))
+        _tighten(scene, linker)
+        disputed = linker.disputed(scene)
+        if 0 < disputed.sum() < scene.posed.sum() - 2:
+            scene.posed[disputed] = False
+            restart(scene)
+            grow(scene, progress, linker.relink)
+            _tighten(scene, linker)
 
     if known.posed.mean() > 0.2:
         complete(known)
@@ -130,10 +144,19 @@ def _loosely_tied(scene: Scene) -> np.ndarray:
 
 def _tighten(scene: Scene, linker: Linker) -> None:
     """Where two branches of the reconstruction meet, drift makes true matches look wrong, so admit them gradually."""
-    for max_error_px in (5 * MAX_ERROR_PX, 2 * MAX_ERROR_PX):
+
+    def pull(max_error_px: float) -> float:
+        before = scene.state.rotations[scene.posed]
         linker.relink(scene, max_error_px)
         scene.triangulate(np.arange(len(scene.placed)), max_error_px)
         scene.adjust_all(3, scale_px=max_error_px / 4)
+        turns = scene.state.rotations[scene.posed].transpose(0, 2, 1) @ before
+        return np.abs(turns - np.median(turns, axis=0)).max()
+
+    for _ in range(5):
+        if pull(5 * MAX_ERROR_PX) < SETTLED_TURN:
+            break
+    pull(2 * MAX_ERROR_PX)
 
 
 def _strongest(pairs: list[Pair]) -> list[Pair]:

@@ -1,0 +1,74 @@
+"""Choosing the next shots, and posing them against the points so far. Errors made here spread to later shots."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from viewsphere.capture.motion.matching import cells_of
+from viewsphere.capture.motion.scene import MIN_INLIERS, Scene
+from viewsphere.geometry.pose import Pose
+
+UNRELATED_ANGLE = np.radians(60)
+"""From this far apart, two shots need not have anything in common."""
+
+
+class Standard(NamedTuple):
+    """What a new pose must meet."""
+
+    inliers: int
+    inlier_share: float
+    deviation: float
+    explained: float
+    shots_a_round: int
+
+
+FIRM = Standard(inliers=30, inlier_share=0.5, deviation=np.radians(0.6), explained=0.45, shots_a_round=4)
+LOOSE = Standard(inliers=MIN_INLIERS, inlier_share=0.3, deviation=np.radians(2.5), explained=0.25, shots_a_round=1)
+
+
+def register_next(scene: Scene, safety: np.ndarray, failures: dict[Standard, np.ndarray]) -> np.ndarray:
+    """Pose a few of the safest shots by the first standard that any meets, and return them.
+
+    `failures` holds, for each standard, how many points each shot saw when it last failed it.
+    """
+    visible = np.bincount(scene.seen.shot[scene.placed[scene.seen.point]], minlength=len(scene.shots))
+    for standard, failed_with in failures.items():
+        while (ready := ~scene.posed & (visible >= standard.inliers) & (visible > 1.2 * failed_with)).any():
+            merit = visible * ready * (safety >= 0.7 * safety[ready].max())
+            chosen = np.argsort(-merit, kind="stable")[: standard.shots_a_round]
+            chosen = chosen[merit[chosen] >= 0.6 * merit.max()]
+            failed_with[chosen] = visible[chosen]
+            if added := [shot for shot in chosen if _register(scene, shot, standard, np.isinf(safety[shot]))]:
+                return np.array(added)
+    return np.empty(0, int)
+
+
+def _register(scene: Scene, shot: int, standard: Standard, tracked: bool) -> bool:
+    seen = scene.seen.where(scene.rows_of_shot[shot])
+    seen = seen.where(scene.placed[seen.point])
+    fix = scene.locate(shot, seen.point, seen.xy)
+    enough = max(standard.inliers, standard.inlier_share * len(seen.point))
+    if not fix or fix.agree.sum() < enough or fix.deviation > standard.deviation:
+        return False
+    if not tracked:
+        explained, angle = _explained(scene, shot, fix.pose, seen.point[fix.agree], seen.xy[fix.agree])
+        if explained < standard.explained * (1 - angle / UNRELATED_ANGLE):
+            return False
+    scene.set_pose(shot, fix.pose)
+    return True
+
+
+def _explained(scene: Scene, shot: int, pose: Pose, points: np.ndarray, xy: np.ndarray) -> tuple[float, float]:
+    """How much of what the nearest posed shot sees is seen from this pose too, and the angle between the two.
+
+    A shot that has matched the twin of a repeated print lands beside shots with which it shares only that print.
+    """
+    others = np.flatnonzero(scene.posed & np.array([scene.inlier[rows].any() for rows in scene.rows_of_shot]))
+    rays = np.r_[[pose.inverse().translation], scene.centres()[others]] - np.median(scene.state.points[points], axis=0)
+    rays /= np.linalg.norm(rays, axis=1, keepdims=True)
+    cosines = rays[1:] @ rays[0]
+    theirs = pose.apply(scene.state.points[scene.inliers_of_shot(others[cosines.argmax()]).point])
+    theirs = theirs[theirs[:, 2] > 0]
+    expected = scene.lens(shot)[0] * theirs[:, :2] / theirs[:, 2:]
+    cells = np.unique(cells_of(expected[(2 * np.abs(expected) < scene.shots[shot].optics.size).all(1)]))
+    return np.isin(cells, cells_of(xy)).sum() / max(len(cells), 1), np.arccos(min(cosines.max(), 1))
