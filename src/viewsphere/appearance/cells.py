@@ -8,7 +8,7 @@ import numpy as np
 from viewsphere.compute import inlined, kernel
 
 CELL_PX = 4
-CHANNELS = 9
+CHANNELS = 10
 # The gradient of √intensity at which an edge counts half. It is about four times a phone's noise.
 HALF_EDGE = 0.35
 
@@ -25,7 +25,7 @@ def write_cell_features(image: np.ndarray, cells: np.ndarray, top: int, left: in
     """`cell_features` into a part of a larger array.
 
     Per pixel: the edge direction as doubled and quadrupled angle, the signed brightness gradient, edge strength,
-    and two chromaticities. Gradients saturate, so that contrast matters little and no occluder dominates. All are
+    two chromaticities and brightness. Gradients saturate, so that contrast matters little and no occluder dominates. All are
     zero on average in clutter, and zero without data.
     """
     height, width = image.shape[0], image.shape[1]
@@ -93,3 +93,4 @@ def _pixel_features(above: np.ndarray, here: np.ndarray, below: np.ndarray, out:
         a, b = red - green, (red + green) * f(0.5) - blue
         scale = here[3, x] / np.sqrt(a * a + b * b + f(0.005) * (red + green + blue) ** 2)
         out[7, x], out[8, x] = a * scale, b * scale
+        out[9, x] = here[3, x] * (red + green + blue - f(31)) * f(1 / 24)

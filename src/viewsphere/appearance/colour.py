@@ -7,7 +7,7 @@ from viewsphere.compute import inlined, kernel
 
 # Added before the logarithm, so that noise in the dark does not look like colour.
 DARK = 12
-_STEPS = 4
+_STEPS = np.float32(4)
 _LOGARITHMS = np.log(np.arange(256 * _STEPS) / _STEPS + DARK).astype(np.float32)
 
 BINS = 16
@@ -18,8 +18,13 @@ Colour = tuple[float, float, float]
 
 
 @inlined
-def log_colour(red: float, green: float, blue: float) -> Colour:
-    r, g, b = _LOGARITHMS[int(red * _STEPS)], _LOGARITHMS[int(green * _STEPS)], _LOGARITHMS[int(blue * _STEPS)]
+def log_colour(rgb: Colour) -> Colour:
+    red, green, blue = rgb
+    r, g, b = (
+        _LOGARITHMS[np.uint32(red * _STEPS)],
+        _LOGARITHMS[np.uint32(green * _STEPS)],
+        _LOGARITHMS[np.uint32(blue * _STEPS)],
+    )
     return (r + g + b) * np.float32(1 / 3), r - g, (r + g) * np.float32(0.5) - b
 
 
@@ -34,6 +39,21 @@ def contrast(first: Colour, second: Colour) -> float:
 @inlined
 def minus(first: Colour, second: Colour) -> Colour:
     return first[0] - second[0], first[1] - second[1], first[2] - second[2]
+
+
+@inlined
+def plus(first: Colour, second: Colour) -> Colour:
+    return first[0] + second[0], first[1] + second[1], first[2] + second[2]
+
+
+@inlined
+def three(row: np.ndarray, column: int) -> Colour:
+    return row[column], row[column + 1], row[column + 2]
+
+
+@inlined
+def rgb_of(pixel: np.ndarray) -> Colour:
+    return np.float32(pixel[0]), np.float32(pixel[1]), np.float32(pixel[2])
 
 
 @inlined
@@ -58,6 +78,5 @@ def _histogram(image: np.ndarray) -> np.ndarray:
     for y in range(image.shape[0]):
         for x in range(image.shape[1]):
             if image[y, x, 3] == 255:
-                pixel = np.float32(image[y, x, 0]), np.float32(image[y, x, 1]), np.float32(image[y, x, 2])
-                counts[colour_bin(log_colour(pixel[0], pixel[1], pixel[2]))] += 1
+                counts[colour_bin(log_colour(rgb_of(image[y, x])))] += 1
     return counts

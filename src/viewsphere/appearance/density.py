@@ -26,8 +26,6 @@ FLAT_THICKNESS = 0.06
 class AppearanceDensity(ArrayRecord):
     bank: ViewBank
     templates: Templates
-    inset: np.ndarray = array("float64")
-    """How far inside the shape's outline the edges in real pictures lie."""
     anchors: np.ndarray = array("float64", "anchors", 3, 3)
     """The rotation of a camera in each of the fixed directions."""
     coarse: np.ndarray = array("float16", "anchors", COARSE.rows, COLUMNS)
@@ -41,16 +39,16 @@ class AppearanceDensity(ArrayRecord):
             raise InputError("An appearance density has probes outside its object.")
 
 
-def learn_appearance(bank: ViewBank, mesh: Mesh, inset: float, rng: np.random.Generator) -> AppearanceDensity:
+def learn_appearance(bank: ViewBank, mesh: Mesh, rng: np.random.Generator) -> AppearanceDensity:
     anchors, distance = _anchor_rotations(bank, mesh), float(np.median(bank.distances))
 
     def probed(rotation: np.ndarray) -> tuple[np.ndarray, np.ndarray, Expectation]:
         coarse, medium = (expect(bank, mesh, rotation, distance, resolution.size) for resolution in (COARSE, MEDIUM))
-        return place_probes(coarse, COARSE, inset), place_probes(medium, MEDIUM, inset), medium
+        return place_probes(coarse, COARSE), place_probes(medium, MEDIUM), medium
 
     coarse, medium, expectations = zip(*parallel_map(probed, anchors), strict=True)
     templates = learn_templates(expectations, rng)
-    return AppearanceDensity(bank, templates, np.array(inset), anchors, np.array(coarse), np.array(medium))
+    return AppearanceDensity(bank, templates, anchors, np.array(coarse), np.array(medium))
 
 
 def _anchor_rotations(bank: ViewBank, mesh: Mesh) -> np.ndarray:

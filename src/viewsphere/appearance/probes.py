@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from viewsphere.appearance.colour import contrast, log_colour, minus
+from viewsphere.appearance.colour import contrast, log_colour, minus, rgb_of
 from viewsphere.appearance.views import Expectation, radius_px
 from viewsphere.compute import inlined, kernel
 from viewsphere.geometry.chart import sample
@@ -20,7 +20,11 @@ from viewsphere.geometry.chart import sample
 POINT, NORMAL, COLOUR, STEP, TRUST, SPAN, COLUMNS = 0, 3, 6, 9, 12, 13, 14
 # The colours beside an edge are read this far from it, just clear of its blur.
 SIDE_PX = 1.5
-OUTLINE_TRUST = 0.7
+OUTLINE_TRUST, INNER_TRUST = 0.7, 0.85
+# The contrast, in grey levels, at which an inner edge is trusted half. Fainter ones are mostly shading.
+HALF_TRUST_CONTRAST = 12
+# A central difference across the blurred rim finds this share of its steepest slope.
+SLOPE_SHARE = 0.87
 
 
 class Resolution(NamedTuple):
@@ -40,8 +44,8 @@ class Resolution(NamedTuple):
         return radius_px(self.size)
 
 
-def place_probes(expectation: Expectation, resolution: Resolution, inset: float) -> np.ndarray:
-    """float32 (resolution.rows, COLUMNS). The outline is drawn in by `inset`, a length in the unit frame."""
+def place_probes(expectation: Expectation, resolution: Resolution) -> np.ndarray:
+    """float32 (resolution.rows, COLUMNS)."""
     probes = np.zeros((resolution.rows, COLUMNS), np.float32)
     outline, inner, area = np.split(probes, [resolution.outline, resolution.outline + resolution.inner])
     mask = np.isfinite(expectation.depth).view(np.uint8)
@@ -53,7 +57,6 @@ def place_probes(expectation: Expectation, resolution: Resolution, inset: float)
     _inner_probes(expectation.mean, expectation.deviation, expectation.depth, inner)
     _area_probes(expectation.mean, expectation.depth, area)
     _lift(probes, expectation.rotation, expectation.distance, expectation.focal_px, (len(mask) - 1) / 2)
-    outline[:, POINT : POINT + 3] -= inset * outline[:, NORMAL : NORMAL + 3]
     return probes
 
 
@@ -74,13 +77,13 @@ def _outline_probes(rim: np.ndarray, soft: np.ndarray, mean: np.ndarray, depth: 
         slope = np.sqrt(gx * gx + gy * gy)
         if slope < 0.15:  # A part or a gap that is too thin to have two edges.
             continue
-        nx, ny, shift = gx / slope, gy / slope, (soft[y, x] - 0.5) / slope * 0.87
+        nx, ny, shift = gx / slope, gy / slope, (soft[y, x] - 0.5) / slope * SLOPE_SHARE
         colour = sample(pixels, whole, x + (shift - SIDE_PX) * nx, y + (shift - SIDE_PX) * ny)
         if colour[0] < 0 and mean[y, x, 3]:
-            colour = np.float32(mean[y, x, 0]), np.float32(mean[y, x, 1]), np.float32(mean[y, x, 2])
+            colour = rgb_of(mean[y, x])
         if colour[0] >= 0:
             _write(out[n], POINT, (x + shift * nx, y + shift * ny, np.float64(depth[y, x])))
-            _write(out[n], COLOUR, log_colour(colour[0], colour[1], colour[2]))
+            _write(out[n], COLOUR, log_colour(colour))
             out[n, NORMAL], out[n, NORMAL + 1], out[n, TRUST] = nx, ny, OUTLINE_TRUST
             out[n, SPAN] = len(rim) / count / len(mean)
 
@@ -96,9 +99,7 @@ def _inner_probes(mean: np.ndarray, deviation: np.ndarray, depth: np.ndarray, ou
         for x in range(1, size - 1):
             left, right, up, down = mean[y, x - 1], mean[y, x + 1], mean[y - 1, x], mean[y + 1, x]
             if mean[y, x, 3] & left[3] & right[3] & up[3] & down[3]:
-                f = np.float32
-                dx = f(right[0]) - f(left[0]), f(right[1]) - f(left[1]), f(right[2]) - f(left[2])
-                dy = f(down[0]) - f(up[0]), f(down[1]) - f(up[1]), f(down[2]) - f(up[2])
+                dx, dy = minus(rgb_of(right), rgb_of(left)), minus(rgb_of(down), rgb_of(up))
                 angle[y, x, 0], angle[y, x, 1] = contrast(dx, dx) - contrast(dy, dy), 2 * contrast(dx, dy)
                 strength[y, x] = np.sqrt(np.sqrt(angle[y, x, 0] ** 2 + angle[y, x, 1] ** 2))
     best, found = np.zeros(blocks * blocks, np.float32), np.zeros((blocks * blocks, COLUMNS), np.float32)
@@ -118,12 +119,12 @@ def _inner_probes(mean: np.ndarray, deviation: np.ndarray, depth: np.ndarray, ou
             b = sample(pixels, whole, x + (shift + SIDE_PX) * nx, y + (shift + SIDE_PX) * ny)
             if min(a[0], b[0]) < 0:
                 continue
-            row, behind, best[cell] = found[cell], log_colour(a[0], a[1], a[2]), here
+            row, behind, best[cell] = found[cell], log_colour(a), here
             _write(row, POINT, (x + shift * nx, y + shift * ny, np.float64(depth[y, x])))
             _write(row, COLOUR, behind)
-            _write(row, STEP, minus(log_colour(b[0], b[1], b[2]), behind))
+            _write(row, STEP, minus(log_colour(b), behind))
             row[NORMAL], row[NORMAL + 1], row[SPAN] = nx, ny, block / size
-            row[TRUST] = 0.85 * here**2 / (here**2 + 12**2 + deviation[y, x] ** 2)
+            row[TRUST] = INNER_TRUST * here**2 / (here**2 + HALF_TRUST_CONTRAST**2 + deviation[y, x] ** 2)
     for n in range(len(out)):
         cell = found[:, TRUST].argmax()
         for column in range(COLUMNS):
@@ -133,25 +134,28 @@ def _inner_probes(mean: np.ndarray, deviation: np.ndarray, depth: np.ndarray, ou
 @kernel
 def _area_probes(mean: np.ndarray, depth: np.ndarray, out: np.ndarray) -> None:
     """Spread over the area. STEP holds how far the colour strays if the pose is a pixel off."""
-    count, pixels, whole = 0, mean.reshape(-1, 4), (0, len(mean), len(mean))
-    for attempt in range(40 * len(out)):
+    count, attempts, pixels, whole = 0, 0, mean.reshape(-1, 4), (0, len(mean), len(mean))
+    while count < len(out) and attempts < 40 * len(out):
+        attempts += 1
         # The plastic number's sequence covers a square evenly at every length.
-        x, y = (attempt * 0.7548777) % 1 * (len(mean) - 1), (attempt * 0.5698403) % 1 * (len(mean) - 1)
+        x, y = (attempts * 0.7548777) % 1 * (len(mean) - 1), (attempts * 0.5698403) % 1 * (len(mean) - 1)
         if not mean[int(y), int(x), 3]:
             continue
-        a, b, c = sample(pixels, whole, x, y), sample(pixels, whole, x + 0.7, y + 0.7), sample(pixels, whole, x - 0.7, y + 0.7)
+        a, b, c = (
+            sample(pixels, whole, x, y),
+            sample(pixels, whole, x + 0.7, y + 0.7),
+            sample(pixels, whole, x - 0.7, y + 0.7),
+        )
         if min(a[0], b[0], c[0], sample(pixels, whole, x, y - 0.7)[0]) < 0:
             continue
-        colour = log_colour(a[0], a[1], a[2])
-        u, v = minus(log_colour(b[0], b[1], b[2]), colour), minus(log_colour(c[0], c[1], c[2]), colour)
+        colour = log_colour(a)
+        u, v = minus(log_colour(b), colour), minus(log_colour(c), colour)
         _write(out[count], POINT, (x, y, np.float64(depth[int(y), int(x)])))
         _write(out[count], COLOUR, colour)
         _write(out[count], STEP, (np.hypot(u[0], v[0]), np.hypot(u[1], v[1]), np.hypot(u[2], v[2])))
         out[count, TRUST], count = 1, count + 1
-        if count == len(out):
-            break
     for n in range(count):
-        out[n, SPAN] = 1 / (attempt + 1)
+        out[n, SPAN] = 1 / attempts
 
 
 @kernel
@@ -159,7 +163,10 @@ def _lift(probes: np.ndarray, rotation: np.ndarray, distance: float, focal_px: f
     """From (column, row, depth) and a normal in the picture to the unit frame."""
     for row in probes:
         if row[TRUST] > 0:
-            x, y = (row[POINT] - middle) / focal_px * row[POINT + 2], (row[POINT + 1] - middle) / focal_px * row[POINT + 2]
+            x, y = (
+                (row[POINT] - middle) / focal_px * row[POINT + 2],
+                (row[POINT + 1] - middle) / focal_px * row[POINT + 2],
+            )
             z, nx, ny = row[POINT + 2] - distance, row[NORMAL], row[NORMAL + 1]
             for k in range(3):
                 row[POINT + k] = x * rotation[0, k] + y * rotation[1, k] + z * rotation[2, k]

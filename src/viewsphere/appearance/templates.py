@@ -15,11 +15,14 @@ from viewsphere.appearance.background import clutter
 from viewsphere.appearance.cells import CELL_PX, CHANNELS, cell_features
 from viewsphere.appearance.views import MARGIN, Expectation
 from viewsphere.arrays import ArrayRecord, array
+from viewsphere.clustering import cluster, normalised
 from viewsphere.compute import kernel, parallel_map
+from viewsphere.geometry.pose import roll_matrices
 
 WINDOW_CELLS = 10
 WINDOW_RADIUS_PX = 19.0
 ROLLS = 24
+ROLL_MATRICES = roll_matrices(2 * np.pi * np.arange(ROLLS) / ROLLS)
 RANK = 112
 # Rank and number of the few templates that screen every window.
 SCREEN_RANK, SCREENS = 24, 96
@@ -28,8 +31,10 @@ TEMPLATES_PER_CLUSTER = 14
 HALF_WEIGHT = 0.96
 # How much more than in generated clutter each channel varies: a little for all, most for strength and colour,
 # which change with focus and light.
-_EXTRA_VARIANCE = np.array([0.03] * 6 + [1.0, 0.25, 0.25])
-_ROWS, _COLUMNS = np.array(np.nonzero(np.hypot(*(np.indices((WINDOW_CELLS,) * 2) - (WINDOW_CELLS - 1) / 2)) < WINDOW_CELLS / 2))
+_EXTRA_VARIANCE = np.array([0.03] * 6 + [1.0, 0.25, 0.25, 0.5])
+_ROWS, _COLUMNS = np.array(
+    np.nonzero(np.hypot(*(np.indices((WINDOW_CELLS,) * 2) - (WINDOW_CELLS - 1) / 2)) < WINDOW_CELLS / 2)
+)
 DIMENSIONS = len(_ROWS) * CHANNELS
 _TILE_PX = (WINDOW_CELLS + 2) * CELL_PX
 
@@ -48,21 +53,18 @@ class Templates(ArrayRecord):
 
 
 def learn_templates(expectations: Sequence[Expectation], rng: np.random.Generator) -> Templates:
-    whitening, *means = parallel_map(lambda job: job(), [_whitening, *(partial(_mean_windows, e) for e in expectations)])
-    whitened = _normalised(np.concatenate(parallel_map(lambda part: part @ whitening, np.array_split(np.concatenate(means), 4))))
+    whitening, *means = parallel_map(
+        lambda job: job(), [_whitening, *(partial(_mean_windows, e) for e in expectations)]
+    )
+    whitened = normalised(
+        np.concatenate(parallel_map(lambda part: part @ whitening, np.array_split(np.concatenate(means), 4)))
+    )
     basis = _principal_axes(whitened, rng)
-    coefficients = _normalised(whitened @ basis)
-    centres, cluster = _cluster(coefficients, max(len(coefficients) // TEMPLATES_PER_CLUSTER, ROLLS), rng)
-    halves = [HALF_WEIGHT * _normalised(centres @ (basis.T * mask) @ basis) for mask in _half_masks()]
-    screens, _ = _cluster(_normalised(coefficients[:, :SCREEN_RANK]), SCREENS, rng)
-    return Templates(whitening @ basis, coefficients, cluster, np.stack([centres, *halves], axis=1), screens.T)
-
-
-def roll_matrices() -> np.ndarray:
-    """The turns (ROLLS, 3, 3) about the optical axis."""
-    angles = 2 * np.pi * np.arange(ROLLS) / ROLLS
-    cosine, sine, zero = np.cos(angles), np.sin(angles), np.zeros(ROLLS)
-    return np.array([[cosine, -sine, zero], [sine, cosine, zero], [zero, zero, zero + 1]]).transpose(2, 0, 1)
+    coefficients = normalised(whitened @ basis)
+    centres, nearest = cluster(coefficients, max(len(coefficients) // TEMPLATES_PER_CLUSTER, ROLLS), rng)
+    halves = [HALF_WEIGHT * normalised(centres @ (basis.T * mask) @ basis) for mask in _half_masks()]
+    screens, _ = cluster(normalised(coefficients[:, :SCREEN_RANK]), SCREENS, rng)
+    return Templates(whitening @ basis, coefficients, nearest, np.stack([centres, *halves], axis=1), screens.T)
 
 
 @kernel
@@ -89,25 +91,12 @@ def _whitening() -> np.ndarray:
     return axes / np.sqrt(variances) @ axes.T
 
 
-def _normalised(rows: np.ndarray) -> np.ndarray:
-    return rows / (np.linalg.norm(rows, axis=-1, keepdims=True) + np.float32(1e-9))
-
-
 def _principal_axes(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The RANK strongest (DIMENSIONS, RANK), by subspace iteration."""
     gram, axes = rows.T @ rows, rng.standard_normal((DIMENSIONS, RANK + 16), np.float32)
     for _ in range(3):
         axes = np.linalg.qr(gram @ axes)[0]
     return axes @ np.linalg.eigh(axes.T @ gram @ axes)[1][:, ::-1][:, :RANK]
-
-
-def _cluster(rows: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Spherical k-means: the centres, and each row's centre. A centre with no rows is zero."""
-    centres, nearest = rows[np.resize(rng.permutation(len(rows)), count)], np.zeros(len(rows), np.int64)
-    for _ in range(6):
-        nearest = (rows @ centres.T).argmax(1)
-        centres = _normalised((nearest == np.arange(count)[:, None]).astype(np.float32) @ rows)
-    return centres, nearest
 
 
 def _half_masks() -> np.ndarray:
@@ -120,7 +109,7 @@ def _half_masks() -> np.ndarray:
 def _roll_lookup(size: int) -> np.ndarray:
     """Where each pixel of a column of ROLLS tiles lies in an expectation of this size."""
     grid = np.dstack(np.meshgrid(np.arange(_TILE_PX), np.arange(_TILE_PX))) - (_TILE_PX - 1) / 2
-    lookup = grid.reshape(-1, 2) @ roll_matrices()[:, :2, :2] * (size / 2 / MARGIN / WINDOW_RADIUS_PX) + (size - 1) / 2
+    lookup = grid.reshape(-1, 2) @ ROLL_MATRICES[:, :2, :2] * (size / 2 / MARGIN / WINDOW_RADIUS_PX) + (size - 1) / 2
     return lookup.reshape(-1, _TILE_PX, 2).astype(np.float32)
 
 

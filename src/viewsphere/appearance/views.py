@@ -82,6 +82,14 @@ class Expectation(NamedTuple):
     def focal_px(self) -> float:
         return radius_px(len(self.depth)) * self.distance
 
+    def lift(self, pixels: np.ndarray) -> np.ndarray:
+        """The points (n, 3) of the shape at pixels (n, 2) in the object area."""
+        columns, rows = pixels.round().astype(int).T
+        depth = self.depth[rows, columns, None]
+        return (
+            np.c_[(pixels - (len(self.depth) - 1) / 2) / self.focal_px * depth, depth - self.distance] @ self.rotation
+        )
+
 
 def radius_px(size: int) -> float:
     """The unit sphere's radius in a crop of this size."""
@@ -92,25 +100,35 @@ def unit_mesh(shape: Mesh) -> Mesh:
     return Mesh((shape.vertices - shape.centre) / shape.radius, shape.faces)
 
 
-def learn_view_bank(views: Sequence[View], shape: Mesh) -> ViewBank:
-    def distance(view: View) -> float:
-        return float(np.linalg.norm(view.T_camera_object.apply(shape.centre)) / shape.radius)
-
-    native_px = 2 * MARGIN * np.median([view.camera.fx / distance(view) for view in views])
-    size, mesh = int(np.clip(8 * round(native_px / 8), *CROP_SIZES_PX)), unit_mesh(shape)
+def close_ups(views: Sequence[View], shape: Mesh) -> tuple[list[View], int]:
+    """As many views as a bank can hold, cropped around the object with room to spare, and the size of its crops."""
+    native_px = 2 * MARGIN * np.median([view.camera.fx / _distance(view, shape) for view in views])
+    size = int(np.clip(8 * round(native_px / 8), *CROP_SIZES_PX))
     views = spread_views(views, shape.centre, MAX_PIXELS // size**2)
+    return parallel_map(
+        lambda view: view.facing(shape.centre, 1.25 * MARGIN * shape.radius, size * 5 // 4), views
+    ), size
+
+
+def learn_view_bank(views: Sequence[View], shape: Mesh, size: int) -> ViewBank:
+    mesh, distances = unit_mesh(shape), np.array([_distance(view, shape) for view in views])
     faced = parallel_map(lambda view: view.facing(shape.centre, MARGIN * shape.radius, size), views)
-    crops = parallel_map(lambda view: _masked_crop(view, mesh, distance(view)), faced)
-    rotations = [view.T_camera_object.rotation for view in faced]
-    return ViewBank(np.array(crops), np.array(rotations), np.array([distance(view) for view in faced]))
+    crops = parallel_map(lambda view: _masked_crop(view, mesh, _distance(view, shape)), faced)
+    return ViewBank(np.array(crops), np.array([view.T_camera_object.rotation for view in faced]), distances)
 
 
-def expect(bank: ViewBank, mesh: Mesh, rotation: np.ndarray, distance: float, size: int) -> Expectation:
-    """The density at one pose of the unit mesh."""
+def expect(
+    bank: ViewBank, mesh: Mesh, rotation: np.ndarray, distance: float, size: int, without: int = -1
+) -> Expectation:
+    """The density at one pose of the unit mesh. View number `without` is used only where no other sees."""
     bank = bank.halved if size < 0.7 * bank.size else bank
     depth = _depth_map(mesh, rotation, distance, size)
-    mean, deviation = _blend(depth, rotation, distance, bank.crops, bank.rotations, bank.distances)
+    mean, deviation = _blend(depth, rotation, distance, bank.crops, bank.rotations, bank.distances, without)
     return Expectation(mean, deviation, depth, rotation, distance)
+
+
+def _distance(view: View, shape: Mesh) -> float:
+    return float(np.linalg.norm(view.T_camera_object.apply(shape.centre)) / shape.radius)
 
 
 def _depth_map(mesh: Mesh, rotation: np.ndarray, distance: float, size: int) -> np.ndarray:
@@ -140,6 +158,7 @@ def _blend(
     crops: np.ndarray,
     rotations: np.ndarray,
     distances: np.ndarray,
+    without: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weighted mean and deviation, over the nearest views, of the colour of each surface point."""
     size, crop_size = len(depth), crops.shape[1]
@@ -148,6 +167,8 @@ def _blend(
     for view in range(len(crops)):
         for axis in range(3):
             gaps[view] += (rotations[view, 2, axis] - rotation[2, axis]) ** 2
+    if without >= 0:
+        gaps[without] = 1e3
     sums = np.zeros((size, size, 5), np.float32)
     turn = np.empty((3, 3))
     for _ in range(min(BLENDED_VIEWS, len(crops))):
@@ -163,7 +184,11 @@ def _blend(
             for x in range(size):
                 if depth[y, x] == np.inf:
                     continue
-                px, py, pz = (x - middle) / focal * depth[y, x], (y - middle) / focal * depth[y, x], depth[y, x] - distance
+                px, py, pz = (
+                    (x - middle) / focal * depth[y, x],
+                    (y - middle) / focal * depth[y, x],
+                    depth[y, x] - distance,
+                )
                 z = turn[2, 0] * px + turn[2, 1] * py + turn[2, 2] * pz
                 zoom = crop_focal / (z + distances[view])
                 u = (turn[0, 0] * px + turn[0, 1] * py + turn[0, 2] * pz) * zoom + crop_middle

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from viewsphere.compute import inlined
+from viewsphere.compute import inlined, kernel
 from viewsphere.geometry.camera import Camera
 
 LEVELS_PER_OCTAVE = 3
@@ -34,6 +34,19 @@ class Chart(NamedTuple):
         return self.pixels[start : start + width * height].reshape(height, width, 4)
 
 
+class Placement(NamedTuple):
+    """A pose, and the level of a chart on which it is compared with the image."""
+
+    pixels: np.ndarray
+    level: tuple[int, int, int]
+    """The first pixel, width and height."""
+    lens: np.ndarray
+    step: float
+    """The level's pixels for each pixel of the model."""
+    rotation: np.ndarray
+    translation: np.ndarray
+
+
 def draw_chart(image: np.ndarray, camera: Camera) -> Chart:
     lookup, lens = _lookup(camera)
     height, width = lookup.shape[:2]
@@ -46,7 +59,8 @@ def draw_chart(image: np.ndarray, camera: Camera) -> Chart:
         np.c_[ends - sizes.prod(1), sizes],
         np.outer(scales, lens + np.array([0, 0.5, 0.5])) - (0, 0.5, 0.5),
     )
-    cv2.remap(cv2.cvtColor(image, cv2.COLOR_RGB2RGBA), lookup, None, cv2.INTER_LINEAR, chart.level(0))
+    opaque = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
+    cv2.remap(opaque, lookup, None, cv2.INTER_LINEAR, chart.level(0))  # type: ignore[call-overload]
     for index in range(1, len(scales)):
         # Shrinking by at most half keeps linear interpolation from aliasing, and from blurring time after time.
         source = max(index - LEVELS_PER_OCTAVE, 0)
@@ -62,6 +76,12 @@ def chart_rays(pixels: np.ndarray, lens: np.ndarray) -> np.ndarray:
     plane = (pixels - lens[..., 1:]) / (2 * lens[..., :1])
     squared = (plane**2).sum(-1, keepdims=True)
     return np.concatenate([2 * plane, 1 - squared], axis=-1) / (1 + squared)
+
+
+def spheres_at(pixels: np.ndarray, lens: np.ndarray, radius_px: np.ndarray | float) -> np.ndarray:
+    """The centres (n, 3) of the unit spheres that appear at chart pixels (n, 2) with this radius."""
+    rays = chart_rays(pixels, lens)
+    return rays * 2 * lens[..., :1] / (1 + rays[..., 2:]) / radius_px
 
 
 def chart_pixels(points_camera: np.ndarray, lens: np.ndarray) -> np.ndarray:
@@ -86,13 +106,14 @@ def _lookup(camera: Camera) -> tuple[np.ndarray, np.ndarray]:
     return np.ascontiguousarray(lookup), lens
 
 
-@inlined
-def level_for(lens: np.ndarray, translation: np.ndarray, radius_px: float) -> tuple[int, float]:
-    """The level at which a unit sphere here has about this radius, and its radius there over the one wanted."""
+@kernel
+def placement(chart: Chart, rotation: np.ndarray, translation: np.ndarray, radius_px: float) -> Placement:
+    """On the level at which a unit sphere at this pose has about this radius."""
     distance = np.sqrt(translation[0] ** 2 + translation[1] ** 2 + translation[2] ** 2)
     zoom = 2 / (translation[2] + distance) / radius_px
-    level = min(max(int(np.log2(zoom * lens[0, 0]) * LEVELS_PER_OCTAVE + 0.5), 0), len(lens) - 1)
-    return level, zoom * lens[level, 0]
+    index = min(max(int(np.log2(zoom * chart.lens[0, 0]) * LEVELS_PER_OCTAVE + 0.5), 0), len(chart.lens) - 1)
+    level = chart.layout[index, 0], chart.layout[index, 1], chart.layout[index, 2]
+    return Placement(chart.pixels, level, chart.lens[index], zoom * chart.lens[index, 0], rotation, translation)
 
 
 @inlined
@@ -117,9 +138,10 @@ def sample(pixels: np.ndarray, level: tuple[int, int, int], x: float, y: float) 
 
 @inlined
 def project_posed(
-    rotation: np.ndarray, translation: np.ndarray, lens: np.ndarray, px: float, py: float, pz: float
+    rotation: np.ndarray, translation: np.ndarray, lens: np.ndarray, point: tuple[float, float, float]
 ) -> tuple[float, float, tuple, tuple]:
     """The chart pixel of an object's point, and the derivatives of its x and y by the twist of `Pose.moved`."""
+    px, py, pz = point
     ax = rotation[0, 0] * px + rotation[0, 1] * py + rotation[0, 2] * pz
     ay = rotation[1, 0] * px + rotation[1, 1] * py + rotation[1, 2] * pz
     az = rotation[2, 0] * px + rotation[2, 1] * py + rotation[2, 2] * pz

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from viewsphere.compute import kernel
+from viewsphere.geometry.pose import Pose
 
 # Candidates this close in rotation, position (in radii) and log distance refine to the same pose.
 SAME_ANGLE, SAME_POSITION, SAME_DISTANCE = 0.25, 0.12, 0.1
@@ -29,6 +30,13 @@ class Candidates(NamedTuple):
 
     def take(self, rows: np.ndarray | slice) -> "Candidates":
         return Candidates(*(column[rows] for column in self))
+
+    def each(self) -> list["Candidates"]:
+        """One by one, sharing memory with these."""
+        return [self.take(slice(row, row + 1)) for row in range(len(self.model))]
+
+    def pose(self, row: int) -> Pose:
+        return Pose(self.rotation[row], self.translation[row])
 
     def best(self, count: int, per_place: int, floor: float = -np.inf) -> "Candidates":
         """The best distinct ones, best first. The limit for each place keeps one clear object from taking all."""

@@ -1,23 +1,51 @@
 """From how well a pose fits to its log-odds.
 
 Neighbouring probes are far from independent, so the plain sum of their log-likelihood ratios is much too sure. Each
-kind of evidence is summed apart and the sums are weighted, as in logistic regression.
+kind of evidence is summed apart, and the sums are weighted by logistic regression. One set of weights serves every
+model; docs/how-it-works/recognition.md says what they were fitted on.
 """
 
 import numpy as np
 
+from viewsphere.appearance.comparison import Cells
 from viewsphere.appearance.probes import SPAN, TRUST
 from viewsphere.compute import inlined
 
 # Evidence grows with the object's radius in the image, up to that of the finest expectation.
 USUAL_RADIUS_PX, FULL_RADIUS_PX = 40, 64
-TERMS = 16
-WEIGHTS = np.array([[-0.09, -8.42, 2.88, -2.24, 2.77, -45.26, 6.66, 2.36, 18.8, -2.01, 4.11, 1.31, -2.87, -1.25, -28.12, -6.76, 0.16], [-0.04, -8.89, 2.79, -2.17, 3.22, -29.65, 3.12, 3.15, 9.07, 3.48, 4.48, 1.26, -3.1, -1.25, -29.77, -7.35, 0.0], [-0.01, -7.85, 1.98, 1.34, 0.97, -37.08, 3.94, 1.86, 10.07, 2.74, 4.74, 2.2, -3.31, -0.78, -31.52, -1.66, 0.0]])
-DENSE_WEIGHTS = np.array([-0.0, -4.36, 0.79, 3.16, 1.12, -63.71, 6.29, 0.99, -4.52, 2.08, 14.56, 2.96, -4.73, -2.24, -30.47, -2.81, 8.94, 10.82, -15.75, 7.46, -20.46, -22.53])
+# A fit that shrinks below the smallest size that is searched has found a blob.
+SMALL_RADIUS_PX = 25
+
+# The weight of each term after each of the three heats, and after the final comparison.
+# fmt: off
+WEIGHTS = np.array([
+    # From the probes: see `sum_probes`.
+    [ -5.90,  -6.04,  -4.68,  -7.27],  # constant
+    [ -1.70,  -0.35,  -1.73,  -0.53],  # size
+    [-50.01, -48.03, -36.55, -17.84],  # too small
+    [  1.06,   0.62,   0.96,   1.57],  # length of the outline
+    [  1.95,   1.76,   1.49,   1.43],  # log ratio of the outline's edges
+    [ -9.27, -12.08,  -9.70,  -8.32],  # the object's colour goes on beyond the outline
+    [ -0.45,  -0.87,   0.07,   0.39],  # inner edges expected
+    [  3.66,   3.45,   3.29,   0.45],  # log ratio of the inner edges
+    [ -3.20,  -3.96,  -5.14,  -3.73],  # colours that agree
+    [  1.70,   1.52,   2.09,   2.33],  # log ratio of the colours
+    [ -2.03,  -1.84,  -0.92,  -0.61],  # change of brightness
+    [ -1.08,  -1.21,  -1.27,  -1.66],  # colour cast
+    # From the structure density.
+    [  4.25,   4.50,   3.23,   3.15],  # ln(1 + matches explained)
+    # From the cells: see `sum_cells`.
+    [  0.00,   0.00,   0.00,  17.23],  # gradients correlate where colours agree
+    [  0.00,   0.00,   0.00,  -1.88],  # texture that should correlate does not
+    [  0.00,   0.00,   0.00,  -7.28],  # more texture than expected
+    [  0.00,   0.00,   0.00,  -8.13],  # less texture than expected
+]).T
+# fmt: on
+PROBE_TERMS, SIZE = 12, 1
 
 
 @inlined
-def sum_evidence(
+def sum_probes(
     probes: np.ndarray,
     outline: int,
     ratios: np.ndarray,
@@ -26,45 +54,40 @@ def sum_evidence(
     radius_px: float,
     terms: np.ndarray,
 ) -> None:
-    length = on_outline = leak = texture = on_texture = area = agreeing = rarity = missed = 1e-6
+    """Fill `terms` from each edge's likelihood ratio, and what `match_edge` and `match_area` said of colours."""
+    length = on_outline = leak = texture = on_texture = area = agreeing = on_colour = 1e-6
     for n in range(len(probes)):
         span = probes[n, SPAN]
+        # Each constant under a logarithm is the chance that the probe is hidden, and so no evidence either way.
         if n < outline:
             length += span
             on_outline += span * np.log(ratios[n])
             leak += span * colours[n, 0] * colours[n, 1]
-            missed += span * colours[n, 0] * min((1 - probes[n, TRUST]) / ratios[n], 1.0)
         elif n < len(ratios):
             texture += span * probes[n, TRUST]
             on_texture += span * np.log(np.float32(0.6) + np.float32(0.4) * ratios[n])
         else:
             area += span
             agreeing += span * colours[n, 0]
-            rarity += span * np.log(np.float32(0.3) + np.float32(0.7) * colours[n, 1])
+            on_colour += span * np.log(np.float32(0.3) + np.float32(0.7) * colours[n, 1])
     size = np.sqrt(min(radius_px, FULL_RADIUS_PX) / USUAL_RADIUS_PX)
-    terms[0] = 1
-    terms[1] = size
-    terms[2] = size * length
-    terms[3] = size * on_outline / length
-    terms[4] = size * on_outline
-    terms[5] = leak / length
-    terms[6] = size * missed
-    terms[7] = size * texture
-    terms[8] = size * on_texture / (texture + 0.3)
-    terms[9] = size * on_texture
-    terms[10] = size * agreeing / area
-    terms[11] = size * rarity / area
-    terms[12] = np.log1p(light[0] ** 2 / 0.5**2)
-    terms[13] = np.log1p((light[1] ** 2 + light[2] ** 2) / 0.1**2)
-    terms[14] = max(np.log(30 / radius_px), 0.0)
-    terms[15] = size * area
+    values = (
+        1.0, size, max(np.log(SMALL_RADIUS_PX / radius_px), 0.0),
+        size * length, size * on_outline, leak / length, size * texture, size * on_texture,
+        size * agreeing / area, size * on_colour / area,
+        np.log1p(light[0] ** 2 / 0.5**2), np.log1p((light[1] ** 2 + light[2] ** 2) / 0.1**2),
+    )  # fmt: skip
+    for k in range(PROBE_TERMS):
+        terms[k] = values[k]
 
 
-def dense_evidence(cells: np.ndarray, size: float) -> np.ndarray:
-    count, agreeing, seen, expected, product = cells.reshape(-1, 5).T
-    weight, agreeing, noise = count / (count.sum() + 1), agreeing / (count + 1e-9), 0.03**2 * count + 1e-9
-    correlation = product / np.sqrt((seen + noise) * (expected + noise))
-    unmet = expected / (expected + noise) - correlation
-    excess = np.log((seen + noise) / (expected + noise)) / 2
-    terms = [size * correlation, size * agreeing * correlation, agreeing * unmet, size * np.maximum(correlation, 0) ** 3]
-    return np.array([*terms, agreeing * np.clip(excess, 0, 1.5), agreeing * np.clip(-excess, 0, 1.5)]) @ weight
+def sum_cells(cells: Cells, size: float) -> np.ndarray:
+    """A cell of the wrong colour is taken to be hidden and counts neither way, as under eq. 7's maximum."""
+    texture = [np.clip(sign * cells.log_contrast, 0, 1.5) for sign in (1, -1)]
+    terms = np.array([size * cells.correlation, cells.best_correlation - cells.correlation, *texture])
+    return (terms * cells.colour * cells.share).sum((1, 2))
+
+
+def log_odds(terms: np.ndarray, stage: int) -> np.ndarray:
+    """Of the terms (..., n) that a stage has."""
+    return terms @ WEIGHTS[stage, : terms.shape[-1]]

@@ -7,15 +7,15 @@ import numpy as np
 from viewsphere.appearance.cells import CELL_PX, CHANNELS, write_cell_features
 from viewsphere.appearance.density import AppearanceDensity
 from viewsphere.appearance.templates import (
+    ROLL_MATRICES,
     SCREEN_RANK,
     SCREENS,
     WINDOW_CELLS,
     WINDOW_RADIUS_PX,
     gather_windows,
-    roll_matrices,
 )
 from viewsphere.compute import kernel, parallel_map
-from viewsphere.geometry.chart import Chart, chart_rays
+from viewsphere.geometry.chart import Chart, spheres_at
 from viewsphere.geometry.pose import turn_towards
 from viewsphere.recognition.candidates import Candidates
 
@@ -23,7 +23,7 @@ from viewsphere.recognition.candidates import Candidates
 PAD_CELLS = 4
 # Each level has 1.6 times fewer windows than the one before but is as likely to hold the object, so its windows
 # get this much, in standard deviations, for each level up to the last.
-LEVEL_PRIOR, LAST_PRIOR_LEVEL = 0.25, 7
+LEVEL_PRIOR, LAST_PRIOR_LEVEL = 0.3, 7
 # Windows that are gathered at once stay in the processor's cache.
 CHUNK = 192
 CLUSTERS_PER_WINDOW = 3
@@ -74,8 +74,7 @@ class Windows:
         """Of the unit spheres (n, 3) that fill these windows."""
         level, (rows, columns) = self._levels(names), np.divmod(names, self.cells.shape[1])
         corners = np.c_[columns, rows - self._tops[level - 1]] - PAD_CELLS
-        rays = chart_rays((corners + WINDOW_CELLS / 2) * CELL_PX - 0.5, self._lens[level])
-        return rays * 2 * self._lens[level, :1] / (1 + rays[:, 2:]) / WINDOW_RADIUS_PX
+        return spheres_at((corners + WINDOW_CELLS / 2) * CELL_PX - 0.5, self._lens[level], WINDOW_RADIUS_PX)
 
     def _levels(self, names: np.ndarray) -> np.ndarray:
         return np.searchsorted(self._tops, names // self.cells.shape[1], side="right")
@@ -91,7 +90,7 @@ class _ModelTemplates:
         self.centres = templates.centres.astype(np.float32).transpose(2, 1, 0).reshape(self.filters.shape[1], -1)
         self.members = templates.coefficients[order].astype(np.float32)
         self.starts = np.searchsorted(templates.cluster[order], np.arange(len(templates.centres) + 1))
-        self.rotations = (roll_matrices() @ density.anchors[:, None]).reshape(-1, 3, 3)[order]
+        self.rotations = (ROLL_MATRICES @ density.anchors[:, None]).reshape(-1, 3, 3)[order]
 
 
 class WindowProposer:
@@ -116,7 +115,9 @@ class WindowProposer:
         scores = np.concatenate(screened) + windows.prior(names)[:, None]
         best, models = np.divmod(_largest(scores.ravel(), count), len(self._models))
         jobs = [(model, windows.with_neighbours(names[best[models == model]])) for model in np.unique(models)]
-        return [(model, part) for model, near in jobs for part in np.array_split(near, 1 + len(near) // 700)] or [(0, names)]
+        return [(model, part) for model, near in jobs for part in np.array_split(near, 1 + len(near) // 700)] or [
+            (0, names)
+        ]
 
     def _score(self, windows: Windows, model: int, names: np.ndarray, count: int) -> Candidates:
         templates = self._models[model]
@@ -145,7 +146,10 @@ def _screen(projected: np.ndarray, screens: np.ndarray) -> np.ndarray:
             for j in range(SCREENS):
                 total = np.float32(0)
                 for k in range(SCREEN_RANK):
-                    total += projected[n, np.uint64(model * SCREEN_RANK + k)] * flat[np.uint64((model * SCREEN_RANK + k) * SCREENS + j)]
+                    total += (
+                        projected[n, np.uint64(model * SCREEN_RANK + k)]
+                        * flat[np.uint64((model * SCREEN_RANK + k) * SCREENS + j)]
+                    )
                 scores[j] = total
             # Positive floats sort as their bits do, and a maximum of integers vectorises.
             top = np.int32(0)

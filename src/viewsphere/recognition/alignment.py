@@ -1,0 +1,79 @@
+"""Fitting a model to its own views, which sharpens it and shows how its poses differ from the capture's.
+
+Given poses are off by a pixel or two, and a carved shape is a little too large from some sides. Views are moved onto
+the shape before they are blended, and a found pose is moved back by what the nearest views were moved.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from viewsphere.appearance.views import ViewBank, close_ups, learn_view_bank, unit_mesh
+from viewsphere.arrays import ArrayRecord, array
+from viewsphere.compute import parallel_map
+from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.pose import Pose, rotation_from_vector, rotation_vector
+from viewsphere.geometry.view import View
+from viewsphere.recognition.candidates import Candidates
+from viewsphere.recognition.polish import WIDE, Polisher
+from viewsphere.recognition.refine import Scene
+
+# A fit that moves the object further than this, in radii or radians, has slipped, and its view stays as it was.
+MAX_SHIFT = 0.15
+# Views this far apart in direction (radians) share about half of their error.
+NEIGHBOURHOOD = 0.17
+# The weight, in views, of the belief that a direction has only the usual error of distance.
+SHRINKAGE = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class Corrections(ArrayRecord):
+    """From each view's fitted pose to its given one."""
+
+    directions: np.ndarray = array("float64", "views", 3)
+    moves: np.ndarray = array("float64", "views", 7)
+    """A sideways shift and a rotation vector, both in the unit frame, and the change of log distance."""
+
+    def apply(self, T_camera_unit: Pose) -> Pose:
+        if not len(self.moves):
+            return T_camera_unit
+        rotation, translation = T_camera_unit.rotation, T_camera_unit.translation
+        direction = -translation @ rotation / np.linalg.norm(translation)
+        weights = np.exp((self.directions @ direction - 1) / NEIGHBOURHOOD**2)
+        usual = np.r_[np.zeros(6), np.median(self.moves[:, 6])]
+        move = usual + weights @ (self.moves - usual) / (weights.sum() + SHRINKAGE)
+        return Pose(rotation @ rotation_from_vector(move[3:6]), (translation + rotation @ move[:3]) * np.exp(move[6]))
+
+
+def learn_aligned_bank(views: Sequence[View], shape: Mesh) -> tuple[ViewBank, Corrections]:
+    views, size = close_ups(views, shape)
+    rough = learn_view_bank(views, shape, size)
+    polisher = Polisher(rough, unit_mesh(shape))
+    fitted = parallel_map(lambda n: _fit(polisher, views[n], n, shape), range(len(views)))
+    moves = np.array([_move(T, _unit_pose(view, shape)) for T, view in zip(fitted, views, strict=True)])
+    held = np.abs(moves).max(1) < MAX_SHIFT
+    aligned = [
+        replace(view, T_camera_object=Pose(T.rotation, shape.radius * T.translation - T.rotation @ shape.centre))
+        if keep else view
+        for view, T, keep in zip(views, fitted, held, strict=True)
+    ]  # fmt: skip
+    return learn_view_bank(aligned, shape, size), Corrections(rough.directions[held], moves[held])
+
+
+def _unit_pose(view: View, shape: Mesh) -> Pose:
+    return Pose(view.T_camera_object.rotation, view.T_camera_object.apply(shape.centre) / shape.radius)
+
+
+def _fit(polisher: Polisher, view: View, number: int, shape: Mesh) -> Pose:
+    """The pose at which the other views explain this one."""
+    scene, T = Scene.of(view.image, view.camera), _unit_pose(view, shape)
+    candidate = Candidates(np.zeros(1, np.int64), T.rotation[None].copy(), T.translation[None].copy(), np.zeros(1))
+    polisher.fit(scene, None, candidate, WIDE._replace(rounds=3), without=number)
+    return candidate.pose(0)
+
+
+def _move(fitted: Pose, given: Pose) -> np.ndarray:
+    stretch = np.linalg.norm(given.translation) / np.linalg.norm(fitted.translation)
+    shift = (given.translation / stretch - fitted.translation) @ fitted.rotation
+    return np.r_[shift, rotation_vector(fitted.rotation.T @ given.rotation), np.log(stretch)]
