@@ -53,12 +53,12 @@ def adjust(
     max_steps: int,
     tolerance: float = 1e-3,
 ) -> Bundle:
-    """Move the points, the shots with these indices, and the lenses so flagged. `seen` is sorted by point."""
+    """Move the points, the shots with these indices, and the flagged lens parameters. `seen` is sorted by point."""
     first_pose = bundle.lenses.size if free_lenses.any() else 0
     columns = np.full((len(bundle.rotations), 8), -1)
     columns[free_shots, 2:] = first_pose + np.arange(6 * len(free_shots)).reshape(-1, 6)
-    lens = bundle.lens_of_shot[:, None]
-    columns[:, :2] = np.where(free_lenses[lens], 2 * lens + (0, 1), -1)
+    lens = bundle.lens_of_shot
+    columns[:, :2] = np.where(free_lenses[lens], 2 * lens[:, None] + (0, 1), -1)
     size = first_pose + 6 * len(free_shots)
     starts = np.searchsorted(seen.point, np.arange(len(bundle.points) + 1))
 

@@ -15,7 +15,8 @@ MIN_STRENGTH = 6e-5
 def new_corners(grey: np.ndarray, taken: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` Shi-Tomasi corners (n, 2) that keep away from the pixels already `taken` (m, 2)."""
     height, width = grey.shape
-    spacing = max(4, round(np.hypot(width, height) / SPACINGS_PER_DIAGONAL))
+    # In a picture with little to track, such as a small object on a plain table, corners may crowd together.
+    spacing = 4 if 0 < len(taken) < count else max(4, round(np.hypot(width, height) / SPACINGS_PER_DIAGONAL))
     occupied = np.zeros_like(grey)
     occupied[taken[:, 1].astype(int), taken[:, 0].astype(int)] = 1
     free = 1 - cv2.dilate(occupied, np.ones((2 * spacing - 1,) * 2, np.uint8))

@@ -1,6 +1,7 @@
 """Growing a reconstruction shot by shot."""
 
 from collections.abc import Callable
+from copy import deepcopy
 
 import numpy as np
 
@@ -8,11 +9,14 @@ from viewsphere.capture.motion.bundle import Observations
 from viewsphere.capture.motion.registration import FIRM, LOOSE, Standard, register_next
 from viewsphere.capture.motion.scene import MAX_ERROR_PX, NOISE_PX, Scene
 from viewsphere.capture.motion.shots import Shot
-from viewsphere.capture.motion.start import promising_groups, start
+from viewsphere.capture.motion.start import start
 from viewsphere.progress import Progress
 
 LOCAL_SHOTS = 10
 GROWTH_BETWEEN_ADJUSTMENTS = 1.8
+ROUGH_ERROR_PX = 3 * MAX_ERROR_PX
+"""The tolerance for a new pose, until the points that it brings have been adjusted with it."""
+MIN_AGREEMENT = 0.7
 MAX_ATTEMPTS = 4
 MAX_MIRROR_SHOTS, MAX_MIRROR_RELIEF = 32, 0.15
 
@@ -22,7 +26,7 @@ def largest(shots: list[Shot], seen: Observations, seed: int, complete: Callable
     best, untried = Scene(shots, seen, seed), np.ones(len(shots), bool)
     for _ in range(MAX_ATTEMPTS):
         scene = Scene(shots, seen, seed)
-        if not any(start(scene, group) for group in promising_groups(scene, untried)):
+        if not start(scene, untried):
             break
         complete(scene)
         untried &= ~scene.posed
@@ -43,23 +47,43 @@ def grow(
 
     `relink` renews the observations when poses have been added, and says which shots are the safest to pose next.
     """
-    # Photos are far apart, so a new pose is rough until the matches that it brings have been adjusted too.
-    tolerance_px, steps = (3 * MAX_ERROR_PX, 4) if relink else (MAX_ERROR_PX, 2)
     safety = relink(scene, MAX_ERROR_PX) if relink else np.full(len(scene.shots), np.inf)
     scene.triangulate(np.arange(len(scene.placed)))
     adjusted_at, failures = scene.posed.sum(), {standard: np.zeros(len(scene.shots)) for standard in standards}
     while len(added := register_next(scene, safety, failures)):
         if relink:
-            safety = relink(scene, tolerance_px)
+            safety = relink(scene, ROUGH_ERROR_PX)
         points = scene.points_of_shots(added)
-        scene.triangulate(points, tolerance_px)
-        scene.adjust(_neighbourhood(scene, added, points), steps, scale_px=NOISE_PX * tolerance_px / MAX_ERROR_PX)
+        scene.triangulate(points, ROUGH_ERROR_PX)
+        scene.adjust(_neighbourhood(scene, added, points), 4 if relink else 2, scale_px=3 * NOISE_PX)
+        if not relink:
+            _relieve(scene, added, points)
         if scene.posed.sum() >= GROWTH_BETWEEN_ADJUSTMENTS * adjusted_at:
             adjusted_at, points = scene.posed.sum(), np.arange(len(scene.placed))
             scene.adjust_all(20 if adjusted_at <= 2 * LOCAL_SHOTS else 4)
             _check_mirror(scene)
         scene.triangulate(points)
         progress("Posing", int(scene.posed.sum()), len(scene.shots))
+
+
+def _relieve(scene: Scene, added: np.ndarray, points: np.ndarray) -> None:
+    """If many tracks dispute the new poses, try whether poses near by would suit more of them.
+
+    A small object fixes the rotation only to a degree or so. That makes outliers of the room behind it, which would
+    fix the rotation well.
+    """
+    rows = scene.rows_of_points(points)
+    rows = rows[np.bincount(scene.seen.point[rows])[scene.seen.point[rows]] >= 2]
+    scene.review(points)
+    if scene.inlier[rows[np.isin(scene.seen.shot[rows], added)]].mean() > MIN_AGREEMENT:
+        return
+    before = deepcopy((scene.state, scene.placed, scene.inlier))
+    for max_error_px in (16 * MAX_ERROR_PX, ROUGH_ERROR_PX):
+        scene.triangulate(points, max_error_px)
+        scene.adjust(_neighbourhood(scene, added, points), 6, scale_px=max_error_px / 4)
+    scene.triangulate(points)
+    if scene.inlier[rows].sum() < before[2][rows].sum():
+        scene.state, scene.placed, scene.inlier = before
 
 
 def _check_mirror(scene: Scene) -> None:

@@ -47,7 +47,9 @@ def _register(scene: Scene, shot: int, standard: Standard, tracked: bool) -> boo
     seen = scene.seen.where(scene.rows_of_shot[shot])
     seen = seen.where(scene.placed[seen.point])
     fix = scene.locate(shot, seen.point, seen.xy)
-    enough = max(standard.inliers, standard.inlier_share * len(seen.point))
+    # Tracks are seldom wrong, but those of a distant room may have had too little parallax to be placed well.
+    share = 0 if tracked and standard is LOOSE else standard.inlier_share
+    enough = max(standard.inliers, share * len(seen.point))
     if not fix or fix.agree.sum() < enough or fix.deviation > standard.deviation:
         return False
     if not tracked:

@@ -17,6 +17,7 @@ NOISE_PX = 0.7
 """The scale of the robust loss."""
 MIN_INLIERS = 12
 MIN_ANGLE = np.radians(1.5)
+SHOTS_FOR_DISTORTION = 12
 MAX_FREE_SHOTS = 250
 """The dense system grows with the square of this. Longer paths are adjusted a stretch at a time."""
 
@@ -138,7 +139,7 @@ class Scene:
         self.placed[points] = np.bincount(seen.point[agrees], minlength=len(self.placed))[points] >= 2
         self.inlier[rows] = agrees & self.placed[seen.point]
 
-    def triangulate(self, points: np.ndarray, max_error_px: float = MAX_ERROR_PX) -> None:
+    def triangulate(self, points: np.ndarray, max_error_px: float = MAX_ERROR_PX, min_angle: float = MIN_ANGLE) -> None:
         """Place those of these points that have no place yet, or one that many of their observations dispute."""
         self.review(points, max_error_px)
         rows = self.rows_of_points(points)
@@ -148,7 +149,7 @@ class Scene:
         directions = self.directions(seen.shot, seen.xy)
         tolerances = max_error_px / self.focals_px(seen.shot)
         points, starts = np.unique(seen.point, return_index=True)
-        places, votes = triangulate(self.centres()[seen.shot], directions, tolerances, starts, MIN_ANGLE)
+        places, votes = triangulate(self.centres()[seen.shot], directions, tolerances, starts, min_angle)
         better = votes > support[points]
         self.state.points[points[better]], self.placed[points[better]] = places[better], True
         self.review(points[better], max_error_px)
@@ -179,6 +180,8 @@ class Scene:
 
     def adjust(self, shots: np.ndarray, max_steps: int, lenses: bool = False, scale_px: float = NOISE_PX) -> None:
         """Bundle-adjust these shots and the points that they see. Other posed shots hold still."""
+        # With few shots, distortion would bend to excuse a wrong start.
+        free_lenses = np.outer(self._unknown_lenses & lenses, (True, self.posed.sum() >= SHOTS_FOR_DISTORTION))
         for stretch in np.array_split(shots, -(-len(shots) // MAX_FREE_SHOTS)):
             points = self.points_of_shots(stretch)
             points = points[self.placed[points]]
@@ -186,9 +189,7 @@ class Scene:
             seen = self.seen.where(rows[self.inlier[rows]])
             part = self.state._replace(points=self.state.points[points])
             seen = seen._replace(point=np.searchsorted(points, seen.point))
-            part = bundle.adjust(
-                part, seen, stretch, self._unknown_lenses & lenses, self.prior_focals, scale_px, max_steps
-            )
+            part = bundle.adjust(part, seen, stretch, free_lenses, self.prior_focals, scale_px, max_steps)
             self.state.points[points] = part.points
             self.state = part._replace(points=self.state.points)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import reduce
 from itertools import product
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -16,6 +17,9 @@ from viewsphere.geometry.pose import Pose
 MIN_SHARED = 20
 MIN_PARALLAX = np.radians(3)
 GROUP_SIZE = 5
+CONVINCING_COST, MAX_ATTEMPTS = 0.75, 4
+TINY_ANGLE = np.radians(0.1)
+"""Starts are compared on distant points too, or the one that overstated the parallax would win."""
 MAX_POINTS = 200
 # Starts that reach the same minimum differ by less than this, and then factorization, which comes first, stands.
 CLEARLY_BETTER = 0.95
@@ -24,7 +28,13 @@ CLEARLY_BETTER = 0.95
 FREE_LENS_PENALTY = 1.15
 
 
-def promising_groups(scene: Scene, allowed: np.ndarray) -> list[np.ndarray]:
+class _Attempt(NamedTuple):
+    cost: float
+    shots: np.ndarray
+    scene: Scene
+
+
+def _promising_groups(scene: Scene, allowed: np.ndarray) -> list[np.ndarray]:
     """Groups of shots that share many tracks with much parallax, the best first. Each begins with its widest pair."""
     scored = []
     candidates = np.flatnonzero(allowed)
@@ -39,8 +49,26 @@ def promising_groups(scene: Scene, allowed: np.ndarray) -> list[np.ndarray]:
     return [_group(scene, first, second, allowed) for _, first, second in sorted(scored)[:12]]
 
 
-def start(scene: Scene, group: np.ndarray) -> bool:
-    """Pose the group in an empty scene, if some start explains its tracks with enough parallax."""
+def start(scene: Scene, allowed: np.ndarray) -> bool:
+    """Pose a few of the allowed shots in an empty scene, if some start explains their tracks with enough parallax."""
+    attempts = []
+    for group in _promising_groups(scene, allowed):
+        if attempt := _attempt(scene, group):
+            attempts.append(attempt)
+            if attempt.cost < CONVINCING_COST or len(attempts) == MAX_ATTEMPTS:
+                break
+    if not attempts:
+        return False
+    _, shots, best = min(attempts, key=lambda attempt: attempt.cost)
+    for index in np.flatnonzero(best.posed):
+        scene.set_pose(shots[index], best.pose(index))
+        scene.lens(shots[index])[:] = best.lens(index)
+    scene.start = best.start
+    return True
+
+
+def _attempt(scene: Scene, group: np.ndarray) -> _Attempt | None:
+    """The best start of one group, in a small scene of its own."""
     points = _shared_rays(scene, group[:2])[0]
     points = points[:: -(-len(points) // MAX_POINTS)]
     seen = scene.seen.where(np.isin(scene.seen.point, points) & np.isin(scene.seen.shot, group))
@@ -55,14 +83,9 @@ def start(scene: Scene, group: np.ndarray) -> bool:
         cost = _settle(trial, lenses)
         if cost < lowest * (CLEARLY_BETTER if best and best.start != name else 1):
             best, lowest = trial, cost
-    if best is None or best.inlier.mean() < 0.5 or np.median(best.parallax()) < MIN_PARALLAX:
-        return False
-    for index in np.flatnonzero(best.posed):
-        scene.set_pose(order[index], best.pose(index))
-        scene.lens(order[index])[:] = best.lens(index)
-    scene.start = best.start
-    scene.triangulate(scene.points_of_shots(group))
-    return True
+    if best is None or best.inlier.mean() < 0.5 or np.quantile(best.parallax(), 0.7) < MIN_PARALLAX:
+        return None
+    return _Attempt(lowest, order, best)
 
 
 def _shared_counts(scene: Scene, points: np.ndarray) -> np.ndarray:
@@ -123,7 +146,7 @@ def _settle(trial: Scene, lenses: bool) -> float:
     """Complete and adjust a start, and return its robust cost. Starts are rough, so the tolerance begins wide."""
     points = np.arange(len(trial.placed))
     for max_error_px in (12 * MAX_ERROR_PX, 2 * MAX_ERROR_PX):
-        trial.triangulate(points, max_error_px)
+        trial.triangulate(points, max_error_px, TINY_ANGLE)
         if trial.placed.sum() < MIN_SHARED:
             return np.inf
         for shot in np.flatnonzero(~trial.posed):
@@ -132,6 +155,6 @@ def _settle(trial: Scene, lenses: bool) -> float:
                 trial.set_pose(shot, fix.pose)
         trial.review(points, max_error_px)
         trial.adjust_all(15 if lenses else 6, max_error_px / 7, lenses)
-    trial.triangulate(points)
+    trial.triangulate(points, min_angle=TINY_ANGLE)
     errors = np.where(trial.inlier, bundle.errors_px(trial.state, trial.seen), MAX_ERROR_PX)
     return float(np.log1p((errors / NOISE_PX) ** 2).mean()) * (FREE_LENS_PENALTY if lenses else 1)

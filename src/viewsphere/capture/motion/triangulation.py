@@ -45,6 +45,9 @@ def _vote(
                 if abs(cosine) > max_cosine:
                     continue
                 s, t = (along_a - cosine * along_b) / (1 - cosine**2), (cosine * along_a - along_b) / (1 - cosine**2)
+                # Rays that part may be those of a distant point under poses that are a little off.
+                if s < 0 and t < 0:
+                    s, t = -s, -t
                 for i in range(3):
                     candidate[i] = (origins[a, i] + s * directions[a, i] + origins[b, i] + t * directions[b, i]) / 2
                 agreeing, parents = 0, 0

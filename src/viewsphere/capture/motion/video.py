@@ -9,23 +9,19 @@ import numpy as np
 from viewsphere.capture.frames import Frame
 from viewsphere.capture.motion import bundle
 from viewsphere.capture.motion.bundle import Bundle, Observations
+from viewsphere.capture.motion.gaps import bridge_gaps
 from viewsphere.capture.motion.loops import close_loops
 from viewsphere.capture.motion.mapping import grow, largest
-from viewsphere.capture.motion.photos import map_regions
-from viewsphere.capture.motion.regions import find_regions
 from viewsphere.capture.motion.scene import MAX_ERROR_PX, MIN_INLIERS, NOISE_PX, Scene
-from viewsphere.capture.motion.shots import Optics, Picture, evenly, optics_of
+from viewsphere.capture.motion.shots import Optics, Picture, optics_of
 from viewsphere.capture.motion.tracking import Sighting, Tracker, working_size
-from viewsphere.compute import parallel_map, prefetched
+from viewsphere.compute import prefetched
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 from viewsphere.progress import Progress
 
 FRAMES_A_BATCH = 128
 STILL_PX = 1.5
-FIRM_LINK = 25
-"""How many points neighbouring keyframes must share for the chain to be trusted."""
-PICTURES_AT_GAPS, PICTURES_ELSEWHERE = 64, 20
 
 
 def map_video(
@@ -35,9 +31,7 @@ def map_video(
     tracker = track(frames, total, camera, progress)
     pictures, tracked = tracker.album.pictures, _moving(_observations(tracker.keyframes, tracker.optics))
     scene = largest(tracker.shots, tracked, seed, partial(grow, progress=progress))
-    if shots := _around_gaps(scene, list(pictures)):
-        regions = dict(zip(shots, parallel_map(lambda shot: find_regions(pictures[shot].grey), shots), strict=True))
-        scene = map_regions(scene, regions, progress)
+    scene = bridge_gaps(scene, pictures, progress)
     if scene.posed.any():
         scene.adjust_all(2)
         close_loops(scene, pictures)
@@ -68,24 +62,6 @@ def _moving(seen: Observations) -> Observations:
     _, first, track = np.unique(seen.point, return_index=True, return_inverse=True)
     away = np.hypot(*(seen.xy - seen.xy[first[track]]).T) > STILL_PX
     return seen.where((np.bincount(track, away) >= 0.3 * np.bincount(track))[track])
-
-
-def _around_gaps(scene: Scene, pictured: list[int]) -> list[int]:
-    """The shots to match by appearance, if the chain of tracks is broken or thin anywhere."""
-    seen = scene.seen
-    continued = scene.inlier[1:] & scene.inlier[:-1] & (np.diff(seen.point) == 0) & (np.diff(seen.shot) == 1)
-    firm = np.bincount(seen.shot[1:][continued], minlength=len(scene.shots)) >= FIRM_LINK
-    # A poor start or end, such as a hand over the lens, is no gap: it has nothing beyond it.
-    tied = np.flatnonzero(scene.tied())
-    inner = range(tied[0] + 2, tied[-1] - 1) if len(tied) > 0.3 * len(firm) else range(len(firm))
-    gaps = np.array([shot for shot in inner if not firm[shot]])
-    if not len(gaps):
-        return []
-    # Within a stretch that has no poses yet, only its ends are gaps, provided that its own tracks hold.
-    shared = np.bincount(seen.shot[1:][np.diff(seen.point) == 0], minlength=len(firm))
-    inside = ~scene.posed[gaps] & ~scene.posed[gaps - 1] & (shared[gaps] >= 4 * FIRM_LINK) & scene.posed.any()
-    near = [shot for shot in pictured if (np.abs(gaps[~inside] - 0.5 - shot) < 5).any()]
-    return sorted({*evenly(near, PICTURES_AT_GAPS), *evenly(pictured, PICTURES_ELSEWHERE)})
 
 
 def pose_between(scene: Scene, sightings: list[Sighting]) -> dict[int, Pose]:
