@@ -11,7 +11,7 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, turn_towards
 from viewsphere.geometry.raster import Raster, draw_faces
-from viewsphere.geometry.view import View, resample_turned, spread_views  # noqa: F401
+from viewsphere.geometry.view import View, resample_turned
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +72,9 @@ class Crops:
 
     def sample(self, maps: np.ndarray, points: np.ndarray, beyond: float) -> np.ndarray:
         """The values (n_points, n_views) of float32 maps (n_views, size, size) where points (n_points, 3) project."""
-        projections = self.projections.astype(np.float32)
-        parts = np.array_split(np.ascontiguousarray(points, np.float32), 1 + len(points) // 4096)
+        # From the centre, since float32 is too coarse for a world whose origin is far away.
+        projections = (self.projections @ Pose(np.eye(3), self.centre).matrix).astype(np.float32)
+        parts = np.array_split(np.ascontiguousarray(points - self.centre, np.float32), 1 + len(points) // 4096)
         return np.concatenate(parallel_map(lambda part: _sample(maps, projections, part, float(beyond)), parts))
 
 

@@ -71,7 +71,7 @@ def bounding_sphere(views: Sequence[View]) -> tuple[np.ndarray, float]:
     axes = np.array([edge.mean(0) for edge in cones])
     centre = _meet_rays(eyes, axes / np.linalg.norm(axes, axis=1, keepdims=True))
     offsets = centre - eyes
-    if np.median((offsets * axes).sum(1)) <= 0:
+    if np.median((offsets * axes).sum(1)) <= 1e-9 * np.abs(eyes).max():
         raise CaptureError(_DISAGREE)
     reaches = [
         (np.linalg.norm(np.cross(edge, offset), axis=1) / np.maximum(edge @ offset, 1e-9)).max()
@@ -137,7 +137,7 @@ def mesh_field(field: Field, low: np.ndarray, high: np.ndarray, cells: int = 29)
     if not parts.any():
         raise CaptureError(_DISAGREE)
     sizes = np.bincount(parts.ravel())
-    specks = (parts > 0) & (sizes < 0.02 * sizes[1:].max())[parts]
+    specks = (parts > 0) & (sizes < 0.004 * sizes[1:].max())[parts]
     return smooth(extract_surface(np.where(specks, -values, values), grid), 2)
 
 

@@ -82,7 +82,7 @@ def extract_surface(field: np.ndarray, grid: Grid) -> Mesh:
     """
     field = np.pad(field, 1, constant_values=-np.abs(field).max())
     steps = np.array([field.shape[1] * field.shape[2], field.shape[2], 1])
-    values = field.ravel()
+    values = _without_saddles(field.ravel(), steps)
     solid = values > 0
     quads, crossings = [], []
     for axis in range(3):
@@ -96,6 +96,20 @@ def extract_surface(field: np.ndarray, grid: Grid) -> Mesh:
     corners = np.unique(np.concatenate(quads), return_inverse=True)[1].reshape(-1, 4)
     vertices = sum_at(corners, np.concatenate(crossings)) / np.bincount(corners.ravel())[:, None]
     return Mesh(grid.origin + grid.step * (vertices - 1), np.r_[corners[:, :3], corners[:, [0, 2, 3]]])
+
+
+def _without_saddles(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Fill the squares of the grid whose solid corners are opposite. There, four faces would share an edge."""
+    for _ in range(8):
+        solid, saddles = values > 0, []
+        for u, v in zip(steps, np.roll(steps, 1), strict=True):
+            a, b, c, d = (solid[step : len(solid) - u - v + step] for step in (0, u, v, u + v))
+            saddles.append(np.flatnonzero((a != b) & (a == d) & (b == c))[:, None] + (0, u, v, u + v))
+        corners = np.concatenate(saddles)
+        if not len(corners):
+            break
+        values[corners] = np.maximum(values[corners], 1e-3 * np.abs(values[corners]).max(1, keepdims=True))
+    return values
 
 
 def sum_at(corners: np.ndarray, values: np.ndarray) -> np.ndarray:

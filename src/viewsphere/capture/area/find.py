@@ -1,15 +1,16 @@
 """From a reconstruction to the object's masks and shape."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from viewsphere.capture.area.check import ENTANGLED, overflows, trusted_views
+from viewsphere.capture.area.check import Fit, assess
 from viewsphere.capture.area.frame import ObjectArea, upright_area
 from viewsphere.capture.area.locate import locate_object
 from viewsphere.capture.area.outline import trace_outlines
 from viewsphere.capture.area.support import cameras_up
-from viewsphere.capture.area.volume import Volume
+from viewsphere.capture.area.survey import Survey
 from viewsphere.capture.reconstruction import Reconstruction
 from viewsphere.capture.shape import carve_shape, finish_shape, mask_overlap
 from viewsphere.compute import parallel_map
@@ -22,7 +23,7 @@ from viewsphere.progress import Progress, silent
 STAGE = "Finding the object"
 MIN_VIEWS = 4
 """Stereo needs a pair and two witnesses."""
-MARGINS = (1.25, 2.0)
+MARGINS = (1.25, 1.9)
 """The crops' radius over that of the object's points. The second serves when large plain parts had no points."""
 MIN_MASK_IOU = 0.9
 """A shape from stereo that fits given masks worse than this has missed a part."""
@@ -53,28 +54,34 @@ def _from_pixels(
     if len(views) < MIN_VIEWS:
         raise CaptureError(f"Only {len(views)} views have a pose. Take 20 or more, in small steps around the object.")
     progress(STAGE, 0, 3)
-    for margin in MARGINS:
-        survey = locate_object(views, points, hints, margin)
-        progress(STAGE, 1, 3)
-        volume = Volume(survey)
-        cuts = trace_outlines(survey, volume)
-        if not overflows(survey, cuts):
-            break
-    else:
-        raise CaptureError(ENTANGLED)
+    survey = locate_object(views, points, hints, MARGINS[0])
+    progress(STAGE, 1, 3)
+    fit = _fit_shape(survey)
     progress(STAGE, 2, 3)
-    shape = finish_shape(volume.fine(cuts), survey.crops, cuts)
+    if not fit.looks_whole:
+        with suppress(CaptureError):  # Then the first fit stands or falls on its own.
+            fit = _regrow(fit, locate_object(views, points, hints, MARGINS[1]))
 
-    def masked(index: int) -> View:
-        view = survey.crops.views[index]
-        return (
-            view
-            if view.mask is not None
-            else replace(view, mask=rasterise(shape, view.camera, view.T_camera_object).mask)
-        )
+    def masked(view: View) -> View:
+        if view.mask is not None:
+            return view
+        return replace(view, mask=rasterise(fit.shape, view.camera, view.T_camera_object).mask)
 
-    up = survey.support.normal if survey.support else cameras_up(views)
-    return parallel_map(masked, trusted_views(survey, shape)), shape, up
+    up = fit.survey.support.normal if fit.survey.support else cameras_up(views)
+    return parallel_map(masked, fit.trusted_views()), fit.shape, up
+
+
+def _fit_shape(survey: Survey) -> Fit:
+    cuts, volume = trace_outlines(survey)
+    return assess(survey, finish_shape(volume.carve(cuts, survey.crops.size // 6), survey.crops, cuts), cuts)
+
+
+def _regrow(first: Fit, wider: Survey) -> Fit:
+    """Start again from the whole of the first shape, whose colours lead on into the plain part that it cut off."""
+    shape = first.shape
+    surface = np.r_[shape.vertices, shape.vertices[shape.faces].mean(1)]
+    second = _fit_shape(replace(wider, points=np.r_[wider.points, surface]))
+    return second if first.overflows or (second.flat < first.flat / 2 and not second.overflows) else first
 
 
 def _from_masks(

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
+from viewsphere.capture.area.still import camera_is_fixed
 from viewsphere.capture.area.survey import NO_OBJECT, Survey, survey_sphere
 from viewsphere.capture.crops import Crops
 from viewsphere.capture.shape import mask_cone
@@ -31,10 +31,10 @@ def locate_object(views: Sequence[View], points: np.ndarray, hints: Sequence[Vie
     def interest(candidates: np.ndarray) -> np.ndarray:
         return _centrality(views, candidates) * _within(hints, candidates)
 
-    moving = _moving_pixels(views)
+    fixed = camera_is_fixed(views)
     centre, radius = _common_sphere(views, points, hints)
     wide = Crops(spread_views(views, centre, WIDE_VIEWS), centre, radius, CROP_SIZE)
-    survey = survey_sphere(wide, points, interest, moving)
+    survey = survey_sphere(wide, points, interest, fixed)
     if not hints:
         _check_choice(views, survey)
     for _ in range(2):
@@ -42,7 +42,7 @@ def locate_object(views: Sequence[View], points: np.ndarray, hints: Sequence[Vie
         # A plain table may show only its rim, far from the object.
         far = survey.surroundings[np.linalg.norm(survey.surroundings - centre, axis=1) > margin * radius]
         crops = _close_crops(views, centre, margin * radius)
-        survey = survey_sphere(crops, np.r_[points, far], interest, moving)
+        survey = survey_sphere(crops, np.r_[points, far], interest, fixed)
         found_centre, found_radius = survey.sphere
         if found_radius > 0.6 * radius and np.linalg.norm(found_centre - centre) + found_radius < crops.radius:
             break
@@ -111,22 +111,3 @@ def _within(hints: Sequence[View], points: np.ndarray) -> np.ndarray:
         inside[framed] += hit
         outside[framed] += ~hit
     return inside > 2 * outside if hints else np.ones(len(points), bool)
-
-
-def _moving_pixels(views: Sequence[View]) -> np.ndarray | None:
-    """255 except on edges that never move in the picture, or None if there are hardly any.
-
-    Such edges are the room behind a turntable. Stereo would place them on its axis, inside or above the object.
-    """
-    if len({view.image.shape for view in views}) > 1:
-        return None
-    height, width = views[0].image.shape[:2]
-    step = 1 + max(height, width) // 400
-    some = [views[index] for index in np.linspace(0, len(views) - 1, 7).astype(int)]
-    greys = np.sort([cv2.blur(np.ascontiguousarray(view.image[::step, ::step, 1]), (3, 3)) for view in some], axis=0)
-    contrast = cv2.morphologyEx(greys[3], cv2.MORPH_GRADIENT, np.ones((3, 3)))
-    # Five of the seven must agree, since the object hides the room at times.
-    still = (contrast > 8) & ((greys[4:] - greys[:3]).min(0) < contrast // 4)
-    if still.sum() < 0.2 * (contrast > 8).sum():
-        return None
-    return cv2.resize(~cv2.dilate(still * np.uint8(255), np.ones((3, 3))), (width, height))

@@ -19,7 +19,7 @@ from viewsphere.capture.area.segment import (
 from viewsphere.capture.area.stereo import unproject
 from viewsphere.capture.area.support import Plane
 from viewsphere.capture.area.survey import Survey
-from viewsphere.capture.area.volume import Volume
+from viewsphere.capture.area.volume import Volume, measure_volume
 from viewsphere.capture.crops import Crops
 from viewsphere.capture.shape import crop_distance, mask_to_distance, signed_distance
 from viewsphere.compute import parallel_map
@@ -31,6 +31,8 @@ REACH = 0.18
 """How far a plain part may reach beyond the points, as a share of the crop's width."""
 BANDS = (0.045, 0.025)
 """How far each further cut may move the outline, as a share of the crop's width."""
+ROUGH_CELLS = 22
+"""Across a shape that only guides the next cut. Finer ones guide no better."""
 SHAPE_LOG_ODDS = 1.0
 """The weight of the other views' vote. Beyond about 2, a view could no longer correct it."""
 DARKEST_SHADOW = 0.45
@@ -46,8 +48,8 @@ class _Clues:
     index: int
     dotted: np.ndarray
     """Signed distances to the patch that the object's points cover, hidden or not."""
-    past: np.ndarray
-    """Log-odds against the object, where the depth is that of the support or of something far behind."""
+    log_odds: np.ndarray
+    """Log-odds from the depths: for the object where they are on it, and against it where they are past it."""
 
 
 class _Start(NamedTuple):
@@ -56,33 +58,46 @@ class _Start(NamedTuple):
     """Pixels that other crops may take for the support plane."""
 
 
-def trace_outlines(survey: Survey, volume: Volume) -> np.ndarray:
-    """Signed distances (n_views, size, size) to each crop's last cut."""
+def trace_outlines(survey: Survey) -> tuple[np.ndarray, Volume]:
+    """Signed distances (n_views, size, size) to each crop's last cut, and the limits that stereo sets."""
     colours = np.array(parallel_map(to_colours, survey.images))
-    clues = parallel_map(lambda i: _Clues(i, _draw_points(survey, i), _seen_past(survey, i)), range(len(colours)))
+    clues = parallel_map(lambda i: _Clues(i, _draw_points(survey, i), _depth_log_odds(survey, i)), range(len(colours)))
     cuts = _cut_all(survey, colours, parallel_map(partial(_start_from_points, survey, colours), clues), sharpen=False)
+    volume = measure_volume(survey, cuts)
     for band in BANDS:
-        start = partial(_start_from_shape, survey, volume.rough(cuts), cuts, band * survey.crops.size)
+        start = partial(_start_from_shape, survey, volume.carve(cuts, ROUGH_CELLS), cuts, band * survey.crops.size)
         cuts = _cut_all(survey, colours, parallel_map(start, clues), sharpen=band == BANDS[-1])
-    return cuts
+    return cuts, volume
+
+
+def _dots(crops: Crops, points: np.ndarray, index: int) -> np.ndarray:
+    x, y = np.clip(crops.project(points, index)[0] + 0.5, 0, crops.size - 1).astype(int).T
+    dots = np.zeros((crops.size, crops.size), np.uint8)
+    dots[y, x] = 1
+    return dots
 
 
 def _draw_points(survey: Survey, index: int) -> np.ndarray:
-    size = survey.crops.size
-    x, y = np.clip(survey.crops.project(survey.points, index)[0] + 0.5, 0, size - 1).astype(int).T
-    dots = np.zeros((size, size), np.uint8)
-    dots[y, x] = 1
-    return mask_to_distance(
-        cv2.morphologyEx(dots, cv2.MORPH_CLOSE, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5)))
-    )
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+    return mask_to_distance(cv2.morphologyEx(_dots(survey.crops, survey.points, index), cv2.MORPH_CLOSE, disc))
 
 
-def _seen_past(survey: Survey, index: int) -> np.ndarray:
+def _depth_log_odds(survey: Survey, index: int) -> np.ndarray:
     depth, crops = survey.depths[index], survey.crops
     past = depth > crops.project(survey.extremes, index)[1].max() + 0.3 * crops.radius
-    if survey.support:
-        past[depth > 0] |= survey.support.height(unproject(crops, index, depth)) < 2 * crops.pixel
-    return -MAX_EVIDENCE * np.maximum(cv2.blur(2 * past.astype(np.float32) - (depth > 0), (5, 5)), 0)
+    foot = np.zeros_like(past)
+    if support := survey.support:
+        past[depth > 0] |= support.height(unproject(crops, index, depth)) < 2 * crops.pixel
+        # The edge where the object meets its support lies on the support too.
+        heights = support.height(survey.points)
+        low = heights < heights.min() + 4 * crops.pixel
+        contact = _dots(crops, survey.points[low] - heights[low, None] * support.normal, index)
+        foot = cv2.dilate(contact, np.ones((5, 5), np.uint8)) > 0
+    votes = (2 * past.astype(np.float32) - (depth > 0)) * ~foot
+    votes += survey.still[index] / np.float32(2)  # Only half, because a round object's outline is still too.
+    votes = cv2.blur(votes, (5, 5))
+    # An outline has the object's depth on both its sides, so only a whole patch of such depths speaks for the object.
+    return -MAX_EVIDENCE * np.maximum(votes, 0) + 6 * np.maximum(-votes - 0.65, 0)
 
 
 def _core(distance: np.ndarray, depth: float) -> np.ndarray:
@@ -97,7 +112,7 @@ def _start_from_points(survey: Survey, colours: np.ndarray, clues: _Clues) -> _S
     corners = cv2.convexHull(np.round(survey.crops.project(survey.extremes, clues.index)[0]).astype(np.int32))
     around = cv2.fillConvexPoly(np.ones(known.shape, np.uint8), corners, 0)
     beyond = cv2.distanceTransform(around, cv2.DIST_L2, cv2.DIST_MASK_3) / len(known)
-    log_odds = np.clip(dotted - 2, 0, 2) - np.minimum(15 * beyond, 1) + clues.past
+    log_odds = np.clip(dotted - 2, 0, 2) - np.minimum(15 * beyond, 0.6) + clues.log_odds
     log_odds[beyond > REACH], log_odds[dotted > 2 * BLEED_PX] = -SETTLED, SETTLED
     inside, clear = _core(dotted, BLEED_PX + 0.5) & known, (beyond > 0.025) & known
     far = clear & (beyond >= min(REACH, 0.7 * float((beyond * known).max())))
@@ -110,7 +125,8 @@ def _start_from_shape(survey: Survey, shape: Mesh, cuts: np.ndarray, band: float
     voted = np.maximum(mask_to_distance(raster.mask), sure)
     own = np.where(known, np.maximum(cuts[clues.index], sure), voted)
     least, most = np.minimum(voted, own), np.maximum(voted, own)
-    log_odds = SHAPE_LOG_ODDS * np.clip(voted / band, -1, 1) + clues.past
+    # Depths that speak for the object would now only widen it.
+    log_odds = SHAPE_LOG_ODDS * np.clip(voted / band, -1, 1) + np.minimum(clues.log_odds, 0)
     log_odds[least > band], log_odds[most < -band] = SETTLED, -SETTLED
     inside = _core(least, band / 2.5) & known
     if survey.support:  # A shadow that was cut out with the object must not teach its colour.

@@ -72,6 +72,7 @@ def segment(
 
 def unlike_object(colours: np.ndarray, inside: np.ndarray, near: np.ndarray, far: np.ndarray) -> np.ndarray:
     """Some pixels of `near` and `far`, leaving out the near ones whose colour the object has and `far` has not."""
+    colours = cv2.transform(colours, np.diag([0.25, 1, 1]))  # A plain part may be lit otherwise than the rest.
     samples = [_draw_samples(colours, where) for where in (near, inside, far)]
     pixels = np.ascontiguousarray(samples[0][:2].T, np.int32)
     kept = _density(colours, pixels, samples[1]) < 4 * (_density(colours, pixels, samples[2]) + DENSITY_FLOORS[0])

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from viewsphere.capture.area.stereo import measure_depths, unproject
+from viewsphere.capture.area.still import still_pixels
 from viewsphere.capture.area.support import Plane, cameras_up, find_support
 from viewsphere.capture.crops import Crops
 from viewsphere.capture.surface import Grid, blur, label_parts, sum_at
@@ -34,6 +35,8 @@ class Survey:
     """RGB (n_views, size, size, 3)."""
     known: np.ndarray
     """Where each crop lies within its view (n_views, size, size)."""
+    still: np.ndarray
+    """Where each crop shows the room behind a turntable (n_views, size, size)."""
     depths: np.ndarray
     """(n_views, size, size), 0 where unknown."""
     points: np.ndarray
@@ -74,18 +77,20 @@ class Survey:
 
 
 def survey_sphere(
-    crops: Crops, sparse: np.ndarray, interest: Callable[[np.ndarray], np.ndarray], moving: np.ndarray | None
+    crops: Crops, sparse: np.ndarray, interest: Callable[[np.ndarray], np.ndarray], fixed_camera: bool
 ) -> Survey:
     """Measure the sphere, and pick the cluster above the support that has the most interest.
 
     `sparse` (n, 3) are points that are already known. `interest` takes points to weights, 0 where the object cannot
-    be. Stereo is confined to the pixels that `moving`, a picture of the views' size, marks with 255.
+    be.
     """
     indices = range(len(crops.views))
     cropped = parallel_map(lambda i: crops.resample(i, crops.views[i].image), indices)
     images, known = (np.array(part) for part in zip(*cropped, strict=True))
-    usable = known if moving is None else known & [crops.resample(i, moving)[0] > 127 for i in indices]
-    depths = measure_depths(crops, images, usable)
+    still = np.zeros_like(known)
+    if fixed_camera:
+        still = np.array(parallel_map(lambda i: still_pixels(crops, i, images[i]), indices))
+    depths = measure_depths(crops, images, known & ~still)
     points = _merge_cells(
         np.concatenate(parallel_map(lambda i: unproject(crops, i, depths[i]), indices)), sparse, crops
     )
@@ -103,7 +108,7 @@ def survey_sphere(
     sure[sure], _ = _main_cluster(points[sure], weights[sure], heights[sure], crops)
     apart = np.linalg.norm(points - points[sure].mean(0), axis=1)
     fringe = chosen & ~sure & (apart < 1.5 * apart[sure].max())
-    return Survey(crops, images, known, depths, points[sure], points[fringe], points[~chosen], support, rival)
+    return Survey(crops, images, known, still, depths, points[sure], points[fringe], points[~chosen], support, rival)
 
 
 def _seen_beneath(plane: Plane, points: np.ndarray, weights: np.ndarray, crops: Crops, known: np.ndarray) -> bool:
@@ -117,13 +122,14 @@ def _seen_beneath(plane: Plane, points: np.ndarray, weights: np.ndarray, crops: 
 
 def _merge_cells(dense: np.ndarray, sparse: np.ndarray, crops: Crops) -> np.ndarray:
     """The mean point of each cell near the sphere that holds a sparse point or several dense ones."""
-    points = np.r_[dense, sparse, sparse]
+    needed = 3 if len(crops.views) > 40 else 2  # More views make more stray points meet.
+    points = np.r_[dense, np.repeat(sparse, needed, axis=0)]
     cells = np.floor((points - crops.centre) / (CELL_PX * crops.pixel)).astype(np.int64) + 256
     near = ((cells >= 0) & (cells < 512)).all(1)
     if near.sum() < 50:
         raise CaptureError(NO_OBJECT)
     _, groups, counts = np.unique(cells[near] @ (1 << 18, 1 << 9, 1), return_inverse=True, return_counts=True)
-    return (sum_at(groups[:, None], points[near]) / counts[:, None])[counts >= 2]
+    return (sum_at(groups[:, None], points[near]) / counts[:, None])[counts >= needed]
 
 
 def _main_cluster(

@@ -37,7 +37,7 @@ MIN_VIEWS = 6
 MAX_VIEWS = 36
 SEARCH_VIEWS = 12
 STEREO_VIEWS = 18
-"""From here on, neighbours are near enough for stereo, which removes the turntable's plate and the shadow."""
+"""From here on, neighbours are near enough for stereo, which removes a patterned plate or a large shadow."""
 MAX_SIDE_PX = 800
 ELEVATIONS_DEG = (3, 14, 25, 36, 48, 62)
 USUAL_ELEVATION_DEG = 22
@@ -74,7 +74,7 @@ def capture_turntable(
     places = np.flatnonzero(np.isin(list(sizes), [view.frame for view in views]))
     if masks is not None and len(masks) != len(sizes):
         raise InputError(f"There are {len(masks)} masks for {len(sizes)} frames.")
-    given = [None if masks is None else masks[place] for place in places]
+    given = [None if masks is None else masks[place] for place in places.tolist()]
     views = _masked(views, given)
     progress(STAGE, 1, 3)
     turns = 2 * np.pi * np.arange(len(sizes)) / len(sizes)
@@ -190,10 +190,13 @@ def _misfit(views: list[View]) -> float:
 
 
 def _shape(views: list[View], cropped: bool, trust_masks: bool) -> ObjectArea:
-    if len(views) >= STEREO_VIEWS and not cropped:
-        unmasked = views if trust_masks else [replace(view, mask=None) for view in views]
+    if len(views) >= STEREO_VIEWS and not cropped and not trust_masks:
+        unmasked = [replace(view, mask=None) for view in views]
         with suppress(CaptureError):
-            return find_object(Reconstruction({}, {}, unmasked, np.zeros((0, 3)), np.zeros((len(views), 0), bool)))
+            area = find_object(Reconstruction({}, {}, unmasked, np.zeros((0, 3)), np.zeros((len(views), 0), bool)))
+            moved = [replace(view, T_camera_object=area.to_object(view.T_camera_object)) for view in views]
+            if mask_overlap(area.shape, moved) < MIN_OVERLAP:  # Otherwise the backdrop's masks are the sharper.
+                return area
     shape = carve_shape([_padded(view) for view in views] if cropped else views)
     if mask_overlap(shape, views) < MIN_OVERLAP:
         raise CaptureError(

@@ -52,8 +52,7 @@ class Orbit:
     def fit(self, elevation: float, spread: float, max_steps: int) -> tuple[np.ndarray, float]:
         """The unknowns, with the elevation held near a guess, and the robust mean cost of a tangent."""
         start = np.r_[elevation, np.zeros(1 + 3 * len(self._radii))]
-        lens_spread = 0.5 if self.cropped or self.cameras[0].origin == "assumed" else 1e-3
-        spreads = np.r_[spread, ROLL_SPREAD, np.tile((0.5, 0.5, lens_spread), len(self._radii))]
+        spreads = np.r_[spread, ROLL_SPREAD, np.full(len(start) - 2, 0.5)]
         nudges, pairs = 1e-4 * np.eye(len(start) + 1, len(start), -1), self._pairs(start)
 
         def linearise(unknowns: np.ndarray) -> NormalEquations:
@@ -83,7 +82,7 @@ class Orbit:
         elevation, roll, sets = unknowns[:, :1], unknowns[:, 1:2], unknowns[:, 2:].reshape(len(unknowns), -1, 3)
         origins, lens = self._middles + self._radii[:, None] * sets[..., :2], self.cameras[0]
         guess = CROPPED_DISTANCE * self._radii[:, None] * (1, 1) if self.cropped else np.array([lens.fx, lens.fy])
-        focals = guess * np.exp(sets[..., 2:])
+        focals = guess * np.exp(sets[..., 2:] * (self.cropped or lens.origin == "assumed"))
         centres = origins if self.cropped else np.broadcast_to((lens.cx, lens.cy), origins.shape)
         flat, one = np.cos(elevation), np.ones((len(unknowns), len(angles)))
         eyes = np.dstack([flat * np.cos(angles), flat * np.sin(angles), np.sin(elevation) * one])
