@@ -1,6 +1,7 @@
 """The relational method: Hornegger's structure density on corners and edges, with his own search."""
 
 from collections.abc import Sequence
+from itertools import cycle
 
 import cv2
 import numpy as np
@@ -19,10 +20,13 @@ from viewsphere.structure.density import Observation, StructureDensity
 from viewsphere.structure.learning import learn_structure
 from viewsphere.structure.normals import perspective_projection, undistorted
 
-# The paper's number of views. More only cost time.
-MAX_VIEWS = 400
-# Images are reduced to this longer side, in learning and in search, so that both see corners of the same fineness.
-MAX_IMAGE_PX = 800
+# The paper's number of views; more only cost time. Fewer than the second are each seen at several sizes.
+MAX_VIEWS, ENOUGH_VIEWS = 400, 100
+# Corners of fine detail come and go with scale. So learning sees the object at these sizes, and an object with more
+# than a few corners is also sought in smaller copies of the image, one of which shows it at about such a size.
+LEARNED_DIAMETERS_PX = (190, 150, 118)
+FEW_CORNERS = 24
+MAX_IMAGE_PX, MIN_IMAGE_PX, PYRAMID_STEP = 800, 170, 1.6
 # A mask is seldom exact, and the outline's edges must stay inside it.
 MASK_MARGIN_PX = 4
 # A learning view keeps its strongest corners, which are those that survive among a query's clutter.
@@ -31,7 +35,10 @@ MAX_LEARNED_CORNERS = 100
 
 def learn_relational(views: Sequence[View], shape: Mesh, rng: np.random.Generator) -> StructureDensity:
     """Learning draws no random numbers."""
-    seen = parallel_map(lambda view: _observe_object(view, shape), spread_views(views, shape.centre, MAX_VIEWS))
+    views = spread_views(views, shape.centre, MAX_VIEWS)
+    repeats = min(-(-ENOUGH_VIEWS // len(views)), len(LEARNED_DIAMETERS_PX))
+    sized = zip((view for view in views for _ in range(repeats)), cycle(LEARNED_DIAMETERS_PX))
+    seen = parallel_map(lambda pair: _observe_object(*pair, shape), sized)
     observations, projections, surface_points = zip(*seen, strict=True)
     return learn_structure(observations, projections, surface_points=surface_points)
 
@@ -39,12 +46,16 @@ def learn_relational(views: Sequence[View], shape: Mesh, rng: np.random.Generato
 def search_relational(models: Sequence[Model], points_only: bool = False) -> Search:
     locators = [Locator(model.densities, points_only) for model in models]
 
+    is_detailed = [np.median(locator.rates.sum(1)) > FEW_CORNERS for locator in locators]
+
     def search(image: np.ndarray, camera: Camera) -> list[Hypothesis]:
-        camera = _reduced(camera)
-        scene = Scene(observe(_resampled(image, camera)), camera)
+        cameras = _pyramid(camera)[: None if any(is_detailed) else 1]
+        scenes = parallel_map(lambda level: Scene(observe(_resampled(image, level)), level), cameras)
+        jobs = [(n, scene) for n, detailed in enumerate(is_detailed) for scene in (scenes if detailed else scenes[:1])]
+        found = parallel_map(lambda job: locators[job[0]].locate(job[1]), jobs)
         return [
             Hypothesis(model, placement.T_camera_object, placement.covariance, placement.log_odds)
-            for model, placements in enumerate(parallel_map(lambda locator: locator.locate(scene), locators))
+            for (model, _), placements in zip(jobs, found, strict=True)
             for placement in placements
         ]
 
@@ -55,28 +66,36 @@ def search_points_only(models: Sequence[Model]) -> Search:
     return search_relational(models, points_only=True)
 
 
-def _observe_object(view: View, shape: Mesh) -> tuple[Observation, np.ndarray, np.ndarray]:
+def _observe_object(view: View, wanted_px: float, shape: Mesh) -> tuple[Observation, np.ndarray, np.ndarray]:
     """The corners on the object, the view's projection, and where each corner's ray meets the shape."""
-    camera, T_camera_object = _reduced(view.camera), view.T_camera_object
+    T_camera_object = view.T_camera_object
+    diameter_px = 2 * shape.radius * view.camera.fx / np.linalg.norm(T_camera_object.apply(shape.centre))
+    camera = _reduced(view.camera, wanted_px / diameter_px)
     raster = rasterise(shape, camera, T_camera_object)
-    mask = raster.mask.view(np.uint8) if view.mask is None else _resampled(view.mask.astype(np.uint8), camera)
+    mask = raster.mask.view(np.uint8) if view.mask is None else _resampled(view.mask * np.uint8(255), camera)
     window = np.ones((2 * MASK_MARGIN_PX + 1,) * 2, np.uint8)
     mask = cv2.dilate(mask, window) > 0
     found = observe(_resampled(view.image, camera), mask)
+    found = found.subset(np.arange(min(len(found.points), MAX_LEARNED_CORNERS)))
     x, y = np.clip(found.points.round().astype(int), 0, (camera.width - 1, camera.height - 1)).T
-    kept = np.flatnonzero(mask[y, x])[:MAX_LEARNED_CORNERS]
-    found = found.subset(kept)
 
     # A corner on the outline may just miss the shape, so it takes the nearest depth around it.
-    depths = cv2.erode(raster.depth, window)[y[kept], x[kept]]
+    depths = cv2.erode(raster.depth, window)[y, x]
     depths = np.where(depths < 1e30, depths, T_camera_object.apply(shape.centre)[2])
     surface_points = T_camera_object.inverse().apply(camera.rays(found.points) * depths[:, None])
     observation = Observation(undistorted(found.points, camera), found.relation)
     return observation, perspective_projection(camera, T_camera_object), surface_points
 
 
-def _reduced(camera: Camera) -> Camera:
-    factor = min(MAX_IMAGE_PX / max(camera.width, camera.height), 1)
+def _pyramid(camera: Camera) -> list[Camera]:
+    levels = [_reduced(camera, MAX_IMAGE_PX / max(camera.width, camera.height))]
+    while max(levels[-1].width, levels[-1].height) >= PYRAMID_STEP * MIN_IMAGE_PX:
+        levels.append(_reduced(levels[-1], 1 / PYRAMID_STEP))
+    return levels
+
+
+def _reduced(camera: Camera, factor: float) -> Camera:
+    factor = min(factor, 1)
     return camera.resized(max(round(factor * camera.width), 1), max(round(factor * camera.height), 1))
 
 

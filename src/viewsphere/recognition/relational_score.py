@@ -20,9 +20,6 @@ GATE = 24.0
 MIN_RELATED_SHARE = 0.2
 # Smaller objects keep too few corners apart, and fit any cluster of points.
 MIN_RADIUS_PER_NOISE = 20.0
-# Eq. 6 takes relations as independent, but k points on one line are all joined to each other, which is one fact and
-# not k². So a point's relations gain no more than those of a corner with three edges do in clutter.
-MAX_RELATION_GAIN = 6.0
 # One relation in five is taken to be like background: an edge is lost, or corners line up by accident of the view.
 RELATION_TRUST = 0.8
 # The camera stays this many radii from the centre.
@@ -37,7 +34,7 @@ class Problem(NamedTuple):
     rates: np.ndarray
     """(n_directions, n)"""
     relations: np.ndarray
-    """p(v = 1 | l, l') (n, n)."""
+    """(n, n, 2): p(v = 1 | l, l'), and the weight of that relation if it is observed."""
     points: np.ndarray
     """(3, m): x in ascending order, y, and one over the background's points per unit area."""
     pairs: np.ndarray
@@ -155,13 +152,17 @@ def evidence(problem: Problem, pose: np.ndarray, cell: int, blur: float, work: n
             work[3, strong] = k
             strong += 1
     for a in range(0 if problem.points_only else strong):
-        k, product = int(work[3, a]), 1.0
-        trust = RELATION_TRUST * work[1, k]
+        k, unrelated = int(work[3, a]), 1.0
+        feature, trust = int(work[2, k]), RELATION_TRUST * work[1, k]
         for b in range(strong):
             other = int(work[3, b])
-            related, scale = problem.relations[int(work[2, k]), int(work[2, other])], problem.pairs[k, other]
-            product *= 1 + (related * scale - min(scale, 0.0) - 1) * trust * work[1, other] * (a != b)
-        total += min(0.5 * np.log(max(product, 1e-300)), MAX_RELATION_GAIN)
+            partner, scale = int(work[2, other]), problem.pairs[k, other]
+            ratio = 1 + (problem.relations[feature, partner, 0] * scale - min(scale, 0.0) - 1) * trust * work[1, other]
+            if scale > 0:
+                total += 0.5 * problem.relations[feature, partner, 1] * np.log(ratio)
+            elif a != b:
+                unrelated *= ratio
+        total += 0.5 * np.log(max(unrelated, 1e-300))
     return total
 
 

@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
-from viewsphere.geometry.pose import Pose, turn_towards
+from viewsphere.geometry.pose import Pose, rotation_from_vector, rotation_vector, turn_towards
 from viewsphere.recognition import relational_score as compiled
 from viewsphere.recognition.relational_scene import Scene
 from viewsphere.recognition.relational_score import INVERSE_FOCAL, LOG_SCALE, STEP_SIZE, Problem, U, V
-from viewsphere.recognition.relational_starts import Templates, make_templates, starting_poses
+from viewsphere.recognition.relational_starts import RELATED, Templates, make_templates, starting_poses
 from viewsphere.structure.density import StructureDensity, check_same_arity, contract, distinct_tuples
 from viewsphere.structure.normals import assign, inverse_2x2, project_features
 
@@ -51,9 +52,10 @@ class Locator:
         self.density, self.points_only = density, points_only
         self.rates = np.ascontiguousarray(density.rates[:, :-1])
         self.table = density.relation_table[(slice(-1),) * density.arity]
-        self.pair_table = (
-            np.ascontiguousarray(self.table) if density.arity == 2 else np.zeros((len(density.means),) * 2)
-        )
+        self.weights = _relation_weights(self.table, np.minimum(self.rates.max(0), 1))
+        self.pair_table = np.zeros((len(density.means), len(density.means), 2))
+        if density.arity == 2:
+            self.pair_table = np.ascontiguousarray(np.dstack([self.table, self.weights]))
         self.means, self.radius = density.means - density.centre, density.radius
         self.features = np.c_[self.means, density.covariances.reshape(-1, 9)]
         self._templates: dict[bool, Templates] = {}
@@ -61,7 +63,7 @@ class Locator:
     def templates(self, stereographic: bool) -> Templates:
         """Made on first use. Threads that race here make the same ones."""
         if stereographic not in self._templates:
-            self._templates[stereographic] = make_templates(self.density, self.pair_table, stereographic)
+            self._templates[stereographic] = make_templates(self.density, self.pair_table[..., 0], stereographic)
         return self._templates[stereographic]
 
     def locate(self, scene: Scene) -> list[Placement]:
@@ -122,8 +124,16 @@ class Locator:
             evidence += self._relation_term(scene, shares[:, :-1])
 
         T_camera_centred, scale = _rigid_pose(pose, scene.inverse_focal), np.exp(pose[LOG_SCALE])
-        weights = np.minimum(shares[:, :-1].sum(0), 1)[:, None, None] * inverse_2x2(features.covariances)[0]
-        covariance, log_share = self._laplace(scene, T_camera_centred, scale, weights)
+        if scene.focal_is_free and np.count_nonzero(rates) > 3:
+            T_camera_centred = _refitted(T_camera_centred, self.means[rates > 0], features.means[rates > 0], scene)
+        by_twist = _point_jacobians(T_camera_centred, self.means, self.density.centre, scale, scene.inverse_focal)
+        information = by_twist.mT @ inverse_2x2(features.covariances)[0] @ by_twist
+        prior = self._prior_information(scene, T_camera_centred, scale)
+        covariance = np.linalg.inv(prior + np.tensordot(np.minimum(shares[:, :-1].sum(0), 1), information, 1))
+        # Laplace's rule turns eq. 13's maximum into the integral over poses, which "nothing here" needs. It takes the
+        # features that should have been seen, or a pose would gain by matching fewer.
+        expected = prior + np.tensordot(np.minimum(rates, 1), information, 1)
+        log_share = (np.linalg.slogdet(prior)[1] - np.linalg.slogdet(expected)[1]) / 2
         log_odds = ODDS_PER_EVIDENCE * (evidence + log_share - MARGIN_PER_FEATURE * max(rates.sum() - FREE_FEATURES, 1))
 
         T_camera_object = T_camera_centred @ Pose(np.eye(3), -self.density.centre * (1 if scene.camera else scale))
@@ -137,21 +147,11 @@ class Locator:
             value, pose = compiled.downhill_simplex(problem, pose, int(self.cells(pose)), blur, SIMPLEX_STEPS)
         return value, pose
 
-    def _laplace(
-        self, scene: Scene, T_camera_centred: Pose, scale: float, weights: np.ndarray
-    ) -> tuple[np.ndarray, float]:
-        """The pose's covariance, and ln of the share of all poses that fit about as well.
-
-        Adding that to the evidence turns eq. 13's maximum into the integral over poses, which "nothing here" needs.
-        """
-        by_twist = _point_jacobians(T_camera_centred, self.means, self.density.centre, scale, scene.inverse_focal)
-        # Any place among the points, a tenfold range of scale, and any rotation, whose volume is 8π².
+    def _prior_information(self, scene: Scene, T_camera_centred: Pose, scale: float) -> np.ndarray:
+        """Of a normal with the volume of: any place among the points, a tenfold range of scale, any rotation (8π²)."""
         width = max(scene.distances.max(), 2 * self.radius * scale) / (scale if scene.camera else 1)
         depth = np.log(10) * (T_camera_centred.translation[2] if scene.camera else 1)
-        prior = np.diag(2 * np.pi / np.array([width, width, depth, *[np.cbrt(8 * np.pi**2)] * 3]) ** 2)
-        information = prior + (by_twist.mT @ weights @ by_twist).sum(0)
-        log_share = (np.linalg.slogdet(prior)[1] - np.linalg.slogdet(information)[1]) / 2
-        return np.linalg.inv(information), float(log_share)
+        return np.diag(2 * np.pi / np.array([width, width, depth, *[np.cbrt(8 * np.pi**2)] * 3]) ** 2)
 
     def _relation_term(self, scene: Scene, shares: np.ndarray) -> float:
         """Σ ln p(v | the tuple's points) / p(v | background). A tuple with a background member is like background."""
@@ -161,9 +161,8 @@ class Locator:
         on_object = contract(np.ones((1,) * arity), shares.sum(1, keepdims=True), range(arity))
         related = chance + compiled.RELATION_TRUST * (contract(self.table, shares, range(arity)) - on_object * chance)
         ratios = np.where(relation, related / chance, (1 - related) / (1 - chance))
-        terms = np.log(ratios) * distinct_tuples(len(kept), arity) / math.factorial(arity)
-        by_point = sum(terms.sum(tuple(set(range(arity)) - {place})) for place in range(arity)) / arity
-        return float(np.minimum(by_point, compiled.MAX_RELATION_GAIN).sum())
+        weights = np.where(relation, self.weights[np.ix_(*[shares.argmax(1)] * arity)], 1)
+        return float((weights * np.log(ratios))[distinct_tuples(len(kept), arity)].sum()) / math.factorial(arity)
 
     def _distinct(self, poses: np.ndarray, count: int, tolerance: float) -> np.ndarray:
         """The first `count` poses that repeat no earlier one."""
@@ -173,6 +172,17 @@ class Locator:
         squares = (rims**2).sum(1)
         repeats = np.tril(squares + squares[:, None] - 2 * rims @ rims.T < (SAME_POSE * tolerance * scales) ** 2, -1)
         return poses[~repeats.any(1)][:count]
+
+
+def _relation_weights(table: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """Eq. 6 takes relations as independent. But k points on one line are all joined, which is one fact and not k².
+
+    So a pair counts for less, the more features are related to both of its members.
+    """
+    if table.ndim > 2:
+        return np.ones_like(table)
+    likely = table * (table > RELATED) * ~np.eye(len(table), dtype=bool)
+    return 1 / (1 + likely * rates @ likely)
 
 
 def _draw_components(count: int, samples: int, rng: np.random.Generator) -> np.ndarray:
@@ -185,6 +195,13 @@ def _rigid_pose(pose: np.ndarray, inverse_focal: float) -> Pose:
     ray = np.array([pose[U] * inverse_focal, pose[V] * inverse_focal, 1])
     centre = ray / inverse_focal / np.exp(pose[LOG_SCALE]) if inverse_focal else np.array([pose[U], pose[V], 0])
     return Pose(turn_towards(ray) @ pose[:9].reshape(3, 3), centre)
+
+
+def _refitted(T_camera_centred: Pose, means: np.ndarray, images: np.ndarray, scene: Scene) -> Pose:
+    """The answer is a pose for the assumed camera, so it takes the one that best draws what the search found."""
+    start = rotation_vector(T_camera_centred.rotation)[:, None], T_camera_centred.translation[:, None].copy()
+    vector, translation = cv2.solvePnPRefineLM(means, images * scene.inverse_focal, np.eye(3), np.zeros(4), *start)
+    return Pose(rotation_from_vector(vector), translation)
 
 
 def _point_jacobians(

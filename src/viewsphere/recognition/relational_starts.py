@@ -18,11 +18,14 @@ from viewsphere.structure.learning import DIRECTIONS
 
 # From each direction, this many of the likeliest features may form a pair, and this many check each trial.
 PAIRED_FEATURES, CHECKED_FEATURES = 60, 20
+# Two features count as related from this probability up.
 RELATED = 0.3
-# Related pairs are few in an image, so each trial is likelier to be right. Others make up a shortage.
-RELATED_PAIRS, MIN_PAIRS = 8, 3
+# Related pairs are few in an image, so a trial on one is likelier to be right. Free pairs are laid on any two points,
+# so that the search does not hang on the relation.
+RELATED_PAIRS, FREE_PAIRS = 8, 3
 # A shorter pair, in tolerances, fixes the scale and the roll too loosely.
 MIN_PAIR_LENGTH = 7.5
+# In tolerances, summed over both ends: a feature this far from the pair is half as good a check.
 NEAR_THE_PAIR = 60
 MAX_TRIALS = 3_000_000
 # In radii: the error left by the spacing of the directions and by laying only two features.
@@ -42,7 +45,7 @@ class Templates(NamedTuple):
     tolerance: float
     """In radii."""
     related: np.ndarray
-    """Whether the pair is expected to be related (n_templates,)."""
+    """Whether the pair is laid on related points only (n_templates,)."""
     others: np.ndarray
     """(n_templates, CHECKED_FEATURES, 5): x, y, ln rate, and p(related) to each of the pair. Padding is -inf."""
     centres: np.ndarray
@@ -63,7 +66,7 @@ class Targets(NamedTuple):
     related: np.ndarray
     """(m, m)"""
     pairs: tuple[np.ndarray, np.ndarray]
-    """The unrelated and the related pairs (n_pairs, 2), in random order."""
+    """All ordered pairs, and the related ones (n_pairs, 2), in random order."""
     origin: np.ndarray
     cell_size: float
     inverse_focal: float
@@ -112,8 +115,8 @@ def _from_one_direction(
     lengths = np.abs(flat - flat[:, None])
     merit = np.outer(rates, rates) * np.sqrt(lengths) * (lengths > MIN_PAIR_LENGTH * tolerance)
     related = _best_pairs(merit * relations * (relations > RELATED), RELATED_PAIRS)
-    unrelated = _best_pairs(merit * (relations <= RELATED), MIN_PAIRS - len(related))
-    for n, (a, b) in enumerate([*related, *unrelated]):
+    free = _best_pairs(merit, FREE_PAIRS)
+    for n, (a, b) in enumerate([*related, *free]):
         # A feature that is related to the pair says most about a trial, and one near it is placed best.
         remoteness = (lengths[a] + lengths[b]) / (NEAR_THE_PAIR * tolerance)
         order = np.argsort(-rates * (2 + np.maximum(relations[a], relations[b])) / (1 + remoteness**2), kind="stable")
@@ -138,27 +141,27 @@ def make_targets(
     indices = np.zeros(labels.max() + 1, np.int16)
     indices[labels[y, x]] = np.arange(len(points))
     distinct = ~np.eye(len(points), dtype=bool)
-    pairs = [np.argwhere(distinct & (related == value)) for value in (False, True)]
-    unrelated, joined = (p[rng.permutation(len(p))] for p in pairs)
+    every, joined = (pairs[rng.permutation(len(pairs))] for pairs in (np.argwhere(distinct), np.argwhere(related)))
     log_areas = np.log(areas / (2 * np.pi * cell_size**2))
-    return Targets(
-        np.c_[cells, log_areas], indices[labels], related, (unrelated, joined), origin, cell_size, inverse_focal
-    )
+    return Targets(np.c_[cells, log_areas], indices[labels], related, (every, joined), origin, cell_size, inverse_focal)
 
 
 def starting_poses(templates: Templates, targets: Targets, problem: Problem, count: int) -> np.ndarray:
     """The best of each template's best placings (count or fewer, POSE_SIZE)."""
     scores, placings = np.full(len(templates.related), -np.inf), np.zeros((len(templates.related), 2), int)
     widths = problem.noise / targets.cell_size, problem.max_blur / targets.cell_size
-    for value in False, True:
-        if len(members := np.flatnonzero(templates.related == value)):
-            pairs = targets.pairs[value] if len(targets.pairs[value]) > 4 else np.concatenate(targets.pairs)
-            pairs = pairs[: MAX_TRIALS // len(scores)]
-            spans = np.abs(templates.spans[members])
+    budget = MAX_TRIALS
+    for on_related in True, False:
+        members, pairs = np.flatnonzero(templates.related == on_related), targets.pairs[on_related]
+        trials = len(members) * len(pairs)
+        # After a sizeable search of the related pairs, a mere sample of all the others is not worth its time.
+        if trials and (budget == MAX_TRIALS or trials < budget):
+            pairs, spans = pairs[: budget // len(members)], np.abs(templates.spans[members])
             scores[members], best = _best_placings(
                 templates.others[members], spans, templates.tolerance, *targets[:3], pairs, *widths
             )
             placings[members] = pairs[best]
+            budget -= trials if trials > MAX_TRIALS // 20 else 0
     chosen = np.argsort(-scores, kind="stable")[: min(count, np.isfinite(scores).sum())]
     first, second = ((targets.points[:, :2] * targets.cell_size + targets.origin) @ [1, 1j])[placings[chosen]].T
     centres = first + templates.centres[chosen] * (second - first)

@@ -26,7 +26,7 @@ SAME_CORNER_PX = 4.0
 SAME_LINE_PX = 1.2
 # An element lies along the chord between two corners if it stays this close to it.
 CHORD_TOLERANCE_PX = 2.0
-MIN_CHORD_COVER = 0.5
+MIN_CHORD_COVER, CHORD_PARTS = 0.5, 30
 # A smaller square would pass for a circle, within a pixel's rounding.
 MIN_SPOT_OUTLINE_PX = 16
 SPOT_TOLERANCE_PX = 1.1
@@ -39,17 +39,17 @@ def joined_by_edge(corners: np.ndarray, segments: np.ndarray) -> np.ndarray:
     over the pieces, and does not ask that any of them reaches a corner.
     """
     cover = _chord_cover(np.ascontiguousarray(corners, np.float64), np.ascontiguousarray(segments, np.float64))
-    return cover + cover.T >= MIN_CHORD_COVER
+    return np.bitwise_count(cover + cover.T) >= MIN_CHORD_COVER * CHORD_PARTS
 
 
 def observe(image: np.ndarray, mask: np.ndarray | None = None, relation: Relation = joined_by_edge) -> Observation:
-    """The corners of an RGB image, strongest first, and their relation. With a mask, only what lies inside it."""
+    """The corners of an RGB image, strongest first, and their relation. With a mask, from the edges inside it."""
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     segments = find_segments(grey)
     if mask is not None:
         x, y = np.clip(segments.mean(1).round().astype(int), 0, np.array(mask.shape[::-1]) - 1).T
         segments = segments[mask[y, x]]
-    corners = _with_round_spots(find_corners(segments), grey)
+    corners = _with_round_spots(find_corners(segments), grey, mask)
     return Observation(corners, relation(corners, segments))
 
 
@@ -78,9 +78,10 @@ def find_corners(segments: np.ndarray) -> np.ndarray:
     return _merged(crossings[crossings[:, 2] > 0])
 
 
-def _with_round_spots(corners: np.ndarray, grey: np.ndarray) -> np.ndarray:
+def _with_round_spots(corners: np.ndarray, grey: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
     """Put the centres of round holes and dots first. Elements along their rims meet anywhere, so those corners go."""
     edges = cv2.Canny(cv2.GaussianBlur(grey, (3, 3), 0.8), 40, 100, L2gradient=True)
+    edges = edges if mask is None else edges * mask
     centres: list[np.ndarray] = []
     for outline in cv2.findContours(edges, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]:
         # Positive areas are the insides of closed edges.
@@ -178,8 +179,8 @@ def _merged(crossings: np.ndarray) -> np.ndarray:
 
 @kernel
 def _chord_cover(corners: np.ndarray, segments: np.ndarray) -> np.ndarray:
-    """The share of each chord that elements cover, split between its two entries of the matrix."""
-    cover = np.zeros((len(corners), len(corners)))
+    """One bit for each covered part of each chord, in the upper triangle. So a thin line's two sides count once."""
+    cover = np.zeros((len(corners), len(corners)), np.int32)
     near, along, across = np.empty(len(corners), np.int64), np.empty(len(corners)), np.empty(len(corners))
     for s in range(len(segments)):
         x, y = segments[s, 0, 0], segments[s, 0, 1]
@@ -192,11 +193,13 @@ def _chord_cover(corners: np.ndarray, segments: np.ndarray) -> np.ndarray:
                 near[count] = k
                 count += 1
         for a in range(count):
-            for b in range(count):
-                first, last, span = max(along[a], 0.0), min(along[b], length), along[b] - along[a]
-                if first < last:
-                    slope = (across[b] - across[a]) / span
-                    off = max(abs(across[a] + slope * (first - along[a])), abs(across[a] + slope * (last - along[a])))
-                    if off < CHORD_TOLERANCE_PX:
-                        cover[near[a], near[b]] += (last - first) / span
+            for b in range(a + 1, count):
+                first, last = max(min(along[a], along[b]), 0.0), min(max(along[a], along[b]), length)
+                if first >= last:
+                    continue
+                start, end = (first - along[a]) / (along[b] - along[a]), (last - along[a]) / (along[b] - along[a])
+                rise = across[b] - across[a]
+                if max(abs(across[a] + start * rise), abs(across[a] + end * rise)) < CHORD_TOLERANCE_PX:
+                    low, high = int(CHORD_PARTS * min(start, end) + 0.5), int(CHORD_PARTS * max(start, end) + 0.5)
+                    cover[near[a], near[b]] |= (1 << high) - (1 << low)
     return cover

@@ -19,6 +19,8 @@ from viewsphere.structure.normals import Moments, Projected, assign, moments, pr
 # No relation is ever certain, and no view is ever free of background, so that no observation has probability zero.
 MIN_RELATION_PROBABILITY = 1e-4
 MIN_BACKGROUND_RATE = 1e-12
+# Most features have no part in a given view. Leaving out shares below rounding error makes the products small.
+NEGLIGIBLE_SHARE = 1e-16
 
 
 class Statistics(NamedTuple):
@@ -28,7 +30,8 @@ class Statistics(NamedTuple):
     shares: np.ndarray
     """Of each component in each point (n_points, n_components), over every place that the point has in a tuple."""
     relation_counts: np.ndarray
-    """For v = 0 and v = 1 (2, n_components, ..., n_components)."""
+    """For v = 0 and v = 1, and each tuple of the `present` components (2, n_present, ..., n_present)."""
+    present: np.ndarray
 
 
 def fit(
@@ -60,7 +63,7 @@ def expect(
         statistics = view_statistics(density, observation, Projected(*in_view), density.rates[cell])
         objective += statistics.likelihood.per_point
         shares.append(statistics.shares)
-        relation_counts += statistics.relation_counts
+        relation_counts[np.ix_([0, 1], *[statistics.present] * density.arity)] += statistics.relation_counts
     return objective, shares, relation_counts
 
 
@@ -69,12 +72,15 @@ def view_statistics(
 ) -> Statistics:
     """The sums of eq. 11, factored like the likelihood. Every member of a tuple counts, not only the last."""
     background = rates[-1] * observation.background_density(float(density.noise))
-    mixture, alone = assign(observation.points, features, rates[:-1], background)
-    table, relation, repeats = density.relation_table, observation.relation, observation.repeats
+    mixture, shares = assign(observation.points, features, rates[:-1], background)
+    shares[shares < NEGLIGIBLE_SHARE] = 0
+    present = np.flatnonzero(shares.any(0))
+    alone, table = shares[:, present], density.relation_table[np.ix_(*[present] * density.arity)]
+    relation, repeats = observation.relation, observation.repeats
     observed = relation_probabilities(table, alone, relation)
     likelihood = LogLikelihood(float(np.log(mixture / rates.sum()).sum()), float(np.log(observed).sum()), repeats)
     if not repeats:
-        return Statistics(likelihood, alone, np.zeros((2, *table.shape)))
+        return Statistics(likelihood, shares, np.zeros((2, *table.shape)), present)
     support, counts, axes = np.zeros_like(alone), [], range(table.ndim)
     unrelated = ~relation & distinct_tuples(len(alone), table.ndim)
     for has_value, probabilities in (unrelated, 1 - table), (relation, table):
@@ -83,7 +89,8 @@ def view_statistics(
             partners = contract(weights, alone.T, (axis for axis in axes if axis != place))
             support += _unfolded(partners, place) @ _unfolded(probabilities, place).T
         counts.append(probabilities * contract(partners, alone.T, axes[-1:]))
-    return Statistics(likelihood, alone * support, np.array(counts))
+    shares[:, present] *= support
+    return Statistics(likelihood, shares, np.array(counts), present)
 
 
 def maximise(
