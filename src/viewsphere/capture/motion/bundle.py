@@ -12,9 +12,13 @@ import numpy as np
 from viewsphere.compute import inlined, kernel
 from viewsphere.geometry.solver import minimise
 
-# Weak priors, as the pixel error that costs as much as doubling the focal length or as a k1 of 1. They decide only
-# what the pictures leave open, such as the lens of a distant camera.
-FOCAL_PRIOR_PX, DISTORTION_PRIOR_PX = 2.0, 10.0
+# Weak priors, which decide only what the pictures leave open, such as the lens of a distant camera.
+FOCAL_PRIOR_PX = 2.0
+"""One error of this size costs as much as doubling the focal length."""
+DISTORTION_PRIOR_PX = 0.5
+"""This error in every observation costs as much as a k1 of 1, since features that slide along an outline err alike."""
+FURTHEST = 200
+"""Points stop at this multiple of the cameras' reach, which is as good as infinity."""
 
 
 class Bundle(NamedTuple):
@@ -59,6 +63,8 @@ def adjust(
     columns[free_shots, 2:] = first_pose + np.arange(6 * len(free_shots)).reshape(-1, 6)
     lens = bundle.lens_of_shot
     columns[:, :2] = np.where(free_lenses[lens], 2 * lens[:, None] + (0, 1), -1)
+    stiffness = DISTORTION_PRIOR_PX * np.sqrt(len(seen.shot))
+    reach = 2 * np.linalg.norm(bundle.translations[free_shots], axis=1).max()
     size = first_pose + 6 * len(free_shots)
     starts = np.searchsorted(seen.point, np.arange(len(bundle.points) + 1))
 
@@ -67,8 +73,8 @@ def adjust(
         prior = np.zeros((2, size))
         if first_pose:
             focal, k1 = state.lenses.T
-            errors = np.c_[FOCAL_PRIOR_PX * np.log2(np.maximum(focal, 1e-9) / prior_focals), DISTORTION_PRIOR_PX * k1]
-            slopes = np.c_[FOCAL_PRIOR_PX / (np.log(2) * focal), np.full_like(k1, DISTORTION_PRIOR_PX)]
+            errors = np.c_[FOCAL_PRIOR_PX * np.log2(np.maximum(focal, 1e-9) / prior_focals), stiffness * k1]
+            slopes = np.c_[FOCAL_PRIOR_PX / (np.log(2) * focal), np.full_like(k1, stiffness)]
             prior[:, :first_pose] = (slopes**2).ravel(), (slopes * errors).ravel()
             cost += 0.5 * (errors**2).sum()
         return _Schur(cost, shots, points, mixed, prior, seen.shot, starts, columns, first_pose)
@@ -76,12 +82,13 @@ def adjust(
     def move(state: Bundle, step: np.ndarray) -> Bundle:
         lenses = state.lenses + step[:first_pose].reshape(-1, 2) if first_pose else state.lenses
         state = _move_shots(state, free_shots, step[first_pose:size])
-        state = state._replace(lenses=lenses, points=state.points + step[size:].reshape(-1, 3))
+        state = state._replace(lenses=lenses, points=_move_points(state.points, step[size:].reshape(-1, 3), reach))
         # Focal length, depth and turn trade off along a curved valley. Letting the points catch up with each step
         # (variable projection) allows long steps along it.
         blocks = _blocks(state, seen, scale_px, of_shots=False)[2]
         ridge = (1e-6 * np.trace(blocks, axis1=1, axis2=2) + 1e-12)[:, None, None] * np.eye(3)
-        return state._replace(points=state.points - np.linalg.solve(blocks[..., :3] + ridge, blocks[..., 3:])[..., 0])
+        steps = -np.linalg.solve(blocks[..., :3] + ridge, blocks[..., 3:])[..., 0]
+        return state._replace(points=_move_points(state.points, steps, reach))
 
     return minimise(bundle, linearise, move, max_steps, tolerance)
 
@@ -119,6 +126,14 @@ def _move_shots(bundle: Bundle, shots: np.ndarray, step: np.ndarray) -> Bundle:
     rotations, translations = bundle.rotations.copy(), bundle.translations.copy()
     rotations[shots], translations[shots] = turns @ rotations[shots], translations[shots] + twists[:, :3]
     return bundle._replace(rotations=rotations, translations=translations)
+
+
+def _move_points(points: np.ndarray, steps: np.ndarray, reach: float) -> np.ndarray:
+    """Beyond `reach`, the image moves in proportion to the inverse of a point's distance, so the step changes that."""
+    squared = np.einsum("ni,ni->n", points, points) + 1e-12
+    outwards = np.where(squared > reach**2, np.einsum("ni,ni->n", points, steps) / squared, 0)
+    nearness = np.maximum(1 - outwards, np.sqrt(squared) / (FURTHEST * reach))
+    return (points + steps - outwards[:, None] * points) / nearness[:, None]
 
 
 def _blocks(
