@@ -102,6 +102,7 @@ def test_an_opaque_alpha_channel_changes_nothing():
         (np.full((200, 200, 3), 128, np.uint8), "stands out"),
         (np.random.default_rng(0).integers(0, 255, (20, 20, 3), np.uint8).repeat(10, 0).repeat(10, 1), "not plain"),
         (np.zeros((200, 200, 4), np.uint8), "missing"),
+        (np.pad(np.full((1, 1200, 4), 255, np.uint8), [(9, 9), (9, 9), (0, 0)]), "too thin"),
         (photographed(gasket(), 0, 1)[0][:, :450], "margin"),
     ],
 )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from viewsphere.capture.flat_cutout import CUTOUT_PX, Cutout, cut_out
+from viewsphere.capture.flat_cutout import CUTOUT_PX, TOO_THIN, Cutout, cut_out
 from viewsphere.capture.flat_register import Reference
 from viewsphere.capture.shape import FACE_COUNT, signed_distance
 from viewsphere.capture.surface import Grid, extract_surface, simplify
@@ -135,7 +135,7 @@ def _thin_shape(placed: Sequence[_Placed]) -> Mesh:
     coverage = cv2.resize(np.array(maps, np.float32).mean(0) / 255, (size, size), interpolation=cv2.INTER_AREA)
     distance = signed_distance(coverage, np.ones(coverage.shape, bool))
     if distance.max() <= 0:
-        raise CaptureError("The object is too thin to learn. It must be at least a hundredth as wide as it is long.")
+        raise CaptureError(TOO_THIN)
     slab = np.minimum(distance[..., None], 3 - np.abs(np.arange(8) - 3.5))
     mesh = simplify(extract_surface(slab, grid), FACE_COUNT)
     return Mesh(mesh.vertices * [1, 1, THICKNESS / (6 * step)], mesh.faces)

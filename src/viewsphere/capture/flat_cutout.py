@@ -19,6 +19,7 @@ MAX_BACKGROUND_SPREAD, MIN_CONTRAST = 12.0, 14.0
 # Pieces and holes below this share of the largest piece are dust.
 MIN_PIECE, MIN_HOLE = 0.02, 0.001
 
+TOO_THIN = "The object is too thin to learn. It must be at least a hundredth as wide as it is long."
 _REMEDY = "Lay it on a plain surface of another colour, with a margin all round, or give it an alpha channel."
 
 
@@ -71,7 +72,10 @@ def _cropped(photo: np.ndarray, camera: Camera, mask: np.ndarray, border: int) -
     padded = cv2.copyMakeBorder(photo, margin, margin, margin, margin, border)
     crop = padded[top : top + height + 2 * margin, left : left + width + 2 * margin]
     camera = camera.cropped(left - margin, top - margin, crop.shape[1], crop.shape[0])
-    return _reduced(crop, camera, CUTOUT_PX / max(crop.shape[:2]))
+    crop, camera = _reduced(crop, camera, CUTOUT_PX / max(crop.shape[:2]))
+    if not cv2.erode(crop[..., 3], np.ones((3, 3), np.uint8)).max() > 127:
+        raise CaptureError(TOO_THIN)
+    return crop, camera
 
 
 def _on_contrasting_background(premultiplied: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Hornegger's image features: straight edge elements, the corners where they meet, and "joined by an edge"."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -11,7 +12,7 @@ from viewsphere.structure.density import Observation
 Relation = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From corners (m, 2) and edge elements (s, 2, 2) to a boolean array with one axis of length m for each member."""
 
-MAX_CORNERS = 300
+MAX_CORNERS, MAX_SPOTS = 300, 60
 MAX_SEGMENTS = 1000
 MIN_SEGMENT_PX = 6.0
 # Elements that meet at a flatter angle than 15° are pieces of one line or of a curve.
@@ -27,8 +28,8 @@ SAME_LINE_PX = 1.2
 # An element lies along the chord between two corners if it stays this close to it.
 CHORD_TOLERANCE_PX = 2.0
 MIN_CHORD_COVER, CHORD_PARTS = 0.5, 30
-# A smaller square would pass for a circle, within a pixel's rounding.
-MIN_SPOT_OUTLINE_PX = 16
+# The outline of a spot 4 px across, the smallest that blur leaves closed.
+MIN_SPOT_OUTLINE_PX = 10
 SPOT_TOLERANCE_PX = 1.1
 
 
@@ -82,18 +83,20 @@ def _with_round_spots(corners: np.ndarray, grey: np.ndarray, mask: np.ndarray | 
     """Put the centres of round holes and dots first. Elements along their rims meet anywhere, so those corners go."""
     edges = cv2.Canny(cv2.GaussianBlur(grey, (3, 3), 0.8), 40, 100, L2gradient=True)
     edges = edges if mask is None else edges * mask
-    centres: list[np.ndarray] = []
-    for outline in cv2.findContours(edges, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]:
+    centres: list[Sequence[float]] = []
+    for outline in sorted(cv2.findContours(edges, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0], key=len, reverse=True):
         # Positive areas are the insides of closed edges.
-        if len(outline) < MIN_SPOT_OUTLINE_PX or cv2.contourArea(outline, oriented=True) < len(outline):
+        if len(outline) < MIN_SPOT_OUTLINE_PX or cv2.contourArea(outline, oriented=True) < 0.6 * len(outline):
             continue
         ellipse = cv2.fitEllipse(outline)
         if not np.abs(_beyond_rim(outline.reshape(-1, 2), ellipse)).max() < SPOT_TOLERANCE_PX:
             continue
         corners = corners[np.abs(_beyond_rim(corners, ellipse)) > SAME_CORNER_PX]
-        if all(np.linalg.norm(centre - ellipse[0]) > SAME_CORNER_PX for centre in centres):
-            centres.append(np.array(ellipse[0]))
-    return np.r_[np.reshape(centres[: MAX_CORNERS // 3], (-1, 2)), corners][:MAX_CORNERS]
+        if all(math.dist(centre, ellipse[0]) > SAME_CORNER_PX for centre in centres):
+            centres.append(ellipse[0])
+        if len(centres) == MAX_SPOTS:
+            break
+    return np.r_[np.reshape(centres, (-1, 2)), corners][:MAX_CORNERS]
 
 
 def _beyond_rim(points: np.ndarray, ellipse: cv2.typing.RotatedRect) -> np.ndarray:

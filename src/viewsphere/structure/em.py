@@ -63,7 +63,7 @@ def expect(
         statistics = view_statistics(density, observation, Projected(*in_view), density.rates[cell])
         objective += statistics.likelihood.per_point
         shares.append(statistics.shares)
-        relation_counts[np.ix_([0, 1], *[statistics.present] * density.arity)] += statistics.relation_counts
+        relation_counts[np.ix_(np.arange(2), *[statistics.present] * density.arity)] += statistics.relation_counts
     return objective, shares, relation_counts
 
 

@@ -21,7 +21,7 @@ REACH = np.radians(20)
 # A feature seen less often than this from a direction counts as hidden from there.
 MIN_RATE = 0.05
 # A much wider feature than the others is no corner. It follows a point that slides, where one edge passes another.
-MAX_WIDTH_PER_MEDIAN = 2.5
+MAX_WIDTH_PER_MEDIAN = 4.5
 # The triangulated start is close, and later steps only let the covariances creep.
 STEPS_BETWEEN_PRUNINGS, MAX_PRUNINGS = 5, 4
 # In standard deviations of their difference. The halves of one normal lie about 2 apart.
