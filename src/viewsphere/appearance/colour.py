@@ -65,6 +65,12 @@ def colour_bin(colour: Colour) -> tuple[int, int, int]:
     )
 
 
+@inlined
+def usual_density(colour: Colour) -> float:
+    """The density of log colour in pictures at large: even in brightness, and mostly near grey."""
+    return 4 / (1 + (colour[1] ** 2 + colour[2] ** 2) / 0.12**2) ** 1.5
+
+
 def colour_density(image: np.ndarray) -> np.ndarray:
     """The background density of log colour, by `colour_bin`: a smoothed histogram of this very RGBA image."""
     counts = _histogram(image)

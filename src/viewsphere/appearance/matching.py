@@ -6,7 +6,7 @@ scenes that docs/how-it-works/recognition.md describes. None is critical within 
 
 import numpy as np
 
-from viewsphere.appearance.colour import Colour, colour_bin, contrast, log_colour, minus, plus, three
+from viewsphere.appearance.colour import Colour, colour_bin, contrast, log_colour, minus, plus, three, usual_density
 from viewsphere.appearance.probes import COLOUR, NORMAL, POINT, SIDE_PX, STEP, TRUST
 from viewsphere.compute import inlined
 from viewsphere.geometry.chart import Placement, project_posed, sample
@@ -26,6 +26,8 @@ CLUTTER_RATE = 0.03
 MIN_EDGE = 2.5
 # The peak of the object's colour density, and a floor under the background's.
 PEAK_DENSITY, BACKGROUND_FLOOR = 15, 0.2
+# The squared radius, over the image's area, of an object that covers about a tenth of it.
+FILLING_SHARE = 0.07
 
 
 @inlined
@@ -72,10 +74,13 @@ def match_area(
             weight = seen[n, 3] * agreement(shift, light, variance)
             total, shifted = total + weight, plus(shifted, (weight * shift[0], weight * shift[1], weight * shift[2]))
         light = shifted[0] / total, shifted[1] / total, shifted[2] / total
+    # An object that fills much of the image makes its own colours common there, so the image no longer tells.
+    filled = min(at.radius_px**2 / (at.level[1] * at.level[2]) / FILLING_SHARE, 1.0)
     for n in range(len(probes)):
         colour, expected = three(seen[n], 0), three(probes[n], COLOUR)
         found[n, 0] = seen[n, 3] * agreement(colour, plus(expected, light), variances(expected, three(probes[n], STEP)))
-        ratio = PEAK_DENSITY * found[n, 0] / (background[colour_bin(colour)] + BACKGROUND_FLOOR)
+        density = (1 - filled) * background[colour_bin(colour)] + filled * usual_density(colour)
+        ratio = PEAK_DENSITY * found[n, 0] / (density + BACKGROUND_FLOOR)
         found[n, 1] = ratio if seen[n, 3] else 1
     return light
 

@@ -43,6 +43,8 @@ class Placement(NamedTuple):
     lens: np.ndarray
     step: float
     """The level's pixels for each pixel of the model."""
+    radius_px: float
+    """The unit sphere's, on the level."""
     rotation: np.ndarray
     translation: np.ndarray
 
@@ -113,7 +115,8 @@ def placement(chart: Chart, rotation: np.ndarray, translation: np.ndarray, radiu
     zoom = 2 / (translation[2] + distance) / radius_px
     index = min(max(int(np.log2(zoom * chart.lens[0, 0]) * LEVELS_PER_OCTAVE + 0.5), 0), len(chart.lens) - 1)
     level = chart.layout[index, 0], chart.layout[index, 1], chart.layout[index, 2]
-    return Placement(chart.pixels, level, chart.lens[index], zoom * chart.lens[index, 0], rotation, translation)
+    step = zoom * chart.lens[index, 0]
+    return Placement(chart.pixels, level, chart.lens[index], step, step * radius_px, rotation, translation)
 
 
 @inlined

@@ -20,25 +20,25 @@ SMALL_RADIUS_PX = 25
 # fmt: off
 WEIGHTS = np.array([
     # From the probes: see `sum_probes`.
-    [ -5.90,  -6.04,  -4.68,  -7.27],  # constant
-    [ -1.70,  -0.35,  -1.73,  -0.53],  # size
-    [-50.01, -48.03, -36.55, -17.84],  # too small
-    [  1.06,   0.62,   0.96,   1.57],  # length of the outline
-    [  1.95,   1.76,   1.49,   1.43],  # log ratio of the outline's edges
-    [ -9.27, -12.08,  -9.70,  -8.32],  # the object's colour goes on beyond the outline
-    [ -0.45,  -0.87,   0.07,   0.39],  # inner edges expected
-    [  3.66,   3.45,   3.29,   0.45],  # log ratio of the inner edges
-    [ -3.20,  -3.96,  -5.14,  -3.73],  # colours that agree
-    [  1.70,   1.52,   2.09,   2.33],  # log ratio of the colours
-    [ -2.03,  -1.84,  -0.92,  -0.61],  # change of brightness
-    [ -1.08,  -1.21,  -1.27,  -1.66],  # colour cast
+    [ -3.33,  -4.07,  -2.51,  -2.82],  # constant
+    [ -4.40,  -2.12,  -3.46,  -3.05],  # size
+    [-58.84, -39.33, -29.91, -28.14],  # too small
+    [  0.96,   0.45,   0.43,   0.94],  # length of the outline
+    [  1.89,   1.72,   1.48,   0.95],  # log ratio of the outline's edges
+    [ -8.43, -10.78, -11.25, -14.10],  # the object's colour goes on beyond the outline
+    [ -0.15,  -0.60,   0.44,   0.19],  # inner edges expected
+    [  3.45,   3.22,   2.66,   0.56],  # log ratio of the inner edges
+    [ -2.64,  -3.26,  -2.85,  -0.67],  # colours that agree
+    [  1.13,   1.09,   1.43,   1.38],  # log ratio of the colours
+    [ -1.33,  -1.48,  -0.60,  -1.02],  # change of brightness
+    [ -0.91,  -1.11,  -1.20,  -1.45],  # colour cast
     # From the structure density.
-    [  4.25,   4.50,   3.23,   3.15],  # ln(1 + matches explained)
+    [  4.67,   4.83,   3.68,   3.48],  # ln(1 + matches explained)
     # From the cells: see `sum_cells`.
-    [  0.00,   0.00,   0.00,  17.23],  # gradients correlate where colours agree
-    [  0.00,   0.00,   0.00,  -1.88],  # texture that should correlate does not
-    [  0.00,   0.00,   0.00,  -7.28],  # more texture than expected
-    [  0.00,   0.00,   0.00,  -8.13],  # less texture than expected
+    [  0.00,   0.00,   0.00,  12.85],  # gradients correlate where colours agree
+    [  0.00,   0.00,   0.00,   1.45],  # texture that should correlate does not
+    [  0.00,   0.00,   0.00,  -3.65],  # more texture than expected
+    [  0.00,   0.00,   0.00,  -7.90],  # less texture than expected
 ]).T
 # fmt: on
 PROBE_TERMS, SIZE = 12, 1

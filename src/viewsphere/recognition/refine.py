@@ -110,7 +110,7 @@ def _refine(
             apply_twist(rotation, translation, fit_twist(matches, prior, sigmas_px, ratios, fits.hessians[n]))
             if not remaining:
                 fits.lights[n, 0], fits.lights[n, 1], fits.lights[n, 2] = light
-                radius_px = at.step * table.radius_px * scene.chart.lens[0, 0] / at.lens[0]
+                radius_px = at.radius_px * scene.chart.lens[0, 0] / at.lens[0]
                 sum_probes(probes, table.outline, ratios[:edges], colours, light, radius_px, fits.terms[n])
 
 

@@ -15,7 +15,7 @@ from viewsphere.appearance.templates import (
     gather_windows,
 )
 from viewsphere.compute import kernel, parallel_map
-from viewsphere.geometry.chart import Chart, spheres_at
+from viewsphere.geometry.chart import Chart, chart_pixels, spheres_at
 from viewsphere.geometry.pose import turn_towards
 from viewsphere.recognition.candidates import Candidates
 
@@ -27,6 +27,8 @@ LEVEL_PRIOR, LAST_PRIOR_LEVEL = 0.3, 7
 # Windows that are gathered at once stay in the processor's cache.
 CHUNK = 192
 CLUSTERS_PER_WINDOW = 3
+# The windows around a pose: this many cells away, and of which it fills this share.
+AROUND_CELLS, AROUND_SIZES = 2, (0.55, 1.35)
 
 
 class Windows:
@@ -58,6 +60,19 @@ class Windows:
         width = self.cells.shape[1]
         near = np.unique(names[:, None] + [0, -1, 1, -width, width])
         return near[self._exists.ravel()[near]]
+
+    def around(self, translation: np.ndarray) -> np.ndarray:
+        """The windows of which the unit sphere here could be a part or a poor fit."""
+        radii_px = 2 * self._lens[1:, 0] / (translation[2] + np.linalg.norm(translation))
+        corners = (chart_pixels(translation, self._lens[1:]) + 0.5) / CELL_PX - WINDOW_CELLS / 2 + PAD_CELLS
+        sizes = radii_px / WINDOW_RADIUS_PX
+        near = np.zeros_like(self._exists)
+        for level in np.flatnonzero((sizes > AROUND_SIZES[0]) & (sizes < AROUND_SIZES[1])):
+            left, top = np.maximum(corners[level].round().astype(int) - AROUND_CELLS, 0)
+            near[self._tops[level] : self._tops[level + 1]][
+                top : top + 2 * AROUND_CELLS + 1, left : left + 2 * AROUND_CELLS + 1
+            ] = True
+        return np.flatnonzero(near & self._exists)
 
     def project(self, names: np.ndarray, filters: np.ndarray) -> np.ndarray:
         rows, columns = np.divmod(names, self.cells.shape[1])
@@ -101,10 +116,9 @@ class WindowProposer:
         self._screen_filters = np.hstack([model.filters[:, :SCREEN_RANK] for model in self._models])
         self._screens = np.array([density.templates.screens for density in densities], np.float32)
 
-    def propose(self, chart: Chart, shortlist: int, count: int) -> Candidates:
-        windows = Windows(chart)
+    def propose(self, windows: Windows, shortlist: int, count: int) -> Candidates:
         jobs = self._shortlist(windows, shortlist)
-        parts = parallel_map(lambda job: self._score(windows, *job, count), jobs)
+        parts = parallel_map(lambda job: self.score(windows, *job, count), jobs)
         return Candidates.joined(parts)
 
     def _shortlist(self, windows: Windows, count: int) -> list[tuple[int, np.ndarray]]:
@@ -119,7 +133,8 @@ class WindowProposer:
             (0, names)
         ]
 
-    def _score(self, windows: Windows, model: int, names: np.ndarray, count: int) -> Candidates:
+    def score(self, windows: Windows, model: int, names: np.ndarray, count: int) -> Candidates:
+        """The best poses of one model in these windows."""
         templates = self._models[model]
         projected = windows.project(names, templates.filters)
         scores, clusters = _best_clusters(projected @ templates.centres, len(templates.starts) - 1)

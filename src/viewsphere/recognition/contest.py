@@ -1,0 +1,102 @@
+"""The contest among poses: hundreds of rough ones enter; each heat refines them more closely, and drops most."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from viewsphere.appearance.density import COARSE, MEDIUM, AppearanceDensity
+from viewsphere.appearance.probes import Resolution
+from viewsphere.compute import core_count, parallel_map
+from viewsphere.recognition.candidates import Candidates
+from viewsphere.recognition.evidence import log_odds
+from viewsphere.recognition.keypoint_matches import Matches
+from viewsphere.recognition.refine import ProbeTable, Scene, Schedule, refine
+from viewsphere.recognition.windows import WindowProposer, Windows
+
+
+class Entry(NamedTuple):
+    """Who may enter a stage: how many, how many for one place, and above what log-odds."""
+
+    size: int
+    per_place: int
+    floor: float
+
+    def admit(self, candidates: Candidates, effort: float) -> Candidates:
+        """Candidates that are already likely enter however many they are, so that no copy is turned away."""
+        likely = np.count_nonzero(candidates.score > 0) if np.isfinite(self.floor) else 0
+        return candidates.best(max(int(self.size * effort), int(likely)), self.per_place, self.floor)
+
+
+class Heat(NamedTuple):
+    entry: Entry
+    resolution: Resolution
+    schedule: Schedule
+
+
+# Counts are for one model and a 640×480 image. Each heat passes on about 98% of the true poses that enter it.
+SHORTLISTED_WINDOWS, VOTED_POSES = 400, 24
+HEATS = (
+    Heat(Entry(300, 60, -np.inf), COARSE, Schedule(1, 3, (2.0, 1.4, 1.0))),
+    Heat(Entry(40, 16, -9), COARSE, Schedule(2, 3, (1.5, 1.0, 0.7))),
+    Heat(Entry(10, 5, -8), MEDIUM, Schedule(3, 3, (1.5, 1.0, 0.7))),
+)
+# A place that looks like the object but not clearly so is searched again, with many more poses for it alone.
+DOUBTFUL_PLACES, CLEAR_LOG_ODDS, SECOND_LOOK = Entry(2, 1, -5), 4.0, Entry(150, 150, -np.inf)
+# In a heat, a pose may still be off by this many radii.
+SLACK = 0.03
+# A pose that has drifted nearer than this many radii has the camera all but inside the object.
+NEAREST_DISTANCE = 0.7
+
+
+class Contest:
+    def __init__(self, densities: Sequence[AppearanceDensity]) -> None:
+        anchors = [density.anchors for density in densities]
+        self._proposer = WindowProposer(densities)
+        self._tables = {
+            COARSE: ProbeTable.of(COARSE, [density.coarse for density in densities], anchors),
+            MEDIUM: ProbeTable.of(MEDIUM, [density.medium for density in densities], anchors),
+        }
+
+    def run(self, scene: Scene, matches: Matches, effort: float) -> Candidates:
+        """The poses that are left, with their log-odds. `effort` scales every count."""
+        windows = Windows(scene.chart)
+        first = self._propose(windows, matches, effort)
+        candidates = self.heat(scene, matches, HEATS[0].entry.admit(first, effort), 0)
+        if again := self._propose_again(windows, candidates, effort):
+            candidates = Candidates.joined([candidates, self.heat(scene, matches, Candidates.joined(again), 0)])
+        for stage in range(1, len(HEATS)):
+            candidates = self.heat(scene, matches, HEATS[stage].entry.admit(candidates, effort), stage)
+        return candidates
+
+    def heat(self, scene: Scene, matches: Matches, candidates: Candidates, stage: int) -> Candidates:
+        """Refine the candidates in place, and score them."""
+
+        def run(part: Candidates) -> np.ndarray:
+            fits = refine(scene, self._tables[HEATS[stage].resolution], part, HEATS[stage].schedule)
+            return np.c_[fits.terms, matches.evidence(part, SLACK)]
+
+        size = len(candidates.model) // core_count() + 1
+        parts = [candidates.take(slice(n * size, (n + 1) * size)) for n in range(core_count())]
+        return scored(candidates, np.concatenate(parallel_map(run, parts)), stage)
+
+    def _propose(self, windows: Windows, matches: Matches, effort: float) -> Candidates:
+        voted = matches.proposals(int(VOTED_POSES * effort))
+        matched = self._proposer.propose(windows, int(SHORTLISTED_WINDOWS * effort), int(HEATS[0].entry.size * effort))
+        # Votes and template scores have no common unit, and the voted poses are few, so they go first.
+        return Candidates.joined([voted._replace(score=voted.score + matched.score.max(initial=0)), matched])
+
+    def _propose_again(self, windows: Windows, candidates: Candidates, effort: float) -> list[Candidates]:
+        def propose(place: Candidates) -> Candidates:
+            near = windows.around(place.translation[0])
+            return SECOND_LOOK.admit(self._proposer.score(windows, place.model[0], near, 2 * SECOND_LOOK.size), 1)
+
+        places = DOUBTFUL_PLACES.admit(candidates, effort)
+        return parallel_map(propose, places.take(places.score < CLEAR_LOG_ODDS).each())
+
+
+def scored(candidates: Candidates, terms: np.ndarray, stage: int) -> Candidates:
+    if not len(terms):
+        return candidates
+    outside = np.linalg.norm(candidates.translation, axis=1) > NEAREST_DISTANCE
+    return candidates._replace(score=np.where(outside, log_odds(terms, stage), -np.inf))
