@@ -13,6 +13,10 @@ from viewsphere.recognition.detection import Detection
 from viewsphere.recognition.hypothesis import Hypothesis
 from viewsphere.recognition.methods import method_named
 
+# Nearer than this, perspective shapes the picture, and a wrongly assumed lens spoils the fit. Such a picture is as
+# likely a crop or a zoomed photo, so a lens this many times longer is tried too.
+CLOSE_UP_RADII, LONG_LENS = 3.5, 4
+
 
 class Recognizer:
     """Finds any of its models in an image.
@@ -43,17 +47,32 @@ class Recognizer:
         image = _checked_image(image)
         height, width = image.shape[:2]
         camera = Camera.assumed(width, height) if camera is None else _checked_camera(camera, width, height)
-        hypotheses = [
+        hypotheses = self._search(image, camera)
+        if camera.origin == "assumed" and any(map(self._is_close_up, hypotheses)):
+            long_lens = Camera.centred(width, height, LONG_LENS * camera.fx, "assumed")
+            if _best_log_odds(rivals := self._search(image, long_lens)) > _best_log_odds(hypotheses):
+                camera, hypotheses = long_lens, rivals
+        detections = decide(hypotheses, self.models, self._log_priors, camera)
+        return [detection for detection in detections if detection.probability >= min_probability]
+
+    def _search(self, image: np.ndarray, camera: Camera) -> list[Hypothesis]:
+        return [
             self._in_object_frame(hypothesis, members[hypothesis.model])
             for members, search in self._searches
             for hypothesis in search(image, camera)
         ]
-        detections = decide(hypotheses, self.models, self._log_priors, camera)
-        return [detection for detection in detections if detection.probability >= min_probability]
+
+    def _is_close_up(self, hypothesis: Hypothesis) -> bool:
+        shape = self.models[hypothesis.model].shape
+        return bool(np.linalg.norm(hypothesis.T_camera_object.apply(shape.centre)) < CLOSE_UP_RADII * shape.radius)
 
     def _in_object_frame(self, learned: Hypothesis, model: int) -> Hypothesis:
         S, T = self.models[model].S_object_learned, learned.T_camera_object
         return Hypothesis(model, S.pose(T), S.covariance(T, learned.covariance), learned.log_odds)
+
+
+def _best_log_odds(hypotheses: list[Hypothesis]) -> float:
+    return max((hypothesis.log_odds for hypothesis in hypotheses), default=-np.inf)
 
 
 def _checked_camera(camera: Camera | np.ndarray, width: int, height: int) -> Camera:
