@@ -17,7 +17,8 @@ from viewsphere.structure.normals import assign, inverse_2x2, project_features
 # The random search's rounds: the mixture's components, the blur in starting tolerances, and the samples for each.
 ROUNDS = ((1000, 0.9, 0), (60, 0.8, 12), (20, 0.55, 40), (8, 0.33, 60))
 SIMPLEX_BLURS = (1.5, 0.3, 0.0)
-MAX_RESTARTS = 5
+# Another restart is worth its time after one that gained about a matched point.
+MAX_RESTARTS, MIN_RESTART_GAIN = 5, 3.0
 # At this share of the points' spacing, a match is still 7 times likelier than chance.
 BLUR_PER_SPACING = 0.15
 FINALISTS = 3
@@ -25,7 +26,7 @@ SIMPLEX_STEPS = 250
 # Two poses are one if they put the rim within this many starting tolerances of each other.
 SAME_POSE = 3.3
 # Real background is no scatter of independent points: other things have corners and edges in rows too. In generated
-# clutter without the object, 9 best fits in 10 stayed under this margin, and their odds fell about this fast.
+# clutter without the object, 9 best fits in 10 stayed under this margin. The slope tempers the rest; it is not fitted.
 MARGIN_PER_FEATURE, FREE_FEATURES, ODDS_PER_EVIDENCE = 1.0, 3, 0.3
 
 
@@ -72,31 +73,15 @@ class Locator:
         if not scene.is_searchable:
             return []
         templates = self.templates(scene.targets.inverse_focal > 0)
-        problem, rng, tolerance = self.problem(scene), np.random.default_rng(scene.seed), templates.tolerance
+        problem = self.problem(scene)
         poses = starting_poses(templates, scene.targets, problem, ROUNDS[0][0])
         if not len(poses):
             return []
         if scene.focal_is_free:
             poses[:, INVERSE_FOCAL] = self.density.nearness / np.exp(poses[:, LOG_SCALE])
-        for count, blur, samples in ROUNDS:
-            poses = self._distinct(poses, count, tolerance) if samples else poses
-            drawn = _draw_components(len(poses), samples * len(poses), rng)
-            normals = rng.standard_normal((len(drawn), STEP_SIZE))
-            values = compiled.random_search(problem, poses, self.cells(poses), blur, drawn, normals)
-            # Unmoved starts that fit one part closely can score badly as a whole, so their own order counts too.
-            ranks = (-values).argsort(kind="stable").argsort()
-            poses = poses[np.argsort(ranks if samples else np.minimum(ranks, 4 * np.arange(len(ranks))), kind="stable")]
-        finalists = [
-            self._polished(problem, pose, SIMPLEX_BLURS[1:]) for pose in self._distinct(poses, FINALISTS, tolerance)
-        ]
-        finalists.sort(key=lambda finalist: -finalist[0])
-        # A pose that fits only one part of the object often draws in the rest when the features are widened again.
-        for _ in range(MAX_RESTARTS):
-            before, again = finalists[0][0], self._polished(problem, finalists[0][1], SIMPLEX_BLURS)
-            finalists[0] = again if again[0] > before else finalists[0]
-            if again[0] < before + 3:
-                break
-        return sorted((self.placement(scene, pose) for _, pose in finalists), key=lambda placement: -placement.log_odds)
+        poses = self._searched_at_random(problem, poses, np.random.default_rng(scene.seed))
+        placements = [self.placement(scene, pose) for pose in self._finished(problem, poses)]
+        return sorted(placements, key=lambda placement: -placement.log_odds)
 
     def cells(self, poses: np.ndarray) -> np.ndarray:
         """The last row of a pose's rotation is the line of sight."""
@@ -141,6 +126,27 @@ class Locator:
             T_camera_object = Pose(T_camera_object.rotation, T_camera_object.translation * [1, 1, 0])
         projection[:, 3] -= projection[:, :3] @ self.density.centre
         return Placement(scene.to_pixels @ projection, T_camera_object, covariance, float(evidence), float(log_odds))
+
+    def _searched_at_random(self, problem: Problem, poses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        for count, blur, samples in ROUNDS:
+            poses = self._distinct(poses, count, problem.tolerance) if samples else poses
+            drawn = _draw_components(len(poses), samples * len(poses), rng)
+            normals = rng.standard_normal((len(drawn), STEP_SIZE))
+            values = compiled.random_search(problem, poses, self.cells(poses), blur, drawn, normals)
+            # Unmoved starts that fit one part closely can score badly as a whole, so their own order counts too.
+            ranks = (-values).argsort(kind="stable").argsort()
+            poses = poses[np.argsort(ranks if samples else np.minimum(ranks, 4 * np.arange(len(ranks))), kind="stable")]
+        return self._distinct(poses, FINALISTS, problem.tolerance)
+
+    def _finished(self, problem: Problem, poses: np.ndarray) -> list[np.ndarray]:
+        """A pose that fits only one part of the object often draws in the rest when the features are widened again."""
+        finalists = sorted((self._polished(problem, pose, SIMPLEX_BLURS[1:]) for pose in poses), key=lambda f: -f[0])
+        for _ in range(MAX_RESTARTS):
+            before, again = finalists[0][0], self._polished(problem, finalists[0][1], SIMPLEX_BLURS)
+            finalists[0] = again if again[0] > before else finalists[0]
+            if again[0] < before + MIN_RESTART_GAIN:
+                break
+        return [pose for _, pose in finalists]
 
     def _polished(self, problem: Problem, pose: np.ndarray, blurs: tuple[float, ...]) -> tuple[float, np.ndarray]:
         for blur in blurs:

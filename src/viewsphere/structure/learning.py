@@ -20,8 +20,9 @@ DIRECTION_SPACING = np.radians(10)
 REACH = np.radians(20)
 # A feature seen less often than this from a direction counts as hidden from there.
 MIN_RATE = 0.05
-# A much wider feature than the others is no corner. It follows a point that slides, where one edge passes another.
-MAX_WIDTH_PER_MEDIAN = 4.5
+# A much wider feature than the others follows a point that slides, where one edge passes another. A true corner that
+# such points pass near is wide too, but is seen as often as the others.
+MAX_WIDTH_PER_MEDIAN, MAX_WIDTH_IF_OFTEN_SEEN = 2.5, 4.5
 # The triangulated start is close, and later steps only let the covariances creep.
 STEPS_BETWEEN_PRUNINGS, MAX_PRUNINGS = 5, 4
 # In standard deviations of their difference. The halves of one normal lie about 2 apart.
@@ -93,7 +94,8 @@ def _pruned(
     # The Bayesian information criterion, for the 9 parameters of a mean and a covariance.
     pays = gains > 4.5 * np.log(np.maximum(counts.sum(0), 1))
     widths = np.sqrt((counts * np.linalg.eigvalsh(features.covariances)[..., 1]).sum(0) / (counts.sum(0) + 1e-300))
-    sound = pays & (widths < MAX_WIDTH_PER_MEDIAN * np.median(widths))
+    often_seen = counts.sum(0) > 0.5 * np.median(counts.sum(0))
+    sound = pays & (widths < np.where(often_seen, MAX_WIDTH_IF_OFTEN_SEEN, MAX_WIDTH_PER_MEDIAN) * np.median(widths))
     if sound.sum() < 3:
         return density
     noise_in_object = float(density.noise) / np.median(np.linalg.norm(features.jacobians[..., 0, :], axis=-1))
