@@ -20,7 +20,7 @@ MAX_RAY_ANGLE = np.radians(110)
 class Linker:
     """Regions are numbered through all shots. A new track takes the number of one of its regions."""
 
-    def __init__(self, xy: dict[int, np.ndarray], tracked: Observations) -> None:
+    def __init__(self, xy: dict[int, np.ndarray], tracked: Observations, shot_count: int) -> None:
         """`xy` holds the plane coordinates (n, 2) of each shot's regions."""
         counts = [len(of_shot) for of_shot in xy.values()]
         self._first_region = dict(zip(xy, np.cumsum(counts) - counts, strict=True))
@@ -28,7 +28,7 @@ class Linker:
         self._cell = np.unique(self._shot * CELLS + cells_of(self._xy), return_inverse=True)[1]
         self._tracked, self._first_track = tracked, tracked.point.max(initial=-1) + 1
         self._matches = np.empty((0, 2), np.int64)
-        self._overlaps = np.empty(0)
+        self._overlaps, self._best_overlap = np.empty(0), np.ones(shot_count)
         self.forget()
 
     def forget(self) -> None:
@@ -45,6 +45,7 @@ class Linker:
         ]
         self._matches = np.concatenate([self._matches, *more])
         self._overlaps = np.concatenate([self._overlaps, *(np.full(len(p.matches), p.overlap) for p in ordered)])
+        np.maximum.at(self._best_overlap, self._shot[self._matches].ravel(), np.repeat(self._overlaps, 2))
         self._joined = np.r_[self._joined, np.zeros(len(self._matches) - len(self._joined), bool)]
 
     def unchecked(self) -> Observations:
@@ -55,7 +56,8 @@ class Linker:
     def relink(self, scene: Scene, max_error_px: float) -> np.ndarray:
         """Join the matches that the poses now bear out, and offer the tracks to the shots that have no pose.
 
-        Returns each such shot's overlap with its best posed partner, which is infinite if tracking ties it to one.
+        Returns how safe each such shot is to pose: its overlap with its best posed partner as a share of that with
+        its best partner of all, or infinity if tracking ties it to a posed shot.
         """
         posed = scene.posed[self._shot[self._matches]]
         pending = np.flatnonzero(posed[:, 0] & posed[:, 1] & ~self._joined)
@@ -71,7 +73,9 @@ class Linker:
         scene.observe(self._observations(offers[overlaps >= MIN_OVERLAP_SHARE * best_in_cell[cells]]))
         shot, point, _ = self._tracked
         reached = np.bincount(point, scene.posed[shot])[point] > 0
-        return np.where(np.bincount(shot[reached], minlength=len(best)) >= 2 * MIN_INLIERS, np.inf, best)
+        return np.where(
+            np.bincount(shot[reached], minlength=len(best)) >= 2 * MIN_INLIERS, np.inf, best / self._best_overlap
+        )
 
     def disputed(self, scene: Scene) -> np.ndarray:
         """Which posed shots have poses that few of their matches with their best posed partners bear out."""

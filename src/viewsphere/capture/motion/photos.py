@@ -100,7 +100,7 @@ def map_regions(known: Scene, regions: dict[int, Regions], progress: Progress) -
     shots, tracked = known.shots, known.seen
     matcher = Matcher(shots, regions, progress)
     pairs = matcher.pairs(np.ones((len(shots), len(shots)), bool), PARTNERS)
-    linker = Linker(matcher.xy, tracked)
+    linker = Linker(matcher.xy, tracked, len(shots))
     linker.add(pairs)
 
     def restart(scene: Scene) -> None:
@@ -129,7 +129,7 @@ def map_regions(known: Scene, regions: dict[int, Regions], progress: Progress) -
     if known.posed.mean() > 0.2:
         complete(known)
         return known
-    starter = Linker(matcher.xy, tracked)
+    starter = Linker(matcher.xy, tracked, len(shots))
     starter.add(parallel_map(lambda pair: _rigid_part(pair, matcher.xy), _strongest(pairs)))
     return largest(shots, starter.unchecked(), known.seed, complete)
 

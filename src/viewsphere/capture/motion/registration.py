@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from viewsphere.capture.motion.bundle import Observations
 from viewsphere.capture.motion.matching import cells_of
-from viewsphere.capture.motion.scene import MIN_INLIERS, Scene
+from viewsphere.capture.motion.scene import MIN_INLIERS, Fix, Scene
 from viewsphere.geometry.pose import Pose
 
+TWIN_ANGLE = np.radians(20)
 UNRELATED_ANGLE = np.radians(60)
 """From this far apart, two shots need not have anything in common."""
 
@@ -34,7 +36,7 @@ def register_next(scene: Scene, safety: np.ndarray, failures: dict[Standard, np.
     visible = np.bincount(scene.seen.shot[scene.placed[scene.seen.point]], minlength=len(scene.shots))
     for standard, failed_with in failures.items():
         while (ready := ~scene.posed & (visible >= standard.inliers) & (visible > 1.2 * failed_with)).any():
-            merit = visible * ready * (safety >= 0.7 * safety[ready].max())
+            merit = visible * ready * (safety >= 0.85 * safety[ready].max())
             chosen = np.argsort(-merit, kind="stable")[: standard.shots_a_round]
             chosen = chosen[merit[chosen] >= 0.6 * merit.max()]
             failed_with[chosen] = visible[chosen]
@@ -47,24 +49,35 @@ def _register(scene: Scene, shot: int, standard: Standard, tracked: bool) -> boo
     seen = scene.seen.where(scene.rows_of_shot[shot])
     seen = seen.where(scene.placed[seen.point])
     fix = scene.locate(shot, seen.point, seen.xy)
+    if fix and not tracked:
+        seen, fix = _better_twin(scene, shot, seen, fix)
     # Tracks are seldom wrong, but those of a distant room may have had too little parallax to be placed well.
     share = 0 if tracked and standard is LOOSE else standard.inlier_share
-    enough = max(standard.inliers, share * len(seen.point))
-    if not fix or fix.agree.sum() < enough or fix.deviation > standard.deviation:
+    if not fix or fix.agree.sum() < max(standard.inliers, share * len(seen.xy)) or fix.deviation > standard.deviation:
         return False
-    if not tracked:
-        explained, angle = _explained(scene, shot, fix.pose, seen.point[fix.agree], seen.xy[fix.agree])
-        if explained < standard.explained * (1 - angle / UNRELATED_ANGLE):
-            return False
+    if not tracked and _explained(scene, shot, fix.pose, seen.where(fix.agree)) < standard.explained:
+        return False
     scene.set_pose(shot, fix.pose)
     return True
 
 
-def _explained(scene: Scene, shot: int, pose: Pose, points: np.ndarray, xy: np.ndarray) -> tuple[float, float]:
-    """How much of what the nearest posed shot sees is seen from this pose too, and the angle between the two.
+def _better_twin(scene: Scene, shot: int, seen: Observations, fix: Fix) -> tuple[Observations, Fix]:
+    """A repeated print supports two poses. The one that explains more is right, even if it has fewer matches."""
+    rest = seen.where(~fix.agree)
+    twin = scene.locate(shot, rest.point, rest.xy) if len(rest.xy) >= FIRM.inliers else None
+    if twin and twin.agree.sum() >= 2 * MIN_INLIERS and twin.pose.angle_to(fix.pose) > TWIN_ANGLE:
+        ours, theirs = seen.where(fix.agree), rest.where(twin.agree)
+        if _explained(scene, shot, twin.pose, theirs) > _explained(scene, shot, fix.pose, ours):
+            return rest, twin
+    return seen, fix
+
+
+def _explained(scene: Scene, shot: int, pose: Pose, agreeing: Observations) -> float:
+    """How much of what the nearest posed shot sees is seen from this pose too, allowing for the angle between them.
 
     A shot that has matched the twin of a repeated print lands beside shots with which it shares only that print.
     """
+    _, points, xy = agreeing
     others = np.flatnonzero(scene.posed & np.array([scene.inlier[rows].any() for rows in scene.rows_of_shot]))
     rays = np.r_[[pose.inverse().translation], scene.centres()[others]] - np.median(scene.state.points[points], axis=0)
     rays /= np.linalg.norm(rays, axis=1, keepdims=True)
@@ -73,4 +86,5 @@ def _explained(scene: Scene, shot: int, pose: Pose, points: np.ndarray, xy: np.n
     theirs = theirs[theirs[:, 2] > 0]
     expected = scene.lens(shot)[0] * theirs[:, :2] / theirs[:, 2:]
     cells = np.unique(cells_of(expected[(2 * np.abs(expected) < scene.shots[shot].optics.size).all(1)]))
-    return np.isin(cells, cells_of(xy)).sum() / max(len(cells), 1), np.arccos(min(cosines.max(), 1))
+    to_expect = max(1 - np.arccos(min(cosines.max(), 1)) / UNRELATED_ANGLE, 0.15)
+    return np.isin(cells, cells_of(xy)).sum() / max(len(cells), 1) / to_expect

@@ -94,7 +94,8 @@ class Tracker:
     def _urgency(self) -> float:
         """1 or more when a keyframe is due."""
         if len(self._alive) < 8:
-            return 2.0 if not self.shots or len(self._tracks) >= 8 or self.between[-1].frame % 4 == 0 else 0.0
+            # All is lost. Start again as soon as there is something to see.
+            return 2.0 if not self.shots or len(new_corners(self._pyramid[0], self._pixels, 16)) == 16 else 0.0
         travel = self._pixels - self._warps[self._alive, :, 2]
         shift = travel.sum(0) / len(travel)
         rank = len(travel) - 1 - min(len(travel) // 8, 25)
