@@ -110,16 +110,16 @@ def test_one_view_is_enough_for_that_view():
     assert PoseError.of(detection.T_camera_object, view).is_localised
 
 
-def test_an_occluder_in_training_views_is_not_learned():
-    views = training_views(CAR)
-    covered = [replace(view, image=view.image.copy(), mask=view.mask.copy(), occluded=True) for view in views[::3]]
-    for view in covered:
-        view.image[20:110, 20:64], view.mask[20:110, 20:64] = 255, False
-    mixed = [covered[n // 3] if n % 3 == 0 else view for n, view in enumerate(views)]
-    recognizer = Recognizer([learned(CAR, mixed)])
-    for view in views[:12:3]:
-        (detection,) = recognizer.find(view.image, CAMERA, min_probability=0.8)
-        assert PoseError.of(detection.T_camera_object, view).is_localised
+def test_an_occluder_in_a_training_view_is_not_learned():
+    views = training_views(CAR, 20)
+    mask = views[7].mask.copy()
+    mask[:, :64] = False
+    densities = []
+    for grey in (0, 255):
+        image = np.where((views[7].mask & ~mask)[..., None], np.uint8(grey), views[7].image)
+        views[7] = replace(views[7], image=image)
+        densities.append(learned(CAR, [*views[:7], replace(views[7], mask=mask, occluded=True), *views[8:]]).densities)
+    assert np.array_equal(densities[0].fine.coefficients, densities[1].fine.coefficients)
 
 
 def test_the_model_holds_nothing_of_the_room():

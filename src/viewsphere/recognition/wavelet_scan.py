@@ -27,6 +27,8 @@ BRIGHTNESS_DEVIATION, EDGE_DEVIATION, DETAIL_DEVIATION = 0.14, 0.5, 0.5
 MIN_ROUGH_SHARE = 0.04
 # Broad templates, each the mean of a group, choose the windows of each size in which all templates are tried.
 GROUPS, KEPT_WINDOWS, KEPT_SHARE = 64, 24, 0.005
+# Added to a score for each factor e in size: small windows are far more numerous, so chance favours them.
+SIZE_BONUS = 1.0
 # Candidates nearer than this in place (radii), size (log) and rotation would refine to the same pose.
 SAME_PLACE, SAME_ROTATION = 0.35, np.radians(28)
 # Windows scored side by side: their features fit the first-level cache.
@@ -104,7 +106,9 @@ class Scanner:
             chosen = np.argsort(-best, kind="stable")[: KEPT_WINDOWS + int(KEPT_SHARE * len(best))]
             kept.append(_gather(level.features, level.corners[chosen]))
             places.append(np.c_[level.centres_px[chosen], np.full(len(chosen), level.radius_px)])
-        return self._distinct(score_windows(np.concatenate(kept), *self._templates), np.vstack(places), camera, count)
+        scores, all_places = score_windows(np.concatenate(kept), *self._templates), np.vstack(places)
+        scores += SIZE_BONUS * np.log(2 * all_places[:, 2] / SMALLEST_PX)
+        return self._distinct(scores, all_places, camera, count)
 
     def _distinct(
         self, scores: np.ndarray, places: np.ndarray, camera: Camera, count: int
