@@ -20,7 +20,16 @@ if TYPE_CHECKING:
     from viewsphere.model import Model as Model
     from viewsphere.recognition.detection import Detection as Detection
     from viewsphere.recognition.recognizer import Recognizer as Recognizer
+    from viewsphere.recognition.relational_arrays import classify_structure as classify_structure
+    from viewsphere.recognition.relational_arrays import locate_structure as locate_structure
     from viewsphere.report.overlay import draw as draw
+    from viewsphere.structure.density import Observation as Observation
+    from viewsphere.structure.density import StructureDensity as StructureDensity
+    from viewsphere.structure.density import log_likelihood as log_likelihood
+    from viewsphere.structure.learning import learn_structure as learn_structure
+    from viewsphere.structure.normals import affine_projection as affine_projection
+    from viewsphere.structure.normals import perspective_projection as perspective_projection
+    from viewsphere.structure.normals import undistorted as undistorted
     from viewsphere.workflows.edit import edit as edit
     from viewsphere.workflows.learn import learn as learn
 
@@ -41,6 +50,16 @@ _MODULES = {
     "read_camera": "formats.camera_file",
     "read_image": "formats.media",
     "save": "formats.model_file",
+    # The structure density on plain arrays of points and relations.
+    "Observation": "structure.density",
+    "StructureDensity": "structure.density",
+    "log_likelihood": "structure.density",
+    "learn_structure": "structure.learning",
+    "affine_projection": "structure.normals",
+    "perspective_projection": "structure.normals",
+    "undistorted": "structure.normals",
+    "locate_structure": "recognition.relational_arrays",
+    "classify_structure": "recognition.relational_arrays",
 }
 __all__ = list(_MODULES)
 

@@ -14,6 +14,7 @@ from viewsphere.cli.edit import edit
 from viewsphere.cli.find import find
 from viewsphere.cli.inspect import inspect
 from viewsphere.cli.learn import learn
+from viewsphere.cli.terminal import complain
 from viewsphere.errors import ViewsphereError
 
 FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
@@ -36,9 +37,9 @@ def run(arguments: Sequence[str]) -> int:
         return app(list(arguments), exit_on_error=False) or 0
     except CycloptsError:
         return MISUSED
-    except ViewsphereError as error:
-        from viewsphere.cli.terminal import complain
-
+    except BrokenPipeError:
+        raise
+    except (ViewsphereError, OSError) as error:
         complain(str(error))
         return FAILED
 

@@ -1,6 +1,7 @@
 """What every command shares: progress and notices on stderr, and results on stdout."""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -35,6 +36,8 @@ def working(bars: bool = True) -> Iterator[Progress]:
 
     # Our own limit applies instead, which admits 200-megapixel photos.
     Image.MAX_IMAGE_PIXELS = None
+    # Pillow warns of broken EXIF tags, which it then skips, as we would.
+    warnings.filterwarnings("ignore", category=UserWarning, module="PIL")
     with on_first_compilation(lambda: notice("Compiling for this processor. Only the first run takes this long.")):
         if bars and sys.stderr.isatty():
             with _progress_bar() as progress:

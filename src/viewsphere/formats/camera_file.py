@@ -129,10 +129,13 @@ def _parse(text: str) -> dict[str, Any]:
 
         try:
             # OpenCV's first line is not YAML. The base loader builds no objects, and skips OpenCV's tags.
-            fields = next(filter(None, yaml.load_all(re.sub(r"(?m)^%YAML.*$", "", text), yaml.BaseLoader)), None)
+            fields = next(
+                filter(None, yaml.load_all(re.sub(r"(?m)^%YAML[: ]*[0-9.]*", "", text), yaml.BaseLoader)), None
+            )
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
-            raise ValueError(f"it is not valid YAML{f' at line {mark.line + 1}' if mark else ''}") from error
+            detail = f" at line {mark.line + 1} ({getattr(error, 'problem', '')})" if mark else ""
+            raise ValueError(f"it is not valid YAML{detail}") from error
     if not isinstance(fields, dict):
         raise ValueError("it holds no named values")
     return fields

@@ -59,6 +59,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     try:
         with path.open("wb") if _is_device(path) else _renamed_when_whole(path.resolve()) as file:
             yield file
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}. Any earlier file is unchanged.") from error
 

@@ -33,9 +33,7 @@ def open_media(source: PathLike) -> Media:
 
 
 def first_frame(media: Media) -> MediaFrame:
-    for frame in media:
-        return frame
-    raise InputError(f"No frame of {getattr(media, 'path', 'the source')} can be decoded. Encode it again as H.264.")
+    return media[0] if isinstance(media, list) else next(iter(media))
 
 
 def pick_frames(media: Media, indices: Collection[int]) -> Iterator[MediaFrame]:

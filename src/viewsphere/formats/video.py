@@ -88,8 +88,11 @@ class Video:
             pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
             if not 0.25 <= pixel_aspect <= 4:
                 raise InputError(f"{self.path} claims pixels {pixel_aspect} times as wide as tall. Encode it again.")
+            index = None
             for index, frame in enumerate(container.decode(stream)):
                 yield VideoFrame(self.path, index, frame, pixel_aspect)
+            if index is None:
+                raise InputError(f"No frame of {self.path} can be decoded. Copy it from the camera again.")
 
 
 @contextmanager

@@ -6,6 +6,10 @@ import numpy as np
 
 from viewsphere.model import Model, SelfCheck
 from viewsphere.report.coverage import BANDS, Coverage
+from viewsphere.workflows.edit import measured
+
+# In diameters. A flat object's views are drawn from its photos, so no filming would add to them.
+FLAT_HEIGHT = 0.02
 
 
 def size_text(model: Model) -> str:
@@ -44,7 +48,8 @@ def advice(model: Model) -> list[str]:
         if not survey.check.passed.all():
             missed = ", ".join(map(str, survey.check.frame[~survey.check.passed]))
             sentences.append(f"The self-check missed it in frame {missed}. Film that part more slowly, in even light.")
-        sentences += Coverage.of(model, survey).gaps()
+        if measured(model, "height") > FLAT_HEIGHT * model.shape.diameter:
+            sentences += Coverage.of(model, survey).gaps()
     if model.unit == "diameter":
         sentences.append("For poses in metres, measure its longest side and run `viewsphere edit MODEL --size 95mm`.")
     return sentences

@@ -111,6 +111,8 @@ def _from_known_poses(source: PosedPhotos, options: LearnOptions, progress: Prog
         _check_masks(view.mask for view in views)
         progress("Carving the shape", 0, None)
         capture = Capture(views, carve_shape(views), poses, metres, Similarity.scaling())
+        # A search turns the object about its origin, which works badly if that is as far off as a robot's base.
+        capture = capture.moved(Similarity(1, np.eye(3), -capture.shape.centre))
     else:
         boxed = [p for p in source.photos if options.is_given("box") and p.photo.index == options.box_frame][:1]
         chosen = {*evenly(source.photos, MAX_SEARCHED_VIEWS), *evenly(masked, ENOUGH_MASKS), *boxed}
@@ -155,8 +157,6 @@ def _box_in_view(views: list[View], poses: list[FramePose], options: LearnOption
         raise InputError(f"Frame {options.box_frame} has no pose. Mark the box in another, and give --box-frame.")
     camera = next(pose.camera for pose in poses if pose.frame == view.frame)
     corners = np.reshape(numbers(options.box, BOX_LAYOUT), (2, 2))
-    if (corners[1] <= corners[0]).any() or (corners[1] > 1.05 * np.array([camera.width, camera.height])).any():
-        raise InputError(f"The box must be {BOX_LAYOUT}, within the frame's {camera.width}×{camera.height} pixels.")
     left, top, right, bottom = view.camera.project(camera.rays(corners))[0].ravel()
     return view.frame, (left, top, right, bottom)
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from viewsphere.capture.crops import Crops
-from viewsphere.capture.shape import carve_shape
-from viewsphere.capture.surface import vertex_normals
+from viewsphere.capture.shape import FACE_COUNT, Field, mesh_field
+from viewsphere.capture.surface import face_normals, simplify, vertex_normals
 from viewsphere.compute import parallel_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.mesh import Mesh
@@ -28,11 +28,16 @@ SEARCHED_VIEWS = 24
 AGREEMENT_DEG = 12
 # The largest group of agreeing sightings needs this many, and this many times the size of any other.
 MIN_AGREEING, MIN_LEAD = 4, 2
-# Joined rightly, one capture's shape overlaps the other's masks by about 0.9, and their colours correlate by over 0.7.
-MIN_OVERLAP, MIN_CORRELATION = 0.78, 0.5
+# In right joins of rendered and real clips, each shape overlapped the other's masks by 0.88 or more, and colours
+# correlated by 0.84 or more. Half a turn off, objects that are not symmetric correlated by 0.4 at most.
+MIN_OVERLAP, MIN_CORRELATION = 0.82, 0.6
 # A surface is compared where it faces a camera within 60°.
 MIN_FACING = 0.5
 MIN_SHARED_VERTICES = 50
+# In radii: how far two captures' surfaces lie apart where both saw the object.
+SHAPE_ERROR = 0.01
+# A sighting's errors are one pose's, repeated at every point, while the surface's are independent.
+SURFACE_WEIGHT = 3
 
 _Sighting = tuple[Pose, Pose]
 """One camera's `T_camera_joined` as the search found it, and its `T_camera_capture`."""
@@ -67,7 +72,7 @@ def _placed(capture: Capture, joined: Capture, recognizer: Recognizer) -> Captur
         return "the object was not recognised in enough of its views"
     if len(agreeing) < MIN_LEAD * len(rivals):
         return "it fits in more than one way, because the object looks alike from several sides"
-    moved = capture.moved(_fit_similarity(agreeing, joined.shape, capture.shape.centre).inverse())
+    moved = capture.moved(_fit_similarity(agreeing, joined.shape, capture.shape).inverse())
     if min(mask_overlap(moved.views, joined.shape), mask_overlap(joined.views, moved.shape)) < MIN_OVERLAP:
         return "the two shapes differ"
     if _colour_correlation(joined.views, moved.views, joined.shape) < MIN_CORRELATION:
@@ -79,7 +84,37 @@ def _merged(joined: Capture, others: list[Capture]) -> Capture:
     views = [view for capture in (joined, *others) for view in capture.views]
     poses = sorted((pose for capture in (joined, *others) for pose in capture.poses), key=lambda pose: pose.capture)
     metres = next((capture.metres for capture in (joined, *others) if capture.metres), None)
-    return replace(joined, views=views, shape=carve_shape(views), poses=poses, metres=metres)
+    return replace(
+        joined, views=views, shape=_common_shape([c.shape for c in (joined, *others)]), poses=poses, metres=metres
+    )
+
+
+def _common_shape(shapes: list[Mesh]) -> Mesh:
+    """Each is too full where its capture could not see, so keep what all hold. Small gaps are errors, and are split."""
+    fields, first = [_depth_inside(shape) for shape in shapes], shapes[0]
+
+    def common(points: np.ndarray) -> np.ndarray:
+        depths = np.array([field(points) for field in fields])
+        return np.minimum(depths.mean(0), depths.min(0) + SHAPE_ERROR * first.radius)
+
+    return simplify(mesh_field(common, first.centre - first.radius, first.centre + first.radius), FACE_COUNT)
+
+
+def _depth_inside(shape: Mesh) -> Field:
+    """The distance below the planes of the nearest faces, which is exact near the surface and rough far from it."""
+    from scipy.spatial import KDTree
+
+    middles, normals = shape.vertices[shape.faces].mean(1), face_normals(shape)
+    normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-30)
+    tree, spacing = KDTree(middles), 0.05 * shape.radius
+
+    def depth(points: np.ndarray) -> np.ndarray:
+        distances, nearest = tree.query(points, 4)
+        weights = 1 / (distances**2 + (0.1 * spacing) ** 2)
+        below = (((middles[nearest] - points[:, None]) * normals[nearest]).sum(2) * weights).sum(1) / weights.sum(1)
+        return np.copysign(np.maximum(np.abs(below), distances[:, 0] - 2 * spacing), below)
+
+    return depth
 
 
 def _sightings(capture: Capture, recognizer: Recognizer) -> list[_Sighting]:
@@ -106,8 +141,9 @@ def _largest_groups(sightings: list[_Sighting]) -> tuple[list[_Sighting], list[_
     return [sightings[n] for n in first], [sightings[n] for n in second]
 
 
-def _fit_similarity(sightings: list[_Sighting], shape: Mesh, middle: np.ndarray) -> Similarity:
-    """`S_capture_joined` under which the capture's cameras see the shape's vertices where the search saw them."""
+def _fit_similarity(sightings: list[_Sighting], shape: Mesh, capture_shape: Mesh) -> Similarity:
+    """`S_capture_joined` that puts the shape where the search saw it, and its surface on the capture's own."""
+    middle, depth_inside, surface = capture_shape.centre, _depth_inside(capture_shape), shape.vertices[::3]
     points = shape.vertices[:: len(shape.vertices) // 40 + 1]
     targets = np.array([T_joined.apply(points) for T_joined, _ in sightings])
     # In radii of the object, as it appears in each view.
@@ -115,7 +151,8 @@ def _fit_similarity(sightings: list[_Sighting], shape: Mesh, middle: np.ndarray)
 
     def errors(S: Similarity) -> np.ndarray:
         seen = np.array([T_capture.apply(S.apply(points)) for _, T_capture in sightings])
-        return (weights * (seen[..., :2] / seen[..., 2:] - targets[..., :2] / targets[..., 2:])).ravel()
+        shifts = weights * (seen[..., :2] / seen[..., 2:] - targets[..., :2] / targets[..., 2:])
+        return np.r_[shifts.ravel(), SURFACE_WEIGHT * depth_inside(S.apply(surface)) / capture_shape.radius]
 
     def move(S: Similarity, step: np.ndarray) -> Similarity:
         """Shift, turn and grow about the shape's centre."""

@@ -51,7 +51,9 @@ def learn_with_poses(sources: Sources, options: LearnOptions | None = None, prog
         number = captures[-1].poses[-1].capture + 1 if captures else 0
         captures.append(_captured(source, options, progress, number, len(opened)))
     capture = join_captures(captures, [source.label for source in opened], options, progress)
-    model = _in_users_frame(checked_model(capture, Path(opened[0].label).stem, options, progress), capture, options)
+    model = _in_users_frame(
+        checked_model(capture, Path(opened[0].label).resolve().stem, options, progress), capture, options
+    )
     return Learned(model, moved_poses(capture.poses, model.S_object_learned))
 
 
@@ -86,7 +88,8 @@ def checked_model(capture: Capture, name: str, options: LearnOptions, progress: 
         return Model(name, options.method, "m" if capture.metres else "diameter", capture.shape, densities)
 
     check_masks(capture.views, capture.shape)
-    trial = plan_trial(capture.views, capture.shape)
+    # A flat object's views are all drawn from the same few photos.
+    trial = plan_trial(capture.views, capture.shape, independent=not options.flat)
     model = learn_from(trial.learning)
     progress("Checking the model", 0, None)
     check = check_model(model, trial)

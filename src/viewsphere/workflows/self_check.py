@@ -38,7 +38,7 @@ class Trial(NamedTuple):
     """Whether the model may do without the views that were held back."""
 
 
-def plan_trial(views: Sequence[View], shape: Mesh) -> Trial:
+def plan_trial(views: Sequence[View], shape: Mesh, independent: bool = True) -> Trial:
     """Hold back one view from each of a few parts of the capture, never a part's last support."""
     directions = np.array([view.direction(shape.centre) for view in views])
     gaps_deg = np.degrees(np.arccos(np.clip(directions @ directions.T, -1, 1)))
@@ -49,7 +49,7 @@ def plan_trial(views: Sequence[View], shape: Mesh) -> Trial:
     numbers = np.array([views.index(view) for view in candidates])
     parts = (directions[numbers] @ np.array([seed.direction(shape.centre) for seed in seeds]).T).argmax(1)
     held: list[int] = []
-    for part in range(len(seeds) if len(views) >= 3 * CHECKED_VIEWS else 0):
+    for part in range(len(seeds) if independent and len(views) >= 3 * CHECKED_VIEWS else 0):
         gaps = {int(n): gaps_deg[n].min() for n in numbers[parts == part]}
         limit = SPARE_GAP_DEG if min(gaps.values(), default=np.inf) <= SPARE_GAP_DEG else FAIR_GAP_DEG
         # The loneliest view within the limit is the hardest test.

@@ -17,9 +17,10 @@ from viewsphere.formats.masks import mask_paths
 from viewsphere.formats.media import Media, first_frame, open_media
 from viewsphere.formats.photo import PHOTO_SUFFIXES, ArrayPhoto, Photo, natural_order
 from viewsphere.formats.posed import PosedPhoto, PosedPhotos, checked_pose
+from viewsphere.formats.quantities import numbers
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.view import View
-from viewsphere.workflows.options import LearnOptions
+from viewsphere.workflows.options import BOX_LAYOUT, LearnOptions
 
 Sources: TypeAlias = PathLike | Sequence[PathLike] | Sequence[np.ndarray] | Sequence[View]
 """One path or several, the RGB frames of one capture, or views with known poses."""
@@ -51,7 +52,7 @@ def open_captures(sources: Sources, options: LearnOptions) -> list[Source]:
     elif all(isinstance(item, np.ndarray) for item in given):
         opened = [("object", [ArrayPhoto.of(index, image) for index, image in enumerate(given)])]
     elif all(isinstance(item, str | os.PathLike) for item in given):
-        opened = _open_paths([Path(item) for item in given], options)
+        opened = _open_paths(list(dict.fromkeys(map(Path, given))), options)
     else:
         raise InputError("Give paths, or RGB arrays, or views, and not a mixture of them.")
     _check_options([content for _, content in opened], options)
@@ -62,13 +63,15 @@ def open_captures(sources: Sources, options: LearnOptions) -> list[Source]:
 
 def _open_paths(paths: list[Path], options: LearnOptions) -> list[tuple[str, Media | PosedPhotos]]:
     """Loose photos make one capture, and so do BOP scenes, which share the object's frame."""
-    loose = sorted((p for p in paths if p.suffix.lower() in PHOTO_SUFFIXES and p.is_file()), key=natural_order)
+    loose = {path for path in paths if path.suffix.lower() in PHOTO_SUFFIXES and path.is_file()}
+    photos = [Photo(index, path) for index, path in enumerate(sorted(loose, key=natural_order))]
     scenes = {path: bop.posed_scenes(path) for path in paths if path.is_dir()}
     all_scenes = [scene for found in scenes.values() for scene in found]
     opened: list[tuple[str, Media | PosedPhotos]] = []
     for path in paths:
         if path in loose:
-            opened += [(str(path), [Photo(n, photo) for n, photo in enumerate(loose)])] * (path == loose[0])
+            if path == photos[0].path:
+                opened.append((str(path), photos))
         elif scenes.get(path):
             if scenes[path][0] == all_scenes[0]:
                 opened.append((str(path), bop.read_scenes(all_scenes, options.object_id)))
@@ -106,11 +109,25 @@ def _check_options(contents: Sequence[Media | PosedPhotos], options: LearnOption
         raise InputError("--flat takes one photo, several photos, or one folder of them.")
 
 
+def _check_box(box: list[float], frame: int, media: Media) -> None:
+    if isinstance(media, list):
+        size = next((photo.size for photo in media if photo.index == frame), None)
+    else:
+        size = first_frame(media).size if 0 <= frame < len(media) else None
+    if size is None:
+        raise InputError(f"There is no frame {frame} for the box. Give its frame with --box-frame, counting from 0.")
+    left, top, right, bottom = box
+    if not (-1 <= left < right <= size[0] + 1 and -1 <= top < bottom <= size[1] + 1):
+        raise InputError(f"The box must be {BOX_LAYOUT}, within the frame's {size[0]}×{size[1]} pixels.")
+
+
 def _with_help(label: str, content: Media | PosedPhotos, options: LearnOptions, first: bool) -> Unposed | PosedPhotos:
     """With the user's camera and masks, and within the limits."""
     media = [cast(Photo, posed.photo) for posed in content.photos] if isinstance(content, PosedPhotos) else content
     if len(media) > MAX_LEARNING_FRAMES:
         raise InputError(f"{label} has {len(media)} frames, over the limit of {MAX_LEARNING_FRAMES}. Trim it first.")
+    if first and options.box is not None:
+        _check_box(numbers(options.box, BOX_LAYOUT), options.box_frame, media)
     # This reads every photo's header, so an unreadable one is reported now.
     transparent = {photo for photo in media if photo.is_transparent} if isinstance(media, list) else set()
     paths = mask_paths(Path(options.masks), media) if options.masks and first else {}
