@@ -148,6 +148,8 @@ def test_a_capture_of_the_object_on_its_side_joins_the_first_and_another_objects
         ({"pose_unit": "mm"}, "only when poses"),
         ({"method": "sift"}, "no method"),
         ({"box": "1,2,3"}, "left,top,right,bottom"),
+        ({"box": "40,30,20,10"}, "within the frame's 64×48"),
+        ({"box": "1,2,30,40", "box_frame": 3}, "no frame 3"),
         ({"masks": "."}, "No mask"),
         ({"camera": Camera.assumed(64, 36)}, "calibration is for 64×36"),
         ({}, "over the limit"),
