@@ -106,7 +106,7 @@ def _shift_windows(
             for i in range(area):
                 w = window[i] - window[area // 2]
                 total, ww, wt, wx, wy = total + w, ww + w * w, wt + w * template[i], wx + w * dx[i], wy + w * dy[i]
-            spread = max(ww - total * total / area, 0.0) + 1.0
+            spread = abs(ww - total * total / area) + 1.0
             correlation[n] = wt / np.sqrt(spread * (tt + 1.0))
             gain = min(max(np.sqrt((tt + 1.0) / spread), 0.5), 2.0)
             ex, ey = gain * wx - xt, gain * wy - yt

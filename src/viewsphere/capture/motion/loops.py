@@ -22,7 +22,7 @@ SEARCH_RADIUS = 0.08
 SCOUTS, MIN_SCOUTS = 40, 10
 MIN_CORRELATION = 0.8
 MIN_FOUND = 15
-MAX_PAIRS = 24
+MAX_PAIRS = 20
 
 
 def close_loops(scene: Scene, pictures: dict[int, Picture]) -> None:

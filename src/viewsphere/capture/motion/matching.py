@@ -48,14 +48,14 @@ def compressed(photos: list[Regions]) -> list[Regions]:
     ]
 
 
-def match(first: Regions, second: Regions, count: int | None = None, ratio: float = RATIO) -> np.ndarray:
+def match(first: Regions, second: Regions, count: int | None = None) -> np.ndarray:
     """The indices (n, 2) of regions that look alike and lie alike, among the first `count` of each photo."""
     ours, theirs = first.descriptors[:count], np.ascontiguousarray(second.descriptors[:count].T)
     best, runner_up = np.full((2, theirs.shape[1]), -1, np.float32)
     nearest = np.zeros(theirs.shape[1], np.int32)
     for row in range(0, len(ours), ROWS_A_BLOCK):
         _keep_best_two(ours[row : row + ROWS_A_BLOCK] @ theirs, row, best, runner_up, nearest)
-    distinct = np.flatnonzero(1 - best < ratio**2 * (1 - runner_up))
+    distinct = np.flatnonzero(1 - best < RATIO**2 * (1 - runner_up))
     distinct = distinct[np.argsort(-best[distinct], kind="stable")]
     rows, unique = np.unique(nearest[distinct], return_index=True)
     matches = np.c_[rows, distinct[unique]]

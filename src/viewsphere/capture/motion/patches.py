@@ -35,9 +35,8 @@ def upright(pixels: np.ndarray) -> np.ndarray:
 def sample(grey: np.ndarray, warps: np.ndarray, radius: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The values under each warp, and their gradients along the patch's x and y, all (n, side²)."""
     side = 2 * radius + 1
-    wide = np.empty((len(warps), (side + 2) ** 2), np.float32)
-    _sample_all(grey, warps, radius + 1, wide)
-    wide = wide.reshape(-1, side + 2, side + 2)
+    wide = np.empty((len(warps), side + 2, side + 2), np.float32)
+    _sample_all(grey, warps, wide)
     dx, dy = (wide[:, 1:-1, 2:] - wide[:, 1:-1, :-2]) / 2, (wide[:, 2:, 1:-1] - wide[:, :-2, 1:-1]) / 2
     return wide[:, 1:-1, 1:-1].reshape(-1, side**2), dx.reshape(-1, side**2), dy.reshape(-1, side**2)
 
@@ -83,13 +82,13 @@ def inside(pixels: np.ndarray, grey: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _sample_all(grey: np.ndarray, warps: np.ndarray, radius: int, values: np.ndarray) -> None:
-    """Fill `values` (n, side²) by bilinear interpolation, repeating the border."""
-    right, bottom = grey.shape[1] - 1.001, grey.shape[0] - 1.001
+def _sample_all(grey: np.ndarray, warps: np.ndarray, values: np.ndarray) -> None:
+    """Fill `values` (n, side, side) by bilinear interpolation, repeating the border."""
+    right, bottom, radius = grey.shape[1] - 1.001, grey.shape[0] - 1.001, values.shape[1] // 2
+    flat, i, one = values.reshape(-1), np.uint64(0), np.uint64(1)
     for n in range(len(warps)):
         xx, xy, x0 = warps[n, 0, 0], warps[n, 0, 1], warps[n, 0, 2]
         yx, yy, y0 = warps[n, 1, 0], warps[n, 1, 1], warps[n, 1, 2]
-        i, one = np.uint64(0), np.uint64(1)
         for v in range(-radius, radius + 1):
             for u in range(-radius, radius + 1):
                 x, y = xx * u + xy * v + x0, yx * u + yy * v + y0
@@ -98,7 +97,7 @@ def _sample_all(grey: np.ndarray, warps: np.ndarray, radius: int, values: np.nda
                 a, b = x - int(x), y - int(y)
                 upper = (1 - a) * grey[row, column] + a * grey[row, column + one]
                 lower = (1 - a) * grey[row + one, column] + a * grey[row + one, column + one]
-                values[n, i] = upper + b * (lower - upper)
+                flat[i] = upper + b * (lower - upper)
                 i += one
 
 
@@ -106,20 +105,21 @@ def _sample_all(grey: np.ndarray, warps: np.ndarray, radius: int, values: np.nda
 def _align(
     grey: np.ndarray, filters: np.ndarray, weights: np.ndarray, warps: np.ndarray, correlation: np.ndarray
 ) -> None:
-    values, step = np.empty((1, SIDE * SIDE), np.float32), np.empty(7)
+    patch, step = np.empty((1, SIDE, SIDE), np.float32), np.empty(7)
+    values = patch.reshape(-1)
     for n in range(len(warps)):
         for _ in range(10):
-            _sample_all(grey, warps[n : n + 1], np.int64(RADIUS), values)
+            _sample_all(grey, warps[n : n + 1], patch)
             mean = variance = np.float32(0)
             for i in range(len(weights)):
-                mean += weights[i] * values[0, i]
+                mean += weights[i] * values[i]
             for i in range(len(weights)):
-                values[0, i] -= mean
-                variance += weights[i] * values[0, i] * values[0, i]
+                values[i] -= mean
+                variance += weights[i] * values[i] * values[i]
             for k in range(7):
                 total = np.float32(0)
                 for i in range(len(weights)):
-                    total += filters[n, k, i] * values[0, i]
+                    total += filters[n, k, i] * values[i]
                 step[k] = total / np.sqrt(variance + 1e-3)
             correlation[n] = step[6]
             # Compose with the step's inverse, to first order.

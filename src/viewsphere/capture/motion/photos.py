@@ -6,7 +6,7 @@ from itertools import combinations, islice
 import cv2
 import numpy as np
 
-from viewsphere.capture.frames import Frame
+from viewsphere.capture.frames import ArrayFrame, Frame
 from viewsphere.capture.motion.bundle import Observations
 from viewsphere.capture.motion.linking import Linker
 from viewsphere.capture.motion.mapping import grow, largest
@@ -78,7 +78,8 @@ def map_photos(
     def read(frame: Frame) -> tuple[Shot, Picture, Regions]:
         rgb, size = view_of(frame), reduced(frame.size, WORKING_PIXELS)
         grey = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
-        return Shot(frame.index, optics_of(frame, camera, size)), Picture.of(rgb, grey), find_regions(grey)
+        picture = Picture.of(ArrayFrame(frame.index, rgb), grey)
+        return Shot(frame.index, optics_of(frame, camera, size)), picture, find_regions(grey)
 
     wanted = set(evenly(range(total or MAX_PHOTOS), MAX_PHOTOS))
     chosen = (frame for position, frame in enumerate(islice(frames, total or MAX_PHOTOS)) if position in wanted)

@@ -11,17 +11,17 @@ from viewsphere.capture.motion import checks, flow
 from viewsphere.capture.motion.corners import new_corners
 from viewsphere.capture.motion.photos import MAX_PHOTOS, map_photos
 from viewsphere.capture.motion.scene import Scene
-from viewsphere.capture.motion.shots import Picture, clarity
+from viewsphere.capture.motion.shots import Picture, clarity, view_of
 from viewsphere.capture.motion.tracking import working_size
 from viewsphere.capture.motion.video import map_video
 from viewsphere.capture.reconstruction import Reconstruction
-from viewsphere.compute import serial_blas
+from viewsphere.compute import parallel_map, serial_blas
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.view import View
 from viewsphere.progress import Progress, silent
 
-MAX_VIEWS = 64
+MAX_VIEWS = 56
 OPENING_FRAMES = 8
 MIN_VIDEO_FRAMES = 40
 """Fewer pictures than this are cheap to match, which is safer than tracking."""
@@ -75,14 +75,14 @@ def _is_video(opening: list[Frame], total: int | None) -> bool:
 
 
 def _reconstruction(scene: Scene, pictures: dict[int, Picture], between: dict[int, Pose]) -> Reconstruction:
-    posed = {scene.shots[shot].frame: shot for shot in np.flatnonzero(scene.posed)}
+    posed = {scene.shots[shot].frame: shot for shot in np.flatnonzero(scene.posed).tolist()}
     cameras = {frame: scene.camera(shot) for frame, shot in posed.items()}
     poses = dict(sorted((between | {frame: scene.pose(shot) for frame, shot in posed.items()}).items()))
     # Frames between keyframes come only from videos, which have one camera.
     usual = next(iter(cameras.values()))
     chosen, views = _choose_views(scene, pictures), []
-    for shot in chosen:
-        image, frame = pictures[shot].rgb, scene.shots[shot].frame
+    for shot, image in zip(chosen, parallel_map(view_of, [pictures[shot].frame for shot in chosen]), strict=True):
+        frame = scene.shots[shot].frame
         views.append(View(image, cameras[frame].resized(image.shape[1], image.shape[0]), poses[frame], frame=frame))
     seen, support = scene.visibility(chosen), np.bincount(scene.seen.point[scene.inlier], minlength=len(scene.placed))
     kept = seen.any(0) & (support >= 3)

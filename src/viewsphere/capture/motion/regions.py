@@ -19,7 +19,7 @@ BASE_SIGMA = 1.0
 MIN_RESPONSE = 0.6
 """In grey levels squared: just above the noise of a JPEG."""
 SHAPE_RADIUS, SHAPE_STEP = 6, 0.85
-DESCRIPTOR_RADIUS, DESCRIPTOR_STEP = 9, 0.9
+DESCRIPTOR_RADIUS, DESCRIPTOR_STEP = 8, 0.9
 """Patches have this radius in samples, which are this many sigmas apart."""
 MAX_ELONGATION = 5.0
 DIRECTIONS = 24
@@ -57,7 +57,8 @@ def _blobs(grey: np.ndarray) -> tuple[list[tuple[np.ndarray, int]], np.ndarray]:
     """Images to sample from, each with its stride, and rows of x, y, sigma, response and index of the image."""
     sigmas = BASE_SIGMA * 2 ** (np.arange(4) / 2)
     level, stride = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), np.sqrt(BASE_SIGMA**2 - 0.25)), 1
-    sources, found = [], [np.empty((0, 5))]
+    sources: list[tuple[np.ndarray, int]] = []
+    found = [np.empty((0, 5))]
     while min(level.shape) >= 24:
         levels = [level]
         for sigma in sigmas[:-1]:

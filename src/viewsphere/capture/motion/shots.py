@@ -7,11 +7,12 @@ from typing import NamedTuple, TypeVar
 import cv2
 import numpy as np
 
-from viewsphere.capture.frames import Frame
+from viewsphere.capture.frames import ArrayFrame, Frame
 from viewsphere.geometry.camera import Camera
 
 VIEW_PIXELS = 1280 * 800
-MAX_PICTURES = 120
+KEPT_PIXELS = 1920 * 1088
+MAX_PICTURES = 100
 
 Item = TypeVar("Item")
 
@@ -75,14 +76,17 @@ class Shot(NamedTuple):
 
 
 class Picture(NamedTuple):
-    rgb: np.ndarray
+    frame: Frame
     grey: np.ndarray
     """At the working size."""
     sharpness: float
 
     @staticmethod
-    def of(rgb: np.ndarray, grey: np.ndarray) -> "Picture":
-        return Picture(rgb, grey, sharpness(grey))
+    def of(frame: Frame, grey: np.ndarray) -> "Picture":
+        """Most pictures are never needed in colour, so a frame is converted only if it is too large to keep."""
+        if frame.size[0] * frame.size[1] > KEPT_PIXELS:
+            frame = ArrayFrame(frame.index, view_of(frame))
+        return Picture(frame, grey, sharpness(grey))
 
 
 def evenly(items: Sequence[Item], count: int) -> list[Item]:
@@ -92,7 +96,7 @@ def evenly(items: Sequence[Item], count: int) -> list[Item]:
 
 def reduced(size: tuple[int, int], max_pixels: int) -> tuple[int, int]:
     scale = min(1, np.sqrt(max_pixels / (size[0] * size[1])))
-    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+    return max(1, int(size[0] * scale)), max(1, int(size[1] * scale))
 
 
 def view_of(frame: Frame) -> np.ndarray:

@@ -60,7 +60,7 @@ def start(scene: Scene, allowed: np.ndarray) -> bool:
     if not attempts:
         return False
     _, shots, best = min(attempts, key=lambda attempt: attempt.cost)
-    for index in np.flatnonzero(best.posed):
+    for index in np.flatnonzero(best.posed).tolist():
         scene.set_pose(shots[index], best.pose(index))
         scene.lens(shots[index])[:] = best.lens(index)
     scene.start = best.start
@@ -149,7 +149,7 @@ def _settle(trial: Scene, lenses: bool) -> float:
         trial.triangulate(points, max_error_px, TINY_ANGLE)
         if trial.placed.sum() < MIN_SHARED:
             return np.inf
-        for shot in np.flatnonzero(~trial.posed):
+        for shot in np.flatnonzero(~trial.posed).tolist():
             seen = trial.seen.where((trial.seen.shot == shot) & trial.placed[trial.seen.point])
             if fix := trial.locate(shot, seen.point, seen.xy, max_error_px / 2):
                 trial.set_pose(shot, fix.pose)

@@ -8,7 +8,7 @@ import numpy as np
 from viewsphere.capture.frames import Frame
 from viewsphere.capture.motion import flow, patches
 from viewsphere.capture.motion.corners import new_corners
-from viewsphere.capture.motion.shots import Album, Optics, Picture, Shot, sharpness, view_of
+from viewsphere.capture.motion.shots import Album, Optics, Picture, Shot, sharpness
 
 WORKING_PIXELS = 220_000
 FEATURES = 400
@@ -112,7 +112,7 @@ class Tracker:
         self._correct(grey)
         self._replenish(grey)
         self._alive, self._pixels = np.arange(len(self._tracks)), self._warps[:, :, 2].copy()
-        self.album.add(len(self.shots), Picture.of(view_of(self._frame), grey))
+        self.album.add(len(self.shots), Picture.of(self._frame, grey))
         self.shots.append(Shot(index, self.optics))
         self.keyframes.append(Sighting(index, self._tracks, self._pixels))
 
