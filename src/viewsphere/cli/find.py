@@ -44,6 +44,7 @@ def find(
     """
     import cv2
 
+    from viewsphere.compute import parallel_map
     from viewsphere.formats.camera_file import calibration_from
     from viewsphere.formats.model_file import load, model_paths
     from viewsphere.recognition.recognizer import Recognizer
@@ -60,7 +61,7 @@ def find(
     readable = [source for source in opened if not isinstance(source, Unreadable)]
     total, failures = sum(map(len, readable)), 0
     with working(total > 1) as progress, drawings(draw, readable) if draw else nullcontext() as write_drawing:
-        recognizer = Recognizer(map(load, model_paths(models)), dict(map(_prior, prior or [])))
+        recognizer = Recognizer(parallel_map(load, model_paths(models)), dict(map(_prior, prior or [])))
         table = DetectionTable(readable, recognizer.models)
         for done, result in enumerate(search(opened, recognizer, calibration, min_probability), 1):
             if as_json:

@@ -1,5 +1,6 @@
 """The `viewsphere` command. Commands import the library only when they run, so that help comes at once."""
 
+import gc
 import os
 import signal
 import sys
@@ -57,3 +58,6 @@ def main() -> NoReturn:
         # Python would otherwise fail again as it flushes the stream at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(PIPE_CLOSED)
+    finally:
+        # A last search for garbage among numba's objects would add a fifth of a second to every command.
+        gc.freeze()

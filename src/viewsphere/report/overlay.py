@@ -6,11 +6,14 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
+from viewsphere.formats.pixels import at_most
 from viewsphere.geometry.raster import rasterise
 from viewsphere.recognition.detection import Detection
 
 OUTLINE, BOX, TEXT, LABEL = (255, 214, 10), (255, 255, 255), (255, 255, 255), (24, 24, 24)
 AXES = (255, 69, 58), (48, 209, 88), (64, 156, 255)
+# In a larger picture, the line is wider than a pixel of an outline traced at this size.
+OUTLINE_PIXELS = 2_100_000
 # OpenCV draws at sixteenths of a pixel if coordinates are shifted by this many bits.
 _SHIFT = 4
 _CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
@@ -25,14 +28,25 @@ def draw(image: np.ndarray, detections: Iterable[Detection]) -> np.ndarray:
     for detection in ordered:
         shape = detection.model.shape
         _draw_segments(canvas, detection, shape.bounds[_CORNERS, range(3)][_EDGES], BOX, width)
-        mask = rasterise(shape, detection.camera, detection.T_camera_object).mask
-        contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-        cv2.drawContours(canvas, contours, -1, OUTLINE, width, cv2.LINE_AA)
+        _draw_outline(canvas, detection, width)
         for axis, colour in zip(np.eye(3) * 0.7 * shape.radius, AXES, strict=True):
             _draw_segments(canvas, detection, np.array([[np.zeros(3), axis]]), colour, width + 1)
     for detection in ordered:
         _draw_label(canvas, detection)
     return canvas
+
+
+def _draw_outline(canvas: np.ndarray, detection: Detection, width: int) -> None:
+    full_size = canvas.shape[1], canvas.shape[0]
+    size = at_most(full_size, OUTLINE_PIXELS)
+    mask = rasterise(detection.model.shape, detection.camera.resized(*size), detection.T_camera_object).mask
+    contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    lines = [_fixed_point((contour + 0.5) * np.divide(full_size, size) - 0.5) for contour in contours]
+    cv2.polylines(canvas, lines, True, OUTLINE, width, cv2.LINE_AA, _SHIFT)
+
+
+def _fixed_point(pixels: np.ndarray) -> np.ndarray:
+    return np.round(pixels * 2**_SHIFT).astype(np.int32)
 
 
 def _draw_segments(
@@ -42,7 +56,7 @@ def _draw_segments(
     points = np.linspace(segments[:, 0], segments[:, 1], 12, axis=1)
     pixels, in_front = detection.camera.project(detection.T_camera_object.apply(points))
     usable = in_front & (np.abs(pixels).max(-1) < 4 * max(canvas.shape))
-    lines = [np.round(line[keep] * 2**_SHIFT).astype(np.int32) for line, keep in zip(pixels, usable, strict=True)]
+    lines = [_fixed_point(line[keep]) for line, keep in zip(pixels, usable, strict=True)]
     cv2.polylines(canvas, [line for line in lines if len(line) > 1], False, colour, width, cv2.LINE_AA, _SHIFT)
 
 

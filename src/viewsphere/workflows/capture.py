@@ -33,6 +33,7 @@ from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.view import View
 from viewsphere.progress import Progress
 from viewsphere.workflows.options import BOX_LAYOUT, LearnOptions
+from viewsphere.workflows.self_check import check_motion
 from viewsphere.workflows.sources import Source, Unposed
 
 # With this many masks, or one for nearly every view, the shape is carved from them. Fewer only help the search.
@@ -95,6 +96,7 @@ def _from_motion(source: Unposed, options: LearnOptions, progress: Progress) -> 
     )
     views = sorted({view.frame: view for view in [*world.views, *helped]}.values(), key=lambda view: view.frame)
     capture, _ = _find_object(replace(world, views=views), poses, options, progress)
+    check_motion(capture.views, capture.shape)
     return capture
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from viewsphere.capture.crops import Crops
@@ -26,6 +27,10 @@ PICTURE_PX, MARGIN = 192, 1.5
 MAX_ERROR, MIN_OVERLAP = 0.1, 0.8
 # Masks that overlap the shape's outline less than this at the median belong to no one rigid object.
 MIN_MASK_OVERLAP = 0.6
+# Views that lie closer together than this leave the shape's depth to guesswork.
+MIN_SPAN_DEG = 12
+# Of the edges in a mask, few keep their pixels between the two most different views, unless they are a still room's.
+MAX_STILL_SHARE, EDGE_LEVELS = 0.4, 20
 
 
 class Trial(NamedTuple):
@@ -87,6 +92,32 @@ def check_masks(views: Sequence[View], shape: Mesh) -> None:
             f"The masks and the poses do not agree on one shape (overlap {overlap:.0%}). Check that each mask belongs "
             "to its image, that the poses take the object to the camera, and that the object is rigid."
         )
+
+
+def check_motion(views: Sequence[View], shape: Mesh) -> None:
+    """Estimated poses must go round what was masked. Else it may be a still room behind something that was turned.
+
+    A model of that room agrees with all of its own views, so the search in `check_model` would pass it.
+    """
+    directions = np.array([view.direction(shape.centre) for view in views])
+    cosines = directions @ directions.T
+    first, second = np.unravel_index(cosines.argmin(), cosines.shape)
+    if cosines.min() > np.cos(np.radians(MIN_SPAN_DEG)) or _still_share(views[first], views[second]) > MAX_STILL_SHARE:
+        raise CaptureError(
+            "The capture shows too little parallax: the camera hardly goes round what it sees. Stand the object on a "
+            "table and walk round it. To turn the object instead, use a turntable before a plain background."
+        )
+
+
+def _still_share(first: View, second: View) -> float:
+    """How many of the edges within the first mask lie on the very same pixels in the second picture."""
+    if first.mask is None or first.image.shape != second.image.shape:
+        return 0.0
+    a, b = (cv2.blur(cv2.cvtColor(view.image, cv2.COLOR_RGB2GRAY), (3, 3)) for view in (first, second))
+    steps = cv2.morphologyEx(a, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    edges = first.mask & (steps > EDGE_LEVELS)
+    unchanged = cv2.blur(cv2.absdiff(a, b), (7, 7))[edges] < 0.15 * steps[edges]
+    return float(unchanged.mean()) if edges.any() else 0.0
 
 
 def mask_overlap(views: Sequence[View], shape: Mesh) -> float:
