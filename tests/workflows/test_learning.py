@@ -19,7 +19,7 @@ from viewsphere.workflows.capture import Capture
 from viewsphere.workflows.join import join_captures
 from viewsphere.workflows.learn import learn_with_poses
 from viewsphere.workflows.options import LearnOptions
-from viewsphere.workflows.self_check import check_model, plan_trial
+from viewsphere.workflows.self_check import check_model, check_motion, plan_trial
 
 
 def error_px(camera, points, T_true, found_points, T_found):
@@ -64,6 +64,15 @@ def test_the_self_check_refuses_a_model_that_disagrees_with_its_capture(toy_view
     for views in (wrong_poses, wrong_pixels):
         with pytest.raises(CaptureError, match="self-check"):
             check_model(toy_model, trial._replace(testing=views))
+
+
+def test_poses_that_go_round_a_picture_that_never_changes_are_refused(toy_views, toy_model):
+    check_motion(toy_views, toy_model.shape)
+    still = [replace(view, image=toy_views[0].image) for view in toy_views]
+    unmoved = [replace(view, T_camera_object=toy_views[0].T_camera_object) for view in toy_views]
+    for views in (still, unmoved):
+        with pytest.raises(CaptureError, match="too little parallax"):
+            check_motion(views, toy_model.shape)
 
 
 @pytest.mark.parametrize(
