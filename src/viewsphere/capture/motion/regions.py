@@ -25,6 +25,7 @@ MAX_ELONGATION = 5.0
 DIRECTIONS = 24
 SHAPE_ROUNDS = 2
 SCALE_POWER = 3.0
+"""Large regions are preferred by this power of their size, because they survive wider changes of view."""
 
 
 class Regions(NamedTuple):

@@ -55,7 +55,9 @@ def _register(scene: Scene, shot: int, standard: Standard, tracked: bool) -> boo
     share = 0 if tracked and standard is LOOSE else standard.inlier_share
     if not fix or fix.agree.sum() < max(standard.inliers, share * len(seen.xy)) or fix.deviation > standard.deviation:
         return False
-    if not tracked and _explained(scene, shot, fix.pose, seen.where(fix.agree)) < standard.explained:
+    # A twin's matches crowd together. A few that are spread widely enough to fix the pose well need not explain much.
+    crowding = min(fix.deviation / FIRM.deviation, 1) if standard is LOOSE else 1
+    if not tracked and _explained(scene, shot, fix.pose, seen.where(fix.agree)) < crowding * standard.explained:
         return False
     scene.set_pose(shot, fix.pose)
     return True

@@ -21,7 +21,9 @@ MIN_FLOW_CORRELATION = 0.6
 MIN_PATCH_CORRELATION = 0.75
 MAX_CORRECTION_PX = 2.5
 MIN_ROUNDNESS = 0.06
+"""A patch below this lies on an edge, and would slide along it."""
 RENEW_CORRELATION, RENEW_STRETCH = 0.85, 1.8
+"""Each renewal of a patch adds a little drift, so it is put off until the patch is close to failing."""
 STILL_PX = 0.5
 
 
