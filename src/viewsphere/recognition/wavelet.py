@@ -26,6 +26,8 @@ TOLERANCE = 2e-3
 # From a logistic fit to right and wrong hypotheses on rendered objects: on cloth, on other greys, and in clutter.
 # The even point lies 0.1 above the fit's, for a prior of three wrong hypotheses to each right one.
 LOG_ODDS_SLOPE, EVEN_EVIDENCE, TYPICAL_CELLS = 10.8, 0.8, 400
+# An image with more windows than this, the middle of the range in that fit, shares the same prior among them.
+FITTED_WINDOWS = 15_000
 # Cells do not err independently. This matches the covariance to the median error on the same renderings.
 COVARIANCE_INFLATION = 50.0
 
@@ -47,10 +49,12 @@ class WaveletSearch:
         def best(candidates: list[Candidate], count: int) -> list[Candidate]:
             return candidates[: round(count * np.sqrt(len(self._models)))]
 
-        candidates = self._scan(Windows(pyramid), camera)
+        windows = Windows(pyramid)
+        log_prior = -np.log(max(windows.count / FITTED_WINDOWS, 1))
+        candidates = self._scan(windows, camera)
         candidates = self._refined(best(candidates, COARSE_CANDIDATES), pyramid, camera, coarse=True)
         candidates = self._refined(best(candidates, MIDDLE_CANDIDATES), pyramid, camera, coarse=False)
-        return [self._finished(candidate, pyramid, camera) for candidate in best(candidates, FINE_CANDIDATES)]
+        return [self._finished(c, pyramid, camera, log_prior) for c in best(candidates, FINE_CANDIDATES)]
 
     def _scan(self, windows: Windows, camera: Camera) -> list[Candidate]:
         """Every model's few best candidates, then the rest by score."""
@@ -73,7 +77,7 @@ class WaveletSearch:
             refined.append(Candidate(model, placement, lead))
         return sorted(refined, key=lambda candidate: -candidate.score)
 
-    def _finished(self, candidate: Candidate, pyramid: Pyramid, camera: Camera) -> Hypothesis:
+    def _finished(self, candidate: Candidate, pyramid: Pyramid, camera: Camera, log_prior: float) -> Hypothesis:
         model = self._models[candidate.model]
         density = model.densities
         placement, fine = _maximise(candidate.placement, density, density.fine, pyramid, camera, FINE_STEPS)
@@ -83,7 +87,7 @@ class WaveletSearch:
         twists = np.array([pose.twist_to(other) for other in nudged]) / 1e-5
         # The unit prior keeps the covariance finite when the cells say nothing of some direction.
         covariance = twists.T @ np.linalg.solve(fine.fit().hessian / COVARIANCE_INFLATION + np.eye(6), twists)
-        return Hypothesis(candidate.model, pose, covariance, _log_odds(middle, fine))
+        return Hypothesis(candidate.model, pose, covariance, log_prior + _log_odds(middle, fine))
 
 
 def _maximise(

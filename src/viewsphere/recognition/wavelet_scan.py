@@ -74,6 +74,7 @@ class Windows:
             centres = (np.c_[columns, rows] + CELLS - overhang) * (pyramid.size / counts) - 0.5
             if len(rows):
                 self.levels.append(_Level(padded, np.c_[rows, columns], centres, size_px / 2))
+        self.count = sum(len(level.corners) for level in self.levels)
 
 
 class _Level(NamedTuple):
