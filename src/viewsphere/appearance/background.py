@@ -4,8 +4,16 @@ The paper's is a constant. Ours is normal, with the covariance of generated clut
 anywhere, such as a long straight edge or a patch of one colour, is weak evidence.
 """
 
+from functools import cache
+
 import cv2
 import numpy as np
+
+
+@cache
+def standard_clutter() -> np.ndarray:
+    """One RGBA picture, the same for every model."""
+    return cv2.cvtColor(clutter(np.random.default_rng(0), 640, 480), cv2.COLOR_RGB2RGBA)
 
 
 def clutter(rng: np.random.Generator, width: int, height: int) -> np.ndarray:

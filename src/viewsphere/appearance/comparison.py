@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from viewsphere.appearance.colour import log_colour, plus, rgb_of, three
-from viewsphere.appearance.matching import agreement, variances
+from viewsphere.appearance.matching import agreement, spread_of
 from viewsphere.appearance.views import Expectation, radius_px
 from viewsphere.compute import kernel
 from viewsphere.geometry.chart import Chart, placement, project_posed, sample
@@ -89,8 +89,8 @@ def _cell_sums(colours: np.ndarray, light: np.ndarray) -> np.ndarray:
                     seen_squared, expected_squared = seen_squared + seen * seen, expected_squared + expected * expected
                     product += seen * expected
             colour, slope = three(colours[y, x], 3), np.sqrt(expected_squared) / 2
-            variance = variances(colour, (slope, slope / 2, slope / 2))
-            agrees = agreement(three(colours[y, x], 0), plus(colour, three(light, 0)), variance)
+            spread = spread_of(colour, (slope, slope / 2, slope / 2))
+            agrees = agreement(three(colours[y, x], 0), plus(colour, three(light, 0)), spread)
             for k, value in enumerate((1.0, agrees, seen_squared, expected_squared, product)):
                 sums[k, y * CELLS // size, x * CELLS // size] += value
     return sums

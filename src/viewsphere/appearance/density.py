@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from viewsphere.appearance.palette import BINS, learn_palette
 from viewsphere.appearance.probes import COLOUR, COLUMNS, POINT, Resolution, place_probes
 from viewsphere.appearance.templates import ROLLS, Templates, learn_templates
 from viewsphere.appearance.views import Expectation, ViewBank, expect
@@ -26,6 +27,7 @@ FLAT_THICKNESS = 0.06
 class AppearanceDensity(ArrayRecord):
     bank: ViewBank
     templates: Templates
+    palette: np.ndarray = array("float32", BINS)
     anchors: np.ndarray = array("float64", "anchors", 3, 3)
     """The rotation of a camera in each of the fixed directions."""
     coarse: np.ndarray = array("float16", "anchors", COARSE.rows, COLUMNS)
@@ -35,6 +37,8 @@ class AppearanceDensity(ArrayRecord):
         super().__post_init__()
         if not 0 < len(self.anchors) * ROLLS == len(self.templates.cluster):
             raise InputError("An appearance density needs a template for every roll of every anchor.")
+        if self.palette.min() < 0:
+            raise InputError("An appearance density has a negative share of a colour.")
         if max(np.abs(probes[..., POINT:COLOUR]).max() for probes in (self.coarse, self.medium)) > 2:
             raise InputError("An appearance density has probes outside its object.")
 
@@ -48,7 +52,7 @@ def learn_appearance(bank: ViewBank, mesh: Mesh, rng: np.random.Generator) -> Ap
 
     coarse, medium, expectations = zip(*parallel_map(probed, anchors), strict=True)
     templates = learn_templates(expectations, rng)
-    return AppearanceDensity(bank, templates, anchors, np.array(coarse), np.array(medium))
+    return AppearanceDensity(bank, templates, learn_palette(bank), anchors, np.array(coarse), np.array(medium))
 
 
 def _anchor_rotations(bank: ViewBank, mesh: Mesh) -> np.ndarray:

@@ -12,8 +12,8 @@ from viewsphere.compute import inlined
 from viewsphere.geometry.chart import Placement, project_posed, sample
 from viewsphere.geometry.matches import JACOBIAN, OFFSETS, PEAKS, RATIOS, SHARE
 
-# Deviations of log colour. Shading changes brightness far more than hue, and a strong hue varies more than a faint one.
-BRIGHTNESS_DEVIATION, HUE_DEVIATION, HUE_SHARE = 0.42, 0.085, 0.15
+# Deviations of log colour. Shading changes brightness most, saturation by a share of itself, and hue little.
+BRIGHTNESS_DEVIATION, SATURATION_SHARE, HUE_DEVIATION, HUE_SHARE = 0.42, 0.25, 0.075, 0.08
 # An inner edge's step deviates by this share of itself, and by this much noise.
 STEP_SHARE, STEP_NOISE = 0.63, 0.06
 # The step of log colour at which an outline counts half.
@@ -29,6 +29,9 @@ PEAK_DENSITY, BACKGROUND_FLOOR = 15, 0.2
 # The squared radius, over the image's area, of an object that covers about a tenth of it.
 FILLING_SHARE = 0.07
 
+Spread = tuple[float, float, float, float]
+"""The variance of brightness, that of both chromaticities, and a further deviation of the two together."""
+
 
 @inlined
 def _bell(squared: float) -> float:
@@ -38,18 +41,31 @@ def _bell(squared: float) -> float:
 
 
 @inlined
-def variances(expected: Colour, slack: Colour) -> Colour:
+def spread_of(expected: Colour, slack: Colour) -> Spread:
     """Of the normal density of a colour, widened by `slack`."""
     hue = HUE_DEVIATION**2 + HUE_SHARE**2 * (expected[1] * expected[1] + expected[2] * expected[2])
-    return BRIGHTNESS_DEVIATION**2 + slack[0] * slack[0], hue + slack[1] * slack[1], hue + slack[2] * slack[2]
+    chroma = hue + (slack[1] * slack[1] + slack[2] * slack[2]) / 2
+    return (
+        BRIGHTNESS_DEVIATION**2 + slack[0] * slack[0],
+        chroma,
+        SATURATION_SHARE * expected[1],
+        SATURATION_SHARE * expected[2],
+    )
 
 
 @inlined
-def agreement(seen: Colour, expected: Colour, variance: Colour) -> float:
-    """From 0 to 1. It is `_bell` of the squared Mahalanobis distance, arranged to divide only once."""
-    (a, b, c), (u, v, w) = minus(seen, expected), variance
-    root = 6 * u * v * w / ((6 * u + a * a) * v * w + u * (b * b * w + c * c * v))
-    return root * root * root
+def chroma_misfit(error: Colour, spread: Spread) -> float:
+    """The squared Mahalanobis length of the two chromaticities."""
+    (_, b, c), (_, variance, u, v) = error, spread
+    total = variance + u * u + v * v
+    return ((b * b + c * c) * total - (b * u + c * v) ** 2) / (variance * total)
+
+
+@inlined
+def agreement(seen: Colour, expected: Colour, spread: Spread) -> float:
+    """From 0 to 1."""
+    error = minus(seen, expected)
+    return _bell(error[0] * error[0] / spread[0] + chroma_misfit(error, spread))
 
 
 @inlined
@@ -70,15 +86,15 @@ def match_area(
         total, shifted, width = 0.01, (0.0, 0.0, 0.0), 3 - 1.25 * attempt
         for n in range(len(probes)):
             shift, slack = minus(three(seen[n], 0), three(probes[n], COLOUR)), (0.2 * width, 0.07 * width, 0.07 * width)
-            variance = variances(three(probes[n], COLOUR), plus(three(probes[n], STEP), slack))
-            weight = seen[n, 3] * agreement(shift, light, variance)
+            spread = spread_of(three(probes[n], COLOUR), plus(three(probes[n], STEP), slack))
+            weight = seen[n, 3] * agreement(shift, light, spread)
             total, shifted = total + weight, plus(shifted, (weight * shift[0], weight * shift[1], weight * shift[2]))
         light = shifted[0] / total, shifted[1] / total, shifted[2] / total
     # An object that fills much of the image makes its own colours common there, so the image no longer tells.
     filled = min(at.radius_px**2 / (at.level[1] * at.level[2]) / FILLING_SHARE, 1.0)
     for n in range(len(probes)):
         colour, expected = three(seen[n], 0), three(probes[n], COLOUR)
-        found[n, 0] = seen[n, 3] * agreement(colour, plus(expected, light), variances(expected, three(probes[n], STEP)))
+        found[n, 0] = seen[n, 3] * agreement(colour, plus(expected, light), spread_of(expected, three(probes[n], STEP)))
         density = (1 - filled) * background[colour_bin(colour)] + filled * usual_density(colour)
         ratio = PEAK_DENSITY * found[n, 0] / (density + BACKGROUND_FLOOR)
         found[n, 1] = ratio if seen[n, 3] else 1
@@ -121,9 +137,9 @@ def match_edge(
                 _keep_if_among_best(match, peak - middle, fit / CLUTTER_RATE)
     if not is_outline:
         return 0.0, 0.0
-    variance = variances(three(probe, COLOUR), (0.1, 0.03, 0.03))
+    spread = spread_of(three(probe, COLOUR), (0.1, 0.03, 0.03))
     inside, outside = log_colour(three(line[middle - 2], 0)), log_colour(three(line[middle + 2], 0))
-    return agreement(inside, expected, variance), agreement(outside, expected, variance)
+    return agreement(inside, expected, spread), agreement(outside, expected, spread)
 
 
 @inlined
@@ -152,8 +168,8 @@ def _outline_fit(probe: np.ndarray, sides: tuple[Colour, Colour], expected: Colo
     a, b, c = minus(sides[1], sides[0])
     size = a * a + 3 * (b * b + c * c)
     # Blur, and the coarse chroma of JPEG and video, carry some of the outside colour in.
-    variance = variances(three(probe, COLOUR), (0.1 + 0.2 * abs(a), 0.03 + 0.25 * abs(b), 0.03 + 0.25 * abs(c)))
-    own, other = agreement(sides[0], expected, variance), agreement(sides[1], expected, variance)
+    spread = spread_of(three(probe, COLOUR), (0.1 + 0.2 * abs(a), 0.03 + 0.25 * abs(b), 0.03 + 0.25 * abs(c)))
+    own, other = agreement(sides[0], expected, spread), agreement(sides[1], expected, spread)
     return size * (0.02 + own) * (own + 0.1) / ((size + HALF_OUTLINE**2) * (own + other + 0.1))
 
 
@@ -163,11 +179,9 @@ def _inner_fit(probe: np.ndarray, sides: tuple[Colour, Colour], expected: Colour
     step, (a, b, c) = minus(sides[1], sides[0]), three(probe, STEP)
     if step[0] * a + step[1] * b + step[2] * c <= 0:
         return 0.0
-    spread = STEP_SHARE**2 * (a * a + b * b + c * c) + STEP_NOISE**2
-    variance = variances(three(probe, COLOUR), (0.1 + 0.3 * abs(a), 0.03 + 0.3 * abs(b), 0.03 + 0.3 * abs(c)))
-    return agreement(step, (a, b, c), (spread, spread / 2, spread / 2)) * (
-        0.2 + agreement(sides[0], expected, variance)
-    )
+    stray = STEP_SHARE**2 * (a * a + b * b + c * c) + STEP_NOISE**2
+    spread = spread_of(three(probe, COLOUR), (0.1 + 0.3 * abs(a), 0.03 + 0.3 * abs(b), 0.03 + 0.3 * abs(c)))
+    return agreement(step, (a, b, c), (stray, stray / 2, 0.0, 0.0)) * (0.2 + agreement(sides[0], expected, spread))
 
 
 @inlined

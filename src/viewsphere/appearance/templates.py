@@ -11,7 +11,7 @@ from functools import cache, partial
 import cv2
 import numpy as np
 
-from viewsphere.appearance.background import clutter
+from viewsphere.appearance.background import standard_clutter
 from viewsphere.appearance.cells import CELL_PX, CHANNELS, cell_features
 from viewsphere.appearance.views import MARGIN, Expectation
 from viewsphere.arrays import ArrayRecord, array
@@ -79,12 +79,16 @@ def gather_windows(cells: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> 
     return windows
 
 
+def clutter_windows(step: int) -> np.ndarray:
+    cells = cell_features(standard_clutter())
+    rows, columns = np.indices(np.subtract(cells.shape[:2], WINDOW_CELLS))[:, ::step, ::step]
+    return gather_windows(cells, rows.ravel(), columns.ravel())
+
+
 @cache
 def _whitening() -> np.ndarray:
     """The symmetric inverse root of the background's covariance, which keeps each feature in its place."""
-    image = clutter(np.random.default_rng(0), 640, 480)
-    cells = cell_features(cv2.cvtColor(image, cv2.COLOR_RGB2RGBA))
-    windows = gather_windows(cells, *(axis.ravel() for axis in np.indices(np.subtract(cells.shape[:2], WINDOW_CELLS))))
+    windows = clutter_windows(step=1)
     covariance = windows.T @ windows / len(windows)
     covariance[np.diag_indices(DIMENSIONS)] *= 1 + np.tile(_EXTRA_VARIANCE, len(_ROWS))
     variances, axes = np.linalg.eigh(covariance)

@@ -25,6 +25,10 @@ class Candidates(NamedTuple):
     """(n,)"""
 
     @staticmethod
+    def none() -> "Candidates":
+        return Candidates(np.zeros(0, np.int64), np.zeros((0, 3, 3)), np.zeros((0, 3)), np.zeros(0))
+
+    @staticmethod
     def joined(parts: Iterable["Candidates"]) -> "Candidates":
         return Candidates(*map(np.concatenate, zip(*parts, strict=True)))
 

@@ -11,8 +11,9 @@ from viewsphere.compute import core_count, parallel_map
 from viewsphere.recognition.candidates import Candidates
 from viewsphere.recognition.evidence import log_odds
 from viewsphere.recognition.keypoint_matches import Matches
+from viewsphere.recognition.propose import WindowProposer
 from viewsphere.recognition.refine import ProbeTable, Scene, Schedule, refine
-from viewsphere.recognition.windows import WindowProposer, Windows
+from viewsphere.recognition.windows import Windows
 
 
 class Entry(NamedTuple):
@@ -25,7 +26,7 @@ class Entry(NamedTuple):
     def admit(self, candidates: Candidates, effort: float) -> Candidates:
         """Candidates that are already likely enter however many they are, so that no copy is turned away."""
         likely = np.count_nonzero(candidates.score > 0) if np.isfinite(self.floor) else 0
-        return candidates.best(max(int(self.size * effort), int(likely)), self.per_place, self.floor)
+        return candidates.best(int(self.size * effort + likely), self.per_place, self.floor)
 
 
 class Heat(NamedTuple):
@@ -35,9 +36,9 @@ class Heat(NamedTuple):
 
 
 # Counts are for one model and a 640×480 image. Each heat passes on about 98% of the true poses that enter it.
-SHORTLISTED_WINDOWS, VOTED_POSES = 400, 24
+SHORTLISTED_WINDOWS, VOTED_POSES = 250, 24
 HEATS = (
-    Heat(Entry(300, 60, -np.inf), COARSE, Schedule(1, 3, (2.0, 1.4, 1.0))),
+    Heat(Entry(250, 60, -np.inf), COARSE, Schedule(1, 3, (2.0, 1.4, 1.0))),
     Heat(Entry(40, 16, -9), COARSE, Schedule(2, 3, (1.5, 1.0, 0.7))),
     Heat(Entry(10, 5, -8), MEDIUM, Schedule(3, 3, (1.5, 1.0, 0.7))),
 )
@@ -58,9 +59,12 @@ class Contest:
             MEDIUM: ProbeTable.of(MEDIUM, [density.medium for density in densities], anchors),
         }
 
-    def run(self, scene: Scene, matches: Matches, effort: float) -> Candidates:
-        """The poses that are left, with their log-odds. `effort` scales every count."""
-        windows = Windows(scene.chart)
+    def run(self, scene: Scene, matches: Matches, effort: float, distances: np.ndarray | None = None) -> Candidates:
+        """The poses that are left, with their log-odds.
+
+        `effort` scales every count. `distances` (n_models, 2), in radii, saves the search far outside those ranges.
+        """
+        windows = self._proposer.windows(scene.chart, distances)
         first = self._propose(windows, matches, effort)
         candidates = self.heat(scene, matches, HEATS[0].entry.admit(first, effort), 0)
         if again := self._propose_again(windows, candidates, effort):

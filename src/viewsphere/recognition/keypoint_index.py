@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from viewsphere.appearance.background import clutter
+from viewsphere.appearance.background import standard_clutter
 from viewsphere.appearance.views import ViewBank, expect, radius_px
 from viewsphere.clustering import cluster, normalised
 from viewsphere.compute import kernel, parallel_map
@@ -57,7 +57,7 @@ class FeatureIndex:
         self._features = DescribedFeatures(*(np.concatenate([getattr(d, name) for d in densities]) for name in columns))
         self._model = np.repeat(np.arange(len(densities)), [len(density.means) for density in densities])
         rng = np.random.default_rng(0)
-        background = find_keypoints(cv2.cvtColor(clutter(rng, 400, 300), cv2.COLOR_RGB2RGBA)).descriptors
+        background = find_keypoints(standard_clutter()).descriptors
         variances, axes = np.linalg.eigh(np.cov(background.T))
         self._centre, self._whitening = (
             background.mean(0),
