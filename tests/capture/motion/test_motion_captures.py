@@ -150,6 +150,12 @@ def panned(image, degrees):
     return cv2.warpPerspective(image, turn, (320, 240))
 
 
+def test_an_object_turned_in_the_hand_before_a_swaying_camera_is_refused(turning, walk):
+    images = [before(panned(walk[0].image, 2 * np.sin(n / 6)), view) for n, view in enumerate(turning[:40])]
+    with pytest.raises(CaptureError, match="fix the camera"):
+        run(images, video=True)
+
+
 @pytest.mark.parametrize(
     ("make", "cause"),
     [

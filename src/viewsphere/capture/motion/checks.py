@@ -45,6 +45,8 @@ def usable(scene: Scene, pictures: dict[int, Picture], is_video: bool) -> None:
             "The pictures have too few features to follow. "
             "Stand the object on something patterned, such as a newspaper, and film it in good light."
         )
+    if is_video and not scene.posed.any() and len(scene.shots) > 0.8 * (scene.shots[-1].frame - scene.shots[0].frame):
+        raise CaptureError("Nothing could be followed from frame to frame. Add light, and move the camera more slowly.")
     if joined or (not scene.posed.any() and (is_video or scene.tied().mean() > 0.5 or _alike(greys))):
         raise CaptureError(
             "The capture has no parallax: it sees everything from nearly one place. Walk around the object, rather "

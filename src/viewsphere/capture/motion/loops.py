@@ -8,6 +8,7 @@ import numpy as np
 
 from viewsphere.capture.motion import flow, patches
 from viewsphere.capture.motion.bundle import Observations
+from viewsphere.capture.motion.consensus import consensus
 from viewsphere.capture.motion.scene import MAX_ERROR_PX, Scene
 from viewsphere.capture.motion.shots import Picture, clarity, evenly
 from viewsphere.compute import parallel_map
@@ -66,9 +67,10 @@ def _find_again(scene: Scene, pictures: dict[int, Picture], source: int, target:
         return None
     points, pixels, guesses = seen.point[visible], pixels[visible], guesses[visible]
     # The plane that carries most of the points takes out most of the change of view.
-    homography, _ = cv2.findHomography(pixels, guesses, cv2.USAC_DEFAULT, 0.01 * max(grey.shape))
-    if homography is None:
+    plane = consensus(cv2.findHomography, pixels, guesses, cv2.USAC_DEFAULT, 0.01 * max(grey.shape))
+    if not plane:
         return None
+    homography = plane[0]
     warped = cv2.warpPerspective(pictures[source].grey, homography, grey.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
     pixels, optics = cv2.perspectiveTransform(pixels[None], homography)[0], scene.shots[target].optics
     before, after = flow.pyramid(warped), flow.pyramid(grey)

@@ -8,6 +8,7 @@ import numpy as np
 
 from viewsphere.capture.frames import ArrayFrame, Frame
 from viewsphere.capture.motion.bundle import Observations
+from viewsphere.capture.motion.consensus import consensus
 from viewsphere.capture.motion.linking import Linker
 from viewsphere.capture.motion.mapping import grow, largest
 from viewsphere.capture.motion.matching import Pair
@@ -131,5 +132,5 @@ def _strongest(pairs: list[Pair]) -> list[Pair]:
 
 def _rigid_part(pair: Pair, xy: dict[int, np.ndarray]) -> Pair:
     first, second = xy[pair.first][pair.matches[:, 0]], xy[pair.second][pair.matches[:, 1]]
-    fundamental, agree = cv2.findFundamentalMat(first, second, cv2.USAC_FAST, MAX_ERROR_PX, 0.99, 300)
-    return pair if fundamental is None else pair._replace(matches=pair.matches[agree.ravel() > 0])
+    fit = consensus(cv2.findFundamentalMat, first, second, cv2.USAC_FAST, MAX_ERROR_PX, 0.99, 300)
+    return pair._replace(matches=pair.matches[fit[1].ravel() > 0]) if fit else pair

@@ -59,10 +59,12 @@ def _is_video(opening: list[Frame], total: int | None) -> bool:
     """Whether these frames follow each other closely enough to track. Those without features have no say."""
     if len(opening) < OPENING_FRAMES or (total or MIN_VIDEO_FRAMES) < MIN_VIDEO_FRAMES:
         return False
-    if opening[0].time is not None or (total or 0) > MAX_PHOTOS:
+    if opening[0].time is not None:
         return True
     if len({frame.size for frame in opening}) > 1:
         return False
+    # So many pictures are most likely a video, even if it opens with a jerk.
+    enough = 0.2 if (total or 0) > MAX_PHOTOS else 0.65
     size, votes = working_size(opening[0].size), 0
     for before, after in pairwise(flow.pyramid(np.ascontiguousarray(frame.grey(size))) for frame in opening):
         corners = new_corners(before[0], np.empty((0, 2)), 100)
@@ -70,7 +72,7 @@ def _is_video(opening: list[Frame], total: int | None) -> bool:
             found, correlation = flow.follow(before, after, corners, corners)
             steps = np.hypot(*(found - corners - np.median(found - corners, axis=0)).T)
             close = (correlation > 0.8) & (steps < MAX_VIDEO_STEP * np.hypot(*size))
-            votes += 1 if close.mean() > 0.65 else -1
+            votes += 1 if close.mean() > enough else -1
     return votes >= 0
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from viewsphere.capture.motion import bundle
 from viewsphere.capture.motion.bundle import Bundle, Observations
+from viewsphere.capture.motion.consensus import consensus
 from viewsphere.capture.motion.shots import Shot
 from viewsphere.capture.motion.triangulation import triangulate
 from viewsphere.geometry.camera import Camera
@@ -167,10 +168,10 @@ class Scene:
         # OpenCV's own refinement takes ten times as long as ours below.
         options.loMethod, options.final_polisher = cv2.LOCAL_OPTIM_NULL, cv2.NONE_POLISHER
         pixels, matrix = focal * self.rays(shot, xy)[:, :2], np.diag([focal, focal, 1])
-        found, _, turn, shift, _ = cv2.solvePnPRansac(places, pixels, matrix, None, params=options)
-        if not found or not np.isfinite([turn, shift]).all():
+        fit = consensus(cv2.solvePnPRansac, places, pixels, matrix, None, params=options)
+        if not fit or not np.isfinite(fit[2:4]).all():
             return None
-        lens = self.state.lens_of_shot[[shot]]
+        turn, shift, lens = fit[2], fit[3], self.state.lens_of_shot[[shot]]
         alone = Bundle(rotation_from_vector(turn)[None], shift.reshape(1, 3), self.state.lenses, lens, places)
         seen = Observations(np.zeros(len(xy), np.int64), np.arange(len(xy)), np.ascontiguousarray(xy))
         alone = bundle.adjust_poses(alone, seen, max_error_px / 2, max_steps=4)

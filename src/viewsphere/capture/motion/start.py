@@ -10,6 +10,7 @@ import numpy as np
 
 from viewsphere.capture.motion import bundle
 from viewsphere.capture.motion.bundle import Observations
+from viewsphere.capture.motion.consensus import consensus
 from viewsphere.capture.motion.factorization import factorize
 from viewsphere.capture.motion.scene import MAX_ERROR_PX, NOISE_PX, Scene
 from viewsphere.geometry.pose import Pose
@@ -125,18 +126,16 @@ def _hypotheses(scene: Scene, group: np.ndarray) -> Iterator[tuple[str, list[Pos
         for poses in factorize(rays[..., :2]):
             yield "factorization", poses
     first, second = np.ascontiguousarray(_shared_rays(scene, group[:2])[1][..., :2])
-    for pose in relative_poses(first, second, MAX_ERROR_PX / scene.lens(group[0])[0]):
+    for pose in _relative_poses(first, second, MAX_ERROR_PX / scene.lens(group[0])[0]):
         yield "two views", [Pose.identity(), pose]
 
 
-def relative_poses(first: np.ndarray, second: np.ndarray, tolerance: float) -> Iterator[Pose]:
+def _relative_poses(first: np.ndarray, second: np.ndarray, tolerance: float) -> Iterator[Pose]:
     """Candidates for `T_second_first` from points (n, 2) at depth 1. A plane allows two, and both are given."""
-    essential, agree = cv2.findEssentialMat(first, second, np.eye(3), cv2.USAC_DEFAULT, 0.999, tolerance)
-    if essential is not None and essential.shape == (3, 3):
-        yield Pose(*cv2.recoverPose(essential, first, second, np.eye(3), distanceThresh=1e3, mask=agree)[1:3])
-    homography, agree = cv2.findHomography(first, second, cv2.USAC_DEFAULT, tolerance)
-    if homography is not None and agree.mean() > 0.5:
-        middle = np.r_[first[agree.ravel() > 0].mean(0), 1]
+    if fit := consensus(cv2.findEssentialMat, first, second, np.eye(3), cv2.USAC_DEFAULT, 0.999, tolerance):
+        yield Pose(*cv2.recoverPose(fit[0][:3], first, second, np.eye(3), distanceThresh=1e3, mask=fit[1])[1:3])
+    if (fit := consensus(cv2.findHomography, first, second, cv2.USAC_DEFAULT, tolerance)) and fit[1].mean() > 0.5:
+        homography, middle = fit[0], np.r_[first[fit[1].ravel() > 0].mean(0), 1]
         for rotation, shift, normal in zip(*cv2.decomposeHomographyMat(homography, np.eye(3))[1:], strict=True):
             if middle @ normal > 0 and np.isfinite(rotation).all():
                 yield Pose(rotation, shift)
