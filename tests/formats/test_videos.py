@@ -21,9 +21,10 @@ QUIET = {
 def encode(path, pictures, codec="libx264", layout="yuv420p", tags=(), prepare=None, options=None):
     with av.open(path, "w", options=options) as container:
         stream = container.add_stream(codec, 30, QUIET[codec])
-        stream.height, stream.width, stream.pix_fmt = *pictures[0].shape[:2], layout
+        context = stream.codec_context
+        context.height, context.width, context.pix_fmt = *pictures[0].shape[:2], layout
         for name, value in dict(tags).items():
-            setattr(stream.codec_context, name, value)
+            setattr(context, name, value)
         prepare and prepare(stream)
         for picture in pictures:
             frame = av.VideoFrame.from_ndarray(picture, "rgb24" if picture.dtype == np.uint8 else "rgb48le")
@@ -105,6 +106,12 @@ def test_a_variable_rate_keeps_every_frame_and_its_time(tmp_path):
     assert len(video) == 5 and [frame.index for frame in frames] == list(range(5))
     np.testing.assert_allclose([frame.time for frame in frames], times, atol=1e-3)
     np.testing.assert_allclose([frame.grey((8, 6)).mean() for frame in frames], 40 * np.arange(5), atol=2)
+
+
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
+    path = encode(tmp_path / "a.mp4", [PICTURE])
+    path.write_bytes(path.read_bytes().replace(b"VideoHandler", b"Vid\xe9oHandler"))
+    assert_shows(path, PICTURE)
 
 
 def test_wide_pixels_are_made_square(tmp_path):

@@ -75,7 +75,7 @@ class Video:
     def __init__(self, path: Path) -> None:
         self.path = path
         with _opened(path) as (container, stream):
-            check_pixels(path, stream.width, stream.height)
+            check_pixels(path, stream.codec_context.width, stream.codec_context.height)
             self.rate = stream.average_rate or stream.guessed_rate or Fraction(30)
             self._count = _count_frames(path, container, stream)
 
@@ -84,7 +84,7 @@ class Video:
 
     def __iter__(self) -> Iterator[VideoFrame]:
         with _opened(self.path) as (container, stream):
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
             if not 0.25 <= pixel_aspect <= 4:
                 raise InputError(f"{self.path} claims pixels {pixel_aspect} times as wide as tall. Encode it again.")
@@ -116,7 +116,7 @@ def video_writer(path: Path, rate: Fraction | int = 30, quality: int = 18) -> It
             # H.264 halves the colour planes, so both sides must be even.
             even = cv2.copyMakeBorder(rgb, 0, rgb.shape[0] % 2, 0, rgb.shape[1] % 2, cv2.BORDER_REPLICATE)
             if last is None:
-                stream.height, stream.width = even.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = even.shape[:2]
             following = 0 if last is None else last + max(1, round(1 / (rate * time_base)))
             last = following if time is None else max(round(time / time_base), 0 if last is None else last + 1)
             frame = av.VideoFrame.from_ndarray(np.asarray(even, np.uint8), "rgb24")
@@ -132,8 +132,10 @@ def video_writer(path: Path, rate: Fraction | int = 30, quality: int = 18) -> It
 def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     import av
 
+    # Before version 19, PyAV fails on tags that are not UTF-8 unless told otherwise.
+    lenient: Any = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
-        container = av.open(str(path.resolve()), container_options=_OPTIONS, metadata_errors="ignore")
+        container = av.open(str(path.resolve()), container_options=_OPTIONS, **lenient)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except av.FFmpegError as error:
