@@ -91,6 +91,12 @@ def turn_towards(rays: np.ndarray) -> np.ndarray:
     return np.moveaxis(np.array(rows), (0, 1), (-2, -1))
 
 
+def roll_matrices(angles: np.ndarray) -> np.ndarray:
+    """The turns (n, 3, 3) about the z axis."""
+    cosine, sine, zero = np.cos(angles), np.sin(angles), np.zeros(len(angles))
+    return np.array([[cosine, -sine, zero], [sine, cosine, zero], [zero, zero, zero + 1]]).transpose(2, 0, 1)
+
+
 def look_at(eye: np.ndarray, target: np.ndarray, up: ArrayLike = (0, 0, 1)) -> Pose:
     """`T_camera_world` of a camera at `eye` that looks at `target`, with `up` upwards in its image if it can be."""
     forward = (target - eye) / np.linalg.norm(target - eye)
