@@ -47,6 +47,16 @@ def plus(first: Colour, second: Colour) -> Colour:
 
 
 @inlined
+def times(factor: float, colour: Colour) -> Colour:
+    return factor * colour[0], factor * colour[1], factor * colour[2]
+
+
+@inlined
+def dot(first: Colour, second: Colour) -> float:
+    return first[0] * second[0] + first[1] * second[1] + first[2] * second[2]
+
+
+@inlined
 def three(row: np.ndarray, column: int) -> Colour:
     return row[column], row[column + 1], row[column + 2]
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viewsphere.appearance.colour import log_colour, plus, rgb_of, three
-from viewsphere.appearance.matching import agreement, spread_of
+from viewsphere.appearance.colour import log_colour, rgb_of, three
+from viewsphere.appearance.matching import agreement, lit, spread_of
 from viewsphere.appearance.views import Expectation, radius_px
 from viewsphere.compute import kernel
 from viewsphere.geometry.chart import Chart, placement, project_posed, sample
@@ -35,9 +35,9 @@ def compare(chart: Chart, expectation: Expectation, T_camera_unit: Pose, light: 
     rotation = T_camera_unit.rotation @ expectation.rotation.T
     colours = _paired_colours(
         chart, expectation.mean, expectation.depth, expectation.distance, radius_px(len(expectation.mean)),
-        rotation, T_camera_unit.translation,
+        rotation, T_camera_unit.translation, np.r_[light[:3], expectation.rotation @ light[3:]],
     )  # fmt: skip
-    count, agreeing, seen, expected, product = _cell_sums(colours, light)
+    count, agreeing, seen, expected, product = _cell_sums(colours)
     noise = NOISE**2 * count + 1e-9
     seen, expected = seen + noise, expected + noise
     return Cells(
@@ -55,8 +55,9 @@ def _paired_colours(
     radius_px: float,
     rotation: np.ndarray,
     translation: np.ndarray,
+    light: np.ndarray,
 ) -> np.ndarray:
-    """For each pixel of the expectation: the image's log colour, the expected one, and 1 if both exist."""
+    """For each pixel of the expectation: the image's log colour, the one expected in this light, and 1 if both exist."""
     size, middle, at = len(mean), (len(mean) - 1) / 2, placement(chart, rotation, translation, radius_px)
     colours = np.zeros((size, size, 7), np.float32)
     for y in range(size):
@@ -68,13 +69,15 @@ def _paired_colours(
                 seen, out = sample(at.pixels, at.level, u, v), colours[y, x]
                 if seen[0] >= 0:
                     out[0], out[1], out[2] = log_colour(seen)
-                    out[3], out[4], out[5] = log_colour(rgb_of(mean[y, x]))
+                    out[3], out[4], out[5] = lit(
+                        log_colour(rgb_of(mean[y, x])), point, (three(light, 0), three(light, 3))
+                    )
                     out[6] = 1
     return colours
 
 
 @kernel
-def _cell_sums(colours: np.ndarray, light: np.ndarray) -> np.ndarray:
+def _cell_sums(colours: np.ndarray) -> np.ndarray:
     """Over each cell's pixels clear of the outline: 1, colour agreement, and the gradients' squares and product."""
     size, sums, known = len(colours), np.zeros((5, CELLS, CELLS)), colours[:, :, 6]
     for y in range(2, size - 2):
@@ -90,7 +93,7 @@ def _cell_sums(colours: np.ndarray, light: np.ndarray) -> np.ndarray:
                     product += seen * expected
             colour, slope = three(colours[y, x], 3), np.sqrt(expected_squared) / 2
             spread = spread_of(colour, (slope, slope / 2, slope / 2))
-            agrees = agreement(three(colours[y, x], 0), plus(colour, three(light, 0)), spread)
+            agrees = agreement(three(colours[y, x], 0), colour, spread)
             for k, value in enumerate((1.0, agrees, seen_squared, expected_squared, product)):
                 sums[k, y * CELLS // size, x * CELLS // size] += value
     return sums

@@ -6,7 +6,18 @@ scenes that docs/how-it-works/recognition.md describes. None is critical within 
 
 import numpy as np
 
-from viewsphere.appearance.colour import Colour, colour_bin, contrast, log_colour, minus, plus, three, usual_density
+from viewsphere.appearance.colour import (
+    Colour,
+    colour_bin,
+    contrast,
+    dot,
+    log_colour,
+    minus,
+    plus,
+    three,
+    times,
+    usual_density,
+)
 from viewsphere.appearance.probes import COLOUR, NORMAL, POINT, SIDE_PX, STEP, TRUST
 from viewsphere.compute import inlined
 from viewsphere.geometry.chart import Placement, project_posed, sample
@@ -14,6 +25,7 @@ from viewsphere.geometry.matches import JACOBIAN, OFFSETS, PEAKS, RATIOS, SHARE
 
 # Deviations of log colour. Shading changes brightness most, saturation by a share of itself, and hue little.
 BRIGHTNESS_DEVIATION, SATURATION_SHARE, HUE_DEVIATION, HUE_SHARE = 0.42, 0.25, 0.075, 0.08
+SHADE_SATURATION, SLOPE_RIDGE = 0.4, 0.03
 # An inner edge's step deviates by this share of itself, and by this much noise.
 STEP_SHARE, STEP_NOISE = 0.63, 0.06
 # The step of log colour at which an outline counts half.
@@ -28,7 +40,8 @@ MIN_EDGE = 2.5
 PEAK_DENSITY, BACKGROUND_FLOOR = 15, 0.2
 # The squared radius, over the image's area, of an object that covers about a tenth of it.
 FILLING_SHARE = 0.07
-
+Light = tuple[Colour, tuple[float, float, float]]
+"""A shift of log colour, and the slope of log brightness through the unit frame that light from one side causes."""
 Spread = tuple[float, float, float, float]
 """The variance of brightness, that of both chromaticities, and a further deviation of the two together."""
 
@@ -69,10 +82,16 @@ def agreement(seen: Colour, expected: Colour, spread: Spread) -> float:
 
 
 @inlined
-def match_area(
-    at: Placement, background: np.ndarray, probes: np.ndarray, seen: np.ndarray, found: np.ndarray
-) -> Colour:
-    """The light: the shift of log colour that most probes agree on, by mean shift from no shift.
+def lit(colour: Colour, point: tuple[float, float, float], light: Light) -> Colour:
+    """The colour of a point under this light. The shaded side is lit by the object itself, which deepens its colour."""
+    shade = dot(point, light[1])
+    saturation = 1 - SHADE_SATURATION * shade
+    return plus((colour[0] + shade, saturation * colour[1], saturation * colour[2]), light[0])
+
+
+@inlined
+def match_area(at: Placement, background: np.ndarray, probes: np.ndarray, seen: np.ndarray, found: np.ndarray) -> Light:
+    """The light that most probes agree on.
 
     Fills `found` with each probe's agreement and its density over the background's. `seen` is scratch space.
     """
@@ -81,20 +100,13 @@ def match_area(
         red, green, blue = sample(at.pixels, at.level, x, y)
         seen[n, 0], seen[n, 1], seen[n, 2] = log_colour((max(red, np.float32(0)), green, blue))
         seen[n, 3] = red >= 0 and probes[n, TRUST] > 0
-    light = (0.0, 0.0, 0.0)
-    for attempt in range(3):
-        total, shifted, width = 0.01, (0.0, 0.0, 0.0), 3 - 1.25 * attempt
-        for n in range(len(probes)):
-            shift, slack = minus(three(seen[n], 0), three(probes[n], COLOUR)), (0.2 * width, 0.07 * width, 0.07 * width)
-            spread = spread_of(three(probes[n], COLOUR), plus(three(probes[n], STEP), slack))
-            weight = seen[n, 3] * agreement(shift, light, spread)
-            total, shifted = total + weight, plus(shifted, (weight * shift[0], weight * shift[1], weight * shift[2]))
-        light = shifted[0] / total, shifted[1] / total, shifted[2] / total
+    light = _fit_light(probes, seen)
     # An object that fills much of the image makes its own colours common there, so the image no longer tells.
     filled = min(at.radius_px**2 / (at.level[1] * at.level[2]) / FILLING_SHARE, 1.0)
     for n in range(len(probes)):
         colour, expected = three(seen[n], 0), three(probes[n], COLOUR)
-        found[n, 0] = seen[n, 3] * agreement(colour, plus(expected, light), spread_of(expected, three(probes[n], STEP)))
+        spread = spread_of(expected, three(probes[n], STEP))
+        found[n, 0] = seen[n, 3] * agreement(colour, lit(expected, three(probes[n], POINT), light), spread)
         density = (1 - filled) * background[colour_bin(colour)] + filled * usual_density(colour)
         ratio = PEAK_DENSITY * found[n, 0] / (density + BACKGROUND_FLOOR)
         found[n, 1] = ratio if seen[n, 3] else 1
@@ -102,8 +114,32 @@ def match_area(
 
 
 @inlined
+def _fit_light(probes: np.ndarray, seen: np.ndarray) -> Light:
+    """By mean shift from the light of the capture, with a narrowing kernel."""
+    light = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0)
+    for attempt in range(4):
+        total, shift, width = 0.01, (0.0, 0.0, 0.0), max(3 - 1.25 * attempt, 0.5)
+        moment, centre, extent = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0), 0.0
+        for n in range(len(probes)):
+            point, colour = three(probes[n], POINT), three(probes[n], COLOUR)
+            spread = spread_of(colour, plus(three(probes[n], STEP), (0.2 * width, 0.07 * width, 0.07 * width)))
+            error = minus(three(seen[n], 0), lit(colour, point, light))
+            weight = seen[n, 3] * agreement(error, (0.0, 0.0, 0.0), spread)
+            total, shift = total + weight, plus(shift, times(weight, error))
+            moment, centre = plus(moment, times(weight * error[0], point)), plus(centre, times(weight, point))
+            extent += weight * dot(point, point)
+        shift, centre = times(1 / total, shift), times(1 / total, centre)
+        # A ridge regression of brightness on position, taking the probes to spread evenly in two directions.
+        variance = max(extent / total - dot(centre, centre), 0.0) / 2
+        covariance = minus(times(1 / total, moment), times(shift[0], centre))
+        slope = times((attempt > 0) / (1.3 * variance + SLOPE_RIDGE), minus(covariance, times(SLOPE_RIDGE, light[1])))
+        light = plus(light[0], (shift[0] - dot(slope, centre), shift[1], shift[2])), plus(light[1], slope)
+    return light
+
+
+@inlined
 def match_edge(
-    at: Placement, probe: np.ndarray, is_outline: bool, light: Colour, reach: int, line: np.ndarray, match: np.ndarray
+    at: Placement, probe: np.ndarray, is_outline: bool, light: Light, reach: int, line: np.ndarray, match: np.ndarray
 ) -> tuple[float, float]:
     """Fill `match` with the edges within `reach` steps along a probe's normal. `line` is scratch space.
 
@@ -123,7 +159,7 @@ def match_edge(
     for j in range(1, 2 * middle):
         across = minus(three(line[j + 1], 0), three(line[j - 1], 0))
         line[j, 3] = np.sqrt(contrast(across, across))
-    match[SHARE], expected = probe[TRUST], plus(three(probe, COLOUR), light)
+    match[SHARE], expected = probe[TRUST], lit(three(probe, COLOUR), three(probe, POINT), light)
     for j in range(2, 2 * middle - 1):
         before, here, after = line[j - 1, 3], line[j, 3], line[j + 1, 3]
         if (here > before) & (here >= after) & (here > MIN_EDGE):

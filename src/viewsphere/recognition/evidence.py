@@ -7,9 +7,9 @@ model; docs/how-it-works/recognition.md says what they were fitted on.
 
 import numpy as np
 
-from viewsphere.appearance.colour import three
+from viewsphere.appearance.colour import dot, three
 from viewsphere.appearance.comparison import Cells
-from viewsphere.appearance.matching import chroma_misfit, spread_of
+from viewsphere.appearance.matching import Light, chroma_misfit, spread_of
 from viewsphere.appearance.probes import COLOUR, SPAN, TRUST
 from viewsphere.compute import inlined
 
@@ -24,28 +24,28 @@ PLAIN_TEXTURE = 1.0
 # fmt: off
 WEIGHTS = np.array([
     # From the probes: see `sum_probes`.
-    [ -0.71,  -2.00,  -1.66,  -4.76],  # constant
-    [  0.10,   0.56,  -1.56,  -3.52],  # size
-    [-81.14, -43.87, -26.49, -37.05],  # too small
-    [  0.89,   0.62,   0.85,   1.16],  # length of the outline
-    [  2.00,   1.80,   1.84,   0.96],  # log ratio of the outline's edges
-    [-10.48, -14.01, -11.09, -13.49],  # the object's colour goes on beyond the outline
-    [ -3.95,  -3.39,  -1.57,   0.22],  # inner edges expected
-    [  3.59,   3.53,   2.79,   0.50],  # log ratio of the inner edges
-    [ -2.53,  -2.85,  -3.39,   0.81],  # colours that agree
-    [  1.18,   0.71,   1.77,   1.32],  # log ratio of the colours
-    [ -1.31,  -1.57,  -1.38,  -1.69],  # change of brightness
-    [ -0.96,  -0.69,  -0.48,  -0.28],  # colour cast
-    [ -9.02,  -7.16,  -8.85,   4.90],  # a plain object
-    [  0.18,  -0.99,  -3.60,  -6.31],  # colour cast on a plain object
-    [ -0.38,   0.77,   1.10,  -0.19],  # log ratio of the colours on a plain object
+    [ -0.81,  -3.16,  -1.86,  -2.21],  # constant
+    [ -1.14,  -1.98,  -3.89,  -1.77],  # size
+    [-76.42, -36.69, -23.08, -32.79],  # too small
+    [  1.10,   0.88,   1.20,   0.67],  # length of the outline
+    [  1.87,   1.55,   1.57,   0.80],  # log ratio of the outline's edges
+    [-10.72, -14.06, -15.57, -16.69],  # the object's colour goes on beyond the outline
+    [ -2.99,  -1.21,  -0.51,  -0.01],  # inner edges expected
+    [  3.97,   3.59,   3.48,   0.96],  # log ratio of the inner edges
+    [ -1.64,  -0.85,  -0.71,   4.08],  # colours that agree
+    [  1.41,   0.84,   1.38,   0.98],  # log ratio of the colours
+    [ -1.44,  -1.55,  -1.49,  -1.66],  # change of brightness
+    [ -1.25,  -1.03,  -0.93,  -0.55],  # colour cast
+    [ -7.15,  -3.46,  -3.33,  -0.13],  # a plain object
+    [  0.39,  -0.83,  -2.24,  -6.73],  # colour cast on a plain object
+    [ -0.84,   0.53,   0.56,   1.80],  # log ratio of the colours on a plain object
     # From the structure density.
-    [  4.96,   4.70,   4.23,   4.10],  # ln(1 + matches explained)
+    [  6.09,   5.58,   4.44,   4.81],  # ln(1 + matches explained)
     # From the cells: see `sum_cells`.
-    [  0.00,   0.00,   0.00,  11.10],  # gradients correlate where colours agree
-    [  0.00,   0.00,   0.00,   1.52],  # texture that should correlate does not
-    [  0.00,   0.00,   0.00,  -3.63],  # more texture than expected
-    [  0.00,   0.00,   0.00,  -7.28],  # less texture than expected
+    [  0.00,   0.00,   0.00,   7.82],  # gradients correlate where colours agree
+    [  0.00,   0.00,   0.00,  -2.74],  # texture that should correlate does not
+    [  0.00,   0.00,   0.00,  -6.43],  # more texture than expected
+    [  0.00,   0.00,   0.00,  -6.95],  # less texture than expected
 ]).T
 # fmt: on
 PROBE_TERMS, SIZE = 15, 1
@@ -57,7 +57,7 @@ def sum_probes(
     outline: int,
     ratios: np.ndarray,
     colours: np.ndarray,
-    light: tuple[float, float, float],
+    light: Light,
     radius_px: float,
     terms: np.ndarray,
 ) -> None:
@@ -75,7 +75,7 @@ def sum_probes(
             on_texture += span * np.log(np.float32(0.6) + np.float32(0.4) * ratios[n])
         else:
             area += span
-            cast += span * chroma_misfit(light, spread_of(three(probes[n], COLOUR), (0.0, 0.06, 0.06)))
+            cast += span * chroma_misfit(light[0], spread_of(three(probes[n], COLOUR), (0.0, 0.06, 0.06)))
             agreeing += span * colours[n, 0]
             on_colour += span * np.log(np.float32(0.3) + np.float32(0.7) * colours[n, 1])
     size = np.sqrt(min(radius_px, FULL_RADIUS_PX) / USUAL_RADIUS_PX)
@@ -84,7 +84,7 @@ def sum_probes(
         1.0, size, max(np.log(SMALL_RADIUS_PX / radius_px), 0.0),
         size * length, size * on_outline, leak / length, size * texture, size * on_texture,
         size * agreeing / area, size * on_colour / area,
-        np.log1p(light[0] ** 2 / 0.5**2), np.log1p(cast / area),
+        np.log1p((light[0][0] ** 2 + dot(light[1], light[1])) / 0.5**2), np.log1p(cast / area),
         plain, plain * np.log1p(cast / area), plain * size * on_colour / area,
     )  # fmt: skip
     for k in range(PROBE_TERMS):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from viewsphere.appearance.colour import colour_density
-from viewsphere.appearance.matching import match_area, match_edge
+from viewsphere.appearance.matching import Light, match_area, match_edge
 from viewsphere.appearance.probes import Resolution
 from viewsphere.compute import inlined, kernel
 from viewsphere.geometry.camera import Camera
@@ -69,7 +69,7 @@ class Fits(NamedTuple):
     terms: np.ndarray
     """Of the evidence (n, PROBE_TERMS)."""
     lights: np.ndarray
-    """The shift of log colour from the model to the image (n, 3)."""
+    """Each `Light`, flattened (n, 6)."""
     hessians: np.ndarray
     """(n, 6, 6)"""
 
@@ -79,7 +79,7 @@ def refine(
 ) -> Fits:
     """Move the candidates, in place. `more` are another density's matches, for one candidate and one round."""
     count, sigmas_px = len(candidates.model), np.array(schedule.sigmas_px)
-    fits = Fits(np.zeros((count, PROBE_TERMS)), np.zeros((count, 3)), np.zeros((count, 6, 6)))
+    fits = Fits(np.zeros((count, PROBE_TERMS)), np.zeros((count, 6)), np.zeros((count, 6, 6)))
     matches = np.concatenate([np.zeros((table.edges, COLUMNS), np.float32), more])
     _refine(scene, table, candidates, schedule.rounds, schedule.reach_px, sigmas_px, matches, fits)
     return fits
@@ -109,7 +109,8 @@ def _refine(
             _write_prior(translation, prior)
             apply_twist(rotation, translation, fit_twist(matches, prior, sigmas_px, ratios, fits.hessians[n]))
             if not remaining:
-                fits.lights[n, 0], fits.lights[n, 1], fits.lights[n, 2] = light
+                for k in range(3):
+                    fits.lights[n, k], fits.lights[n, k + 3] = light[0][k], light[1][k]
                 radius_px = at.radius_px * scene.chart.lens[0, 0] / at.lens[0]
                 sum_probes(probes, table.outline, ratios[:edges], colours, light, radius_px, fits.terms[n])
 
@@ -120,7 +121,7 @@ def _match_edges(
     probes: np.ndarray,
     outline: int,
     edges: int,
-    light: tuple[float, float, float],
+    light: Light,
     reach: int,
     scratch: np.ndarray,
     matches: np.ndarray,
