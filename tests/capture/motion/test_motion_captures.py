@@ -110,7 +110,8 @@ def test_an_object_turned_in_the_hand_before_a_fixed_camera_is_posed(walk):
     views = film(Scene([(SOLID, standing(SOLID))], "black", Light(), 0), CAMERA, path)
     images = [before(walk[0].image, view) for view in views]
     for image, t in zip(images, times, strict=True):
-        cv2.ellipse(image, (int(120 + 40 * t), 200), (22, 60), 30 - 50 * t, 0, 360, (215, 160, 135), -1)
+        left = round(110 + 25 * t)
+        image[170:, left : left + 80] = walk[30].image[170:, :80]  # A hand that drifts but does not turn.
     assert_posed(run(images, video=True), views, worst_deg=2)
 
 

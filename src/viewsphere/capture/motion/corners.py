@@ -12,8 +12,8 @@ SPACINGS_PER_DIAGONAL = 110
 MIN_STRENGTH = 6e-5
 
 
-def new_corners(grey: np.ndarray, taken: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` Shi-Tomasi corners (n, 2) that keep away from the pixels already `taken` (m, 2)."""
+def new_corners(grey: np.ndarray, taken: np.ndarray, count: int, within: np.ndarray | None = None) -> np.ndarray:
+    """Up to `count` Shi-Tomasi corners (n, 2) away from the pixels `taken` (m, 2), perhaps `within` a mask."""
     height, width = grey.shape
     # In a picture with little to track, such as a small object on a plain table, corners may crowd together.
     spacing = 4 if 0 < len(taken) < count else max(4, round(np.hypot(width, height) / SPACINGS_PER_DIAGONAL))
@@ -22,6 +22,8 @@ def new_corners(grey: np.ndarray, taken: np.ndarray, count: int) -> np.ndarray:
     free = 1 - cv2.dilate(occupied, np.ones((2 * spacing - 1,) * 2, np.uint8))
     strength = cv2.cornerMinEigenVal(grey, 5)
     peaks = (strength >= cv2.dilate(strength, np.ones((spacing | 1,) * 2, np.uint8))) & (strength > MIN_STRENGTH)
+    if within is not None:
+        peaks &= within
     rows, columns = np.divmod(np.flatnonzero(peaks & free.view(bool)), width)
     pixels = np.c_[columns, rows].astype(np.float64)
     usable = patches.inside(pixels, grey)

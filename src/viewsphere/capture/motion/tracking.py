@@ -3,6 +3,7 @@
 from collections import deque
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from viewsphere.capture.frames import Frame
@@ -25,6 +26,7 @@ MIN_ROUNDNESS = 0.06
 RENEW_CORRELATION, RENEW_STRETCH = 0.85, 1.8
 """Each renewal of a patch adds a little drift, so it is put off until the patch is close to failing."""
 STILL_PX = 0.5
+CHANGED_LEVELS = 6
 
 
 class Sighting(NamedTuple):
@@ -58,7 +60,7 @@ class Tracker:
         self._tracks = np.empty(0, np.int32)
         self._warps = np.empty((0, 2, 3))
         self._filters = np.empty((0, 7, patches.SIDE**2), np.float32)
-        self._still = np.empty(0, bool)
+        self._still, self._keyframe_grey = np.empty(0, bool), np.empty((0, 0), np.uint8)
         # Of those among them that are still being followed:
         self._alive = np.empty(0, int)
         self._pixels, self._velocity = np.empty((0, 2)), np.empty((0, 2))
@@ -127,6 +129,7 @@ class Tracker:
         pixels, stretch = warps[:, :, 2], patches.stretch(warps)
         kept = (correlation > MIN_PATCH_CORRELATION) & (np.hypot(*(pixels - self._pixels).T) < MAX_CORRECTION_PX)
         kept &= patches.inside(pixels, grey) & (stretch < 1.3 * RENEW_STRETCH)
+        kept &= ~still | (np.cumsum(still) <= FEATURES)
         worn = kept & ((correlation < RENEW_CORRELATION) | (stretch > RENEW_STRETCH))
         warps[worn] = patches.upright(pixels[worn])
         filters[worn], roundness = patches.cut(grey, warps[worn])
@@ -135,10 +138,13 @@ class Tracker:
         self._warps, self._filters, self._still = warps[kept], filters[kept], still[kept]
 
     def _replenish(self, grey: np.ndarray) -> None:
-        """Features that stand still hardly count, or the room behind a turntable would leave none for the object."""
-        pixels = self._warps[:, :, 2]
-        wanted = FEATURES - len(pixels) + min(self._still.sum(), FEATURES)
-        warps = patches.upright(new_corners(grey, pixels, wanted))
+        """Before a fixed camera, only what changes gets new features, or the room would leave none for the object."""
+        pixels, changed = self._warps[:, :, 2], None
+        if self._still.sum() > max(0.4 * len(pixels), 8):
+            change = cv2.absdiff(grey, self._keyframe_grey)
+            changed = cv2.blur(change, (5, 5)) > CHANGED_LEVELS
+        taken = pixels if changed is None else pixels[~self._still]
+        warps, self._keyframe_grey = patches.upright(new_corners(grey, taken, FEATURES - len(taken), changed)), grey
         filters, roundness = patches.cut(grey, warps)
         warps, filters = warps[roundness > MIN_ROUNDNESS], filters[roundness > MIN_ROUNDNESS]
         velocity = np.zeros((len(warps), 2))

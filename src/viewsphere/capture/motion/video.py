@@ -14,14 +14,14 @@ from viewsphere.capture.motion.loops import close_loops
 from viewsphere.capture.motion.mapping import grow, largest
 from viewsphere.capture.motion.scene import MAX_ERROR_PX, MIN_INLIERS, NOISE_PX, Scene
 from viewsphere.capture.motion.shots import Optics, Picture, optics_of
-from viewsphere.capture.motion.tracking import Sighting, Tracker, working_size
+from viewsphere.capture.motion.tracking import STILL_PX, Sighting, Tracker, working_size
 from viewsphere.compute import prefetched
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 from viewsphere.progress import Progress
 
 FRAMES_A_BATCH = 128
-STILL_PX = 1.5
+FIXED_SHARE, SLOW_SHARE = 0.3, 0.3
 
 
 def map_video(
@@ -58,10 +58,21 @@ def _observations(sightings: list[Sighting], optics: Optics) -> Observations:
 
 
 def _moving(seen: Observations) -> Observations:
-    """Without the tracks that mostly stay where they began: the room behind a turntable, or a caption."""
-    _, first, track = np.unique(seen.point, return_index=True, return_inverse=True)
-    away = np.hypot(*(seen.xy - seen.xy[first[track]]).T) > STILL_PX
-    return seen.where((np.bincount(track, away) >= 0.3 * np.bincount(track))[track])
+    """Without the tracks that mostly stand still: the room behind a turntable, or a caption.
+
+    If those are many, the camera is fixed. Slow tracks then go too: they are on a hand or a shadow, or are being
+    dragged along by the object's outline.
+    """
+    seen = seen.where(np.lexsort((seen.shot, seen.point)))
+    continued = np.flatnonzero(np.diff(seen.point) == 0)
+    shot, track, steps = seen.shot[continued], seen.point[continued], np.hypot(*np.diff(seen.xy, axis=0)[continued].T)
+    least = np.full(len(steps), STILL_PX)
+    if (steps < STILL_PX).sum() > FIXED_SHARE * len(steps):
+        # Weighting each step by its length gives about the pace of the faster tracks.
+        pace = np.bincount(shot, np.minimum(steps, 30) ** 2) / (np.bincount(shot, np.minimum(steps, 30)) + 1e-9)
+        least = np.maximum(least, SLOW_SHARE * pace[shot])
+    votes = np.bincount(track, (steps > least) - 0.5, minlength=seen.point.max(initial=0) + 1)
+    return seen.where(votes[seen.point] > 0)
 
 
 def pose_between(scene: Scene, sightings: list[Sighting]) -> dict[int, Pose]:
