@@ -78,9 +78,9 @@ def test_a_folder_of_frames_gives_every_pose_the_lens_and_points_that_fit(walk):
 
 
 def test_a_given_camera_is_kept_and_the_result_repeats(walk):
-    first, second = (run(images_of(walk[:24]), walk[0].camera) for _ in range(2))
+    first, second = (run(images_of(walk[:24:3]), walk[0].camera) for _ in range(2))
     assert set(first.cameras.values()) == {walk[0].camera}
-    assert_posed(first, walk[:24])
+    assert_posed(first, walk[:24:3])
     np.testing.assert_array_equal(first.points, second.points)
 
 

@@ -25,7 +25,7 @@ MAX_VIEWS = 56
 OPENING_FRAMES = 8
 MIN_VIDEO_FRAMES = 40
 """Fewer pictures than this are cheap to match, which is safer than tracking."""
-MAX_VIDEO_STEP = 0.02
+MAX_VIDEO_STEP = 0.05
 """As a share of the diagonal: how far features move from frame to frame, apart from their common shift."""
 
 
@@ -64,7 +64,7 @@ def _is_video(opening: list[Frame], total: int | None) -> bool:
     if len({frame.size for frame in opening}) > 1:
         return False
     # So many pictures are most likely a video, even if it opens with a jerk.
-    enough = 0.2 if (total or 0) > MAX_PHOTOS else 0.65
+    enough = 0.2 if (total or 0) > MAX_PHOTOS else 0.5
     size, votes = working_size(opening[0].size), 0
     for before, after in pairwise(flow.pyramid(np.ascontiguousarray(frame.grey(size))) for frame in opening):
         corners = new_corners(before[0], np.empty((0, 2)), 100)
