@@ -9,6 +9,7 @@ from viewsphere.arrays import ArrayRecord, array
 from viewsphere.errors import InputError
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.similarity import Similarity
+from viewsphere.geometry.symmetry import NO_SYMMETRY, Symmetry
 
 Unit = Literal["m", "diameter"]
 """Metres where the scale is known; otherwise the object's diameter is 1."""
@@ -52,8 +53,8 @@ class Survey(ArrayRecord):
 class Model(Generic[Densities]):
     """One learned object. The method that learned it sets the type of `densities`.
 
-    `shape` and `survey` are in the object's frame, as the user last set it. The densities stay in the frame in which
-    they were learned, and `S_object_learned` leads from that to this.
+    `shape`, `symmetry` and `survey` are in the object's frame, as the user last set it. The densities stay in the
+    frame in which they were learned, and `S_object_learned` leads from that to this.
     """
 
     name: str
@@ -65,6 +66,7 @@ class Model(Generic[Densities]):
     S_object_learned: Similarity = field(default_factory=Similarity.scaling, repr=False)
     named: bool = field(default=False, repr=False)
     """Whether the user chose the name. If not, the model takes the name of whatever file it is loaded from."""
+    symmetry: Symmetry = field(default=NO_SYMMETRY, repr=False)
 
     def renamed(self, name: str) -> "Model[Densities]":
         return replace(self, name=checked_name(name), named=True)
@@ -80,6 +82,7 @@ class Model(Generic[Densities]):
             self,
             unit=unit or self.unit,
             shape=S_new_object.mesh(self.shape),
+            symmetry=self.symmetry.moved(S_new_object),
             survey=survey,
             S_object_learned=S_new_object @ self.S_object_learned,
         )

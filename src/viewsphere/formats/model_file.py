@@ -20,6 +20,7 @@ from viewsphere.formats.files import PathLike, read_bytes, replacing
 from viewsphere.formats.limits import MAX_MODEL_ARRAYS, MAX_MODEL_BYTES
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.similarity import Similarity
+from viewsphere.geometry.symmetry import Symmetry
 from viewsphere.model import Model, Survey, Unit, checked_name
 from viewsphere.recognition.methods import method_named
 
@@ -85,7 +86,13 @@ def model_paths(paths: Iterable[PathLike]) -> list[Path]:
 
 def _parts(method: str) -> dict[str, Any]:
     densities = method_named(method).densities
-    return {"shape": Mesh, "S_object_learned": Similarity, "densities": densities, "survey": Survey | None}
+    return {
+        "shape": Mesh,
+        "symmetry": Symmetry,
+        "S_object_learned": Similarity,
+        "densities": densities,
+        "survey": Survey | None,
+    }
 
 
 def _arrays(record: ArrayRecord | tuple | None, prefix: str) -> Iterator[tuple[str, np.ndarray]]:

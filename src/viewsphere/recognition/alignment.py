@@ -6,6 +6,7 @@ the shape before they are blended, and a found pose is moved back by what the ne
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,8 +17,9 @@ from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, rotation_from_vector, rotation_vector
 from viewsphere.geometry.view import View
 from viewsphere.recognition.candidates import Candidates
-from viewsphere.recognition.polish import WIDE, Polisher
+from viewsphere.recognition.polish import WIDE, Polisher, pixel_covariance
 from viewsphere.recognition.refine import Scene
+from viewsphere.recognition.uncertainty import PoseNoise, learn_noise
 
 # A fit that moves the object further than this, in radii or radians, has slipped, and its view stays as it was.
 MAX_SHIFT = 0.15
@@ -41,36 +43,45 @@ class Corrections(ArrayRecord):
         rotation, translation = T_camera_unit.rotation, T_camera_unit.translation
         direction = -translation @ rotation / np.linalg.norm(translation)
         weights = np.exp((self.directions @ direction - 1) / NEIGHBOURHOOD**2)
-        usual = np.r_[np.zeros(6), np.median(self.moves[:, 6])]
-        move = usual + weights @ (self.moves - usual) / (weights.sum() + SHRINKAGE)
+        move = self._usual + weights @ (self.moves - self._usual) / (weights.sum() + SHRINKAGE)
         return Pose(rotation @ rotation_from_vector(move[3:6]), (translation + rotation @ move[:3]) * np.exp(move[6]))
 
+    @cached_property
+    def _usual(self) -> np.ndarray:
+        return np.r_[np.zeros(6), np.median(self.moves[:, 6])]
 
-def learn_aligned_bank(views: Sequence[View], shape: Mesh) -> tuple[ViewBank, Corrections]:
+
+def learn_aligned_bank(views: Sequence[View], shape: Mesh) -> tuple[ViewBank, Corrections, PoseNoise]:
     views, size = close_ups(views, shape)
     rough = learn_view_bank(views, shape, size)
     polisher = Polisher(rough, unit_mesh(shape))
-    fitted = parallel_map(lambda n: _fit(polisher, views[n], n, shape), range(len(views)))
-    moves = np.array([_move(T, _unit_pose(view, shape)) for T, view in zip(fitted, views, strict=True)])
+    fitted, covariances = zip(
+        *parallel_map(lambda n: _fit(polisher, views[n], n, shape), range(len(views))), strict=True
+    )
+    given = [_unit_pose(view, shape) for view in views]
+    moves = np.array([_move(*poses) for poses in zip(fitted, given, strict=True)])
     held = np.abs(moves).max(1) < MAX_SHIFT
     aligned = [
         replace(view, T_camera_object=Pose(T.rotation, shape.radius * T.translation - T.rotation @ shape.centre))
         if keep else view
         for view, T, keep in zip(views, fitted, held, strict=True)
     ]  # fmt: skip
-    return learn_view_bank(aligned, shape, size), Corrections(rough.directions[held], moves[held])
+    others = held & ~np.eye(len(views), dtype=bool)
+    found = [Corrections(rough.directions[rest], moves[rest]).apply(T) for T, rest in zip(fitted, others, strict=True)]
+    noise = learn_noise(found, given, covariances)
+    return learn_view_bank(aligned, shape, size), Corrections(rough.directions[held], moves[held]), noise
 
 
 def _unit_pose(view: View, shape: Mesh) -> Pose:
     return Pose(view.T_camera_object.rotation, view.T_camera_object.apply(shape.centre) / shape.radius)
 
 
-def _fit(polisher: Polisher, view: View, number: int, shape: Mesh) -> Pose:
-    """The pose at which the other views explain this one."""
+def _fit(polisher: Polisher, view: View, number: int, shape: Mesh) -> tuple[Pose, np.ndarray]:
+    """The pose at which the other views explain this one, and its covariance for errors of one pixel."""
     scene, T = Scene.of(view.image, view.camera), _unit_pose(view, shape)
     candidate = Candidates(np.zeros(1, np.int64), T.rotation[None].copy(), T.translation[None].copy(), np.zeros(1))
-    polisher.fit(scene, None, candidate, WIDE._replace(rounds=3), without=number)
-    return candidate.pose(0)
+    expectation, fit = polisher.fit(scene, None, candidate, WIDE._replace(rounds=3), without=number)
+    return candidate.pose(0), pixel_covariance(scene, candidate, expectation, fit, WIDE)
 
 
 def _move(fitted: Pose, given: Pose) -> np.ndarray:

@@ -1,62 +1,178 @@
-"""The Bayes decision among the models and "nothing here" (Hornegger's eqs. 14 and 15, Grzegorzek's eq. 8)."""
+"""The Bayes decision among the models and "nothing here" (Hornegger's eqs. 14 and 15, Grzegorzek's eq. 8).
 
-from collections.abc import Sequence
+Claims that need the same pixels are rivals for one place. Two claims that overlap may also both be true, with one
+object in front of the other. The one behind is then judged on the pixels that are left to it.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.pose import Pose, turn_towards
-from viewsphere.geometry.raster import rasterise
 from viewsphere.model import Model
-from viewsphere.recognition.detection import Detection
-from viewsphere.recognition.hypothesis import Hypothesis
+from viewsphere.recognition.footprint import Footprint
+from viewsphere.recognition.hypothesis import Claim
 
-# Two objects are rival explanations of one place if the outline of either lies this far inside the other's.
-# An object that is hidden further than this is seldom found at all.
+# Two objects contest one place if the outline of either lies this far inside the other's.
 RIVAL_OVERLAP = 0.65
-# Two poses of one object are one detection at a smaller overlap: a poor fit of a true object is no second copy.
+# Two poses of one object do so at a smaller overlap: a poor fit of a true object is no second copy.
 SAME_OBJECT_OVERLAP = 0.4
-# Outlines are compared in a small image that the larger of the two fills.
-OVERLAP_SIZE_PX = 48
-# Hypotheses below this neither reach a user nor change a rival's probability.
+# Poses of one object whose centres are this near, by `Footprint.apart_from`, do so without being drawn.
+SAME_CENTRE = 0.1
+# Claims below this neither reach a user nor change a rival's probability.
 NEGLIGIBLE_LOG_ODDS = -8.0
+# Only a claim above this may explain hidden parts, and only one within this range is worth judging again for it.
+SURE_LOG_ODDS, DOUBTFUL_LOG_ODDS = 2.0, (-4.0, 4.0)
+# A smaller hidden share changes little, and an object that is hidden further is seldom found at all.
+HIDDEN_SHARES = (0.1, 0.7)
+# A second object in a contested place is rarer than one in the open by about this log ratio.
+CROWDING = 2.0
+# Distances err by a few percent, so only a larger difference says which of two objects is in front.
+DISTANCE_ERROR = 0.05
+# Two copies whose surfaces are nearer in depth than this, in radii, would pass through each other.
+MIN_DEPTH_GAP = 0.2
 
 
-def decide(
-    hypotheses: Sequence[Hypothesis], models: Sequence[Model], log_priors: np.ndarray, camera: Camera
-) -> list[Detection]:
+@dataclass(frozen=True, eq=False)
+class Bid:
+    """A claim, with its model, its prior and its place in the image."""
+
+    claim: Claim
+    model: Model
+    log_odds: float
+    footprint: Footprint
+
+    @staticmethod
+    def of(claim: Claim, model: Model, log_prior: float, camera: Camera) -> "Bid":
+        footprint = Footprint(model.shape, camera, model.S_object_learned.pose(claim.T_camera_object))
+        return Bid(claim, model, claim.log_odds + log_prior, footprint)
+
+    def behind(self, others: Sequence["Bid"]) -> "Bid | None":
+        """Judged without the pixels of the others, if the method can do that and enough are left."""
+        hidden = _share(np.any([self.footprint.covered_by(other.footprint) for other in others], axis=0))
+        if hidden > HIDDEN_SHARES[1]:
+            return None
+        claim = self.claim.behind([other.footprint.rims() for other in others], 1 - hidden)
+        if claim is None:
+            return None
+        return Bid.of(claim, self.model, self.log_odds - self.claim.log_odds, self.footprint.camera)
+
+
+class Verdict(NamedTuple):
+    probability: float
+    bids: list[Bid]
+    """The poses of one object at one place, best first."""
+
+
+def decide(bids: Iterable[Bid]) -> list[Verdict]:
     """Each object at each place, most probable first: p = odds / (1 + the odds of every object at that place)."""
-    scored = [(h.log_odds + log_priors[h.model], h) for h in hypotheses]
-    places: list[dict[int, tuple[float, Hypothesis]]] = []
-    for log_odds, hypothesis in sorted((s for s in scored if s[0] > NEGLIGIBLE_LOG_ODDS), key=lambda s: -s[0]):
-        for place in places:
-            _, leader = next(iter(place.values()))
-            limit = SAME_OBJECT_OVERLAP if leader.model == hypothesis.model else RIVAL_OVERLAP
-            if _overlap(leader, hypothesis, models) > limit:
-                place.setdefault(hypothesis.model, (log_odds, hypothesis))
-                break
-        else:
-            places.append({hypothesis.model: (log_odds, hypothesis)})
-    detections = []
-    for place in places:
-        log_total = np.logaddexp.reduce([0.0, *(log_odds for log_odds, _ in place.values())])
-        detections += [
-            Detection(models[h.model], float(np.exp(log_odds - log_total)), h.T_camera_object, h.covariance, camera)
-            for log_odds, h in place.values()
-        ]
-    return sorted(detections, key=lambda detection: -detection.probability)
+    places: list[_Place] = []
+    for bid in sorted((bid for bid in bids if bid.log_odds > NEGLIGIBLE_LOG_ODDS), key=lambda bid: -bid.log_odds):
+        _settle(bid, places)
+    return sorted((verdict for place in places for verdict in place.verdicts()), key=lambda v: -v.probability)
 
 
-def _overlap(first: Hypothesis, second: Hypothesis, models: Sequence[Model]) -> float:
-    """The share of the smaller outline that lies inside the larger."""
-    posed = [(models[h.model].shape, h.T_camera_object) for h in (first, second)]
-    centres = np.array([T.apply(shape.centre) for shape, T in posed])
-    distances = np.linalg.norm(centres, axis=1)
-    rays, extents = centres / distances[:, None], np.array([shape.radius for shape, _ in posed]) / distances
-    apart = np.linalg.norm(rays[0] - rays[1])
-    if apart > extents.sum():
-        return 0.0
-    camera = Camera.centred(OVERLAP_SIZE_PX, OVERLAP_SIZE_PX, OVERLAP_SIZE_PX / (2 * extents.max() + apart))
-    T_turned_camera = Pose(turn_towards(rays.sum(0)).T, np.zeros(3))
-    a, b = (rasterise(shape, camera, T_turned_camera @ T).mask for shape, T in posed)
-    return float((a & b).sum() / max(min(a.sum(), b.sum()), 1))
+def log_priors(priors: Mapping[str, float], names: Sequence[str]) -> np.ndarray:
+    for name, prior in priors.items():
+        if name not in names:
+            raise InputError(f"The prior for {name!r} names no loaded model. The models are {', '.join(names)}.")
+        if not 0 <= prior < np.inf:
+            raise InputError(f"The prior for {name!r} must be a number from 0 up, not {prior}.")
+    with np.errstate(divide="ignore"):
+        return np.log([priors.get(name, 1.0) for name in names])
+
+
+def is_clearly_nearer(first: Bid, second: Bid) -> bool:
+    """Distances can be compared only between copies, or in metres."""
+    comparable = first.model is second.model or first.model.unit == second.model.unit == "m"
+    return comparable and first.footprint.distance < (1 - DISTANCE_ERROR) * second.footprint.distance
+
+
+@dataclass(eq=False)
+class _Place:
+    bids: list[Bid]
+    shift: float = 0.0
+    """What judging the first bid beside surer objects did to its log-odds. Its rivals get the same."""
+
+    def verdicts(self) -> list[Verdict]:
+        groups: dict[Model, list[Bid]] = {}
+        for bid in self.bids:
+            groups.setdefault(bid.model, []).append(bid)
+        log_total = np.logaddexp.reduce([0.0, *(bids[0].log_odds for bids in groups.values())])
+        return [Verdict(float(np.exp(bids[0].log_odds - log_total)), bids) for bids in groups.values()]
+
+
+class _Overlap(NamedTuple):
+    """Of a bid with the first bid of a place: the share of each outline that lies within the other."""
+
+    place: _Place
+    of_bid: float
+    of_leader: float
+    contested: bool
+
+
+def _settle(bid: Bid, places: list[_Place]) -> None:
+    """Add a bid to the place that it contests most, or give it one of its own."""
+    overlaps = [_overlap(bid, place) for place in places if bid.footprint.apart_from(place.bids[0].footprint) < 1]
+    contested = [overlap for overlap in overlaps if overlap.contested]
+    revised = _judged_beside(bid, overlaps)
+    if contested and not (revised and revised.log_odds > 0):
+        place = max(contested, key=lambda overlap: overlap.of_bid * overlap.of_leader).place
+        place.bids.append(replace(bid, log_odds=bid.log_odds + place.shift))
+    else:
+        places.append(_Place([revised], revised.log_odds - bid.log_odds) if revised else _Place([bid]))
+
+
+def _overlap(bid: Bid, place: _Place) -> _Overlap:
+    leader = place.bids[0]
+    own, other, same = bid.footprint, leader.footprint, bid.model is leader.model
+    if same and own.apart_from(other) < SAME_CENTRE:
+        return _Overlap(place, 1.0, 1.0, True)
+    shares = _share(own.covered_by(other)), _share(other.covered_by(own))
+    return _Overlap(place, *shares, max(shares) > (SAME_OBJECT_OVERLAP if same else RIVAL_OVERLAP))
+
+
+def _judged_beside(bid: Bid, overlaps: list[_Overlap]) -> Bid | None:
+    """The bid given that the surer ones that it overlaps are true, or None if that is impossible or needless."""
+    contested = [overlap.place.bids[0] for overlap in overlaps if overlap.contested]
+    if bid.log_odds < DOUBTFUL_LOG_ODDS[0] or (bid.log_odds > DOUBTFUL_LOG_ODDS[1] and not contested):
+        return None
+    if any(min(o.of_bid, o.of_leader) > HIDDEN_SHARES[1] for o in overlaps):
+        return None
+    if any(leader.log_odds < SURE_LOG_ODDS or _pass_through(bid, leader) for leader in contested):
+        return None
+    in_front, behind = [], []
+    for place, share, _, is_contested in overlaps:
+        leader = place.bids[0]
+        if is_clearly_nearer(bid, leader) or (share > HIDDEN_SHARES[1] and not is_clearly_nearer(leader, bid)):
+            behind += [leader] if is_contested else []
+        elif leader.log_odds >= SURE_LOG_ODDS and (is_contested or share > HIDDEN_SHARES[0] or _touch(bid, leader)):
+            in_front.append(leader)
+    revised = bid.behind(in_front) if in_front else bid if behind else None
+    for leader in behind:
+        # The bid must be worth more than what the surer object loses by giving up those pixels.
+        rest = revised and revised.log_odds > CROWDING and leader.behind([revised])
+        if not (revised and rest and rest.log_odds > 0):
+            return None
+        revised = replace(revised, log_odds=revised.log_odds - max(leader.log_odds - rest.log_odds, 0))
+    return revised and replace(revised, log_odds=revised.log_odds - CROWDING * bool(contested))
+
+
+def _touch(first: Bid, second: Bid) -> bool:
+    """Whether they may be copies side by side. Where those meet, the outline parts the same colours, and barely shows."""
+    return first.model is second.model and first.footprint.apart_from(second.footprint) < 1
+
+
+def _pass_through(first: Bid, second: Bid) -> bool:
+    if first.model is not second.model:
+        return False
+    own, other = first.footprint, second.footprint
+    gaps = np.abs(own.depth[own.area] - other.read(other.depth, own.pixels))
+    return bool(np.count_nonzero(gaps < MIN_DEPTH_GAP * own.shape.radius) > np.isfinite(gaps).sum() / 2)
+
+
+def _share(chosen: np.ndarray) -> float:
+    return np.count_nonzero(chosen) / max(len(chosen), 1)

@@ -1,8 +1,10 @@
 """The default method: both densities propose, one refinement fits, and the evidence of both is weighed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
+import cv2
 import numpy as np
 
 from viewsphere.appearance.density import AppearanceDensity, learn_appearance
@@ -10,23 +12,30 @@ from viewsphere.appearance.views import unit_mesh
 from viewsphere.arrays import ArrayRecord
 from viewsphere.compute import parallel_map
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.chart import chart_pixels
 from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.view import View
 from viewsphere.model import Model
 from viewsphere.recognition.alignment import Corrections, learn_aligned_bank
 from viewsphere.recognition.candidates import Candidates
 from viewsphere.recognition.contest import HEATS, Contest, Entry, scored
-from viewsphere.recognition.hypothesis import Hypothesis
+from viewsphere.recognition.hypothesis import NO_HINTS, Hints, Hypothesis, Search
 from viewsphere.recognition.keypoint_index import FeatureIndex, learn_described_features
 from viewsphere.recognition.keypoint_matches import Matches
 from viewsphere.recognition.polish import Polisher
 from viewsphere.recognition.refine import Scene
+from viewsphere.recognition.uncertainty import USUAL_NOISE, PoseNoise
 from viewsphere.structure.descriptors import DescribedFeatures
 
 # Counts are for one model and a 640×480 image.
 KEYPOINT_MATCHES = 300
-FINAL, FINISH = Entry(4, 3, -8), Entry(4, 1, -6)
+FINAL = Entry(4, 3, -8)
+# Finalists below this log-odds are dropped.
+FLOOR = -6
+# The final comparison may change the order, so it sees this many places more than a user wants.
+SPARE_PLACES = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +43,12 @@ class DefaultDensities(ArrayRecord):
     appearance: AppearanceDensity
     structure: DescribedFeatures
     corrections: Corrections
+    noise: PoseNoise = USUAL_NOISE
 
 
 def learn_default(views: Sequence[View], shape: Mesh, rng: np.random.Generator) -> DefaultDensities:
-    (bank, corrections), mesh = learn_aligned_bank(views, shape), unit_mesh(shape)
-    return DefaultDensities(learn_appearance(bank, mesh, rng), learn_described_features(bank, mesh), corrections)
+    (bank, corrections, noise), mesh = learn_aligned_bank(views, shape), unit_mesh(shape)
+    return DefaultDensities(learn_appearance(bank, mesh, rng), learn_described_features(bank, mesh), corrections, noise)
 
 
 class DefaultSearch:
@@ -48,22 +58,76 @@ class DefaultSearch:
         self._features = FeatureIndex([model.densities.structure for model in models])
         self._polishers = [Polisher(model.densities.appearance.bank, unit_mesh(model.shape)) for model in models]
 
-    def __call__(self, image: np.ndarray, camera: Camera) -> list[Hypothesis]:
-        scene, effort = Scene.of(image, camera), self._effort(camera)
+    def __call__(self, image: np.ndarray, camera: Camera, hints: Hints = NO_HINTS) -> list["Finalist"]:
+        scene, effort = _erased(Scene.of(image, camera), hints.found), hints.effort * self._effort(camera)
         matches = self._features.match(scene.chart, int(KEYPOINT_MATCHES * effort))
-        candidates = FINAL.admit(self._contest.run(scene, matches, effort), effort)
-        terms = parallel_map(lambda one: self._polishers[one.model[0]].judge(scene, matches, one), candidates.each())
-        candidates = FINISH.admit(scored(candidates, np.array(terms), len(HEATS)), effort)
-        return parallel_map(lambda one: self._finish(scene, matches, one), candidates.each())
+        candidates = FINAL.admit(self._contest.run(scene, matches, effort, hints.distances), effort)
+        if hints.max_count is not None:
+            candidates = candidates.take(slice(FINAL.per_place * (hints.max_count + SPARE_PLACES)))
+
+        def judged(candidate: Candidates) -> Finalist:
+            number = candidate.model[0]
+            return Finalist(self._models[number], self._polishers[number], scene, matches, candidate).judged()
+
+        return [finalist for finalist in parallel_map(judged, candidates.each()) if finalist.log_odds > FLOOR]
+
+    def narrowed(self, hints: Hints) -> Search:
+        return partial(self, hints=hints)
 
     def _effort(self, camera: Camera) -> float:
         """Rivals of the true pose grow with the pixels and the models, but most are easily beaten."""
         return max(float(np.sqrt(camera.width * camera.height / (640 * 480) * min(len(self._models), 25))), 0.7)
 
-    def _finish(self, scene: Scene, matches: Matches, candidate: Candidates) -> Hypothesis:
-        number = int(candidate.model[0])
-        model, covariance = self._models[number], self._polishers[number].finish(scene, matches, candidate)
-        T_camera_unit = model.densities.corrections.apply(candidate.pose(0))
-        S_object_unit = Similarity(model.shape.radius, np.eye(3), model.shape.centre)
-        covariance = S_object_unit.covariance(T_camera_unit, covariance)
-        return Hypothesis(number, S_object_unit.pose(T_camera_unit), covariance, float(candidate.score[0]))
+
+@dataclass(frozen=True, eq=False)
+class Finalist:
+    """The default method's `Claim`: one candidate, with all that it takes to fit it again."""
+
+    owner: Model[DefaultDensities]
+    polisher: Polisher
+    scene: Scene
+    matches: Matches
+    candidate: Candidates
+
+    @property
+    def model(self) -> int:
+        return int(self.candidate.model[0])
+
+    @property
+    def log_odds(self) -> float:
+        return float(self.candidate.score[0])
+
+    @property
+    def T_camera_object(self) -> Pose:
+        return self._S_object_unit.pose(self.candidate.pose(0))
+
+    def judged(self, visible: float = 1.0) -> "Finalist":
+        candidate = Candidates.joined([self.candidate])
+        terms = self.polisher.judge(self.scene, self.matches, candidate, visible)
+        return replace(self, candidate=scored(candidate, terms[None], len(HEATS)))
+
+    def behind(self, outlines: Sequence[list[np.ndarray]], visible: float) -> "Finalist":
+        return replace(self, scene=_erased(self.scene, outlines)).judged(visible)
+
+    def finished(self) -> Hypothesis:
+        densities, S, candidate = self.owner.densities, self._S_object_unit, Candidates.joined([self.candidate])
+        of_pixels, portrait = self.polisher.finish(self.scene, self.matches, candidate)
+        T_camera_unit = densities.corrections.apply(candidate.pose(0))
+        covariance = S.covariance(T_camera_unit, densities.noise.covariance(T_camera_unit, of_pixels, self.log_odds))
+        return Hypothesis(self.model, S.pose(T_camera_unit), covariance, self.log_odds, portrait)
+
+    @cached_property
+    def _S_object_unit(self) -> Similarity:
+        return Similarity(self.owner.shape.radius, np.eye(3), self.owner.shape.centre)
+
+
+def _erased(scene: Scene, outlines: Sequence[list[np.ndarray]]) -> Scene:
+    """A copy with no data within the outlines, so that they count neither for an object nor against it."""
+    if not outlines:
+        return scene
+    chart = scene.chart._replace(pixels=scene.chart.pixels.copy())
+    for index, lens in enumerate(chart.lens):
+        for rims in outlines:
+            polygons = [chart_pixels(rim, lens).round().astype(np.int32) for rim in rims]
+            cv2.fillPoly(chart.level(index), polygons, (0, 0, 0, 0))
+    return scene._replace(chart=chart)

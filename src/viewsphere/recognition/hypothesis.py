@@ -1,7 +1,8 @@
 """What every method hands to the one decision."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -9,8 +10,42 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 
 
+class Portrait(NamedTuple):
+    """How an object should look in an image."""
+
+    picture: np.ndarray
+    """uint8 RGBA, with alpha 0 where that is not known."""
+    homography: np.ndarray
+    """From a ray of the image's camera to a pixel of the picture (3, 3)."""
+    light: np.ndarray
+    """The shift of log colour from the picture to the image (3,)."""
+
+
+class Claim(Protocol):
+    """That an object is at about this pose. Only claims that will be reported are finished."""
+
+    @property
+    def model(self) -> int: ...
+
+    @property
+    def T_camera_object(self) -> Pose: ...
+
+    @property
+    def log_odds(self) -> float: ...
+
+    def finished(self) -> "Hypothesis": ...
+
+    def behind(self, outlines: Sequence[list[np.ndarray]], visible: float) -> "Claim | None":
+        """The claim on the pixels outside some outlines, which leave this share of it, if the method can judge that.
+
+        Each outline is as `Footprint.rims` gives it.
+        """
+
+
 @dataclass(frozen=True, eq=False)
 class Hypothesis:
+    """A finished claim."""
+
     model: int
     """The position among the models that the search was made for."""
     T_camera_object: Pose
@@ -18,7 +53,36 @@ class Hypothesis:
     """(6, 6), over the twist of `Pose.moved`."""
     log_odds: float
     """Of this object at this place against background, under the default prior."""
+    portrait: Portrait | None = None
+
+    def finished(self) -> "Hypothesis":
+        return self
+
+    def behind(self, outlines: Sequence[list[np.ndarray]], visible: float) -> None:
+        return None
 
 
-Search = Callable[[np.ndarray, Camera], list[Hypothesis]]
+Search = Callable[[np.ndarray, Camera], Sequence[Claim]]
 """One method's search of an RGB image for all of its models. It keeps no state between images."""
+
+
+class Hints(NamedTuple):
+    """What is known before a search, which may save it time or send it further."""
+
+    distances: np.ndarray | None = None
+    """Each model's nearest and farthest (n_models, 2), in its radii."""
+    max_count: int | None = None
+    found: Sequence[list[np.ndarray]] = ()
+    """The outlines of objects that an earlier search found, whose pixels this one leaves out."""
+    effort: float = 1.0
+    """How many times more poses than usual it should try."""
+
+
+NO_HINTS = Hints()
+
+
+@runtime_checkable
+class NarrowableSearch(Protocol):
+    """A search that can make use of hints."""
+
+    def narrowed(self, hints: Hints) -> Search: ...

@@ -1,6 +1,7 @@
 """The public entry to recognition."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -8,14 +9,17 @@ from viewsphere.compute import serial_blas
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.model import Model
-from viewsphere.recognition.decide import decide
+from viewsphere.recognition.conclude import LIKELY, conclude
+from viewsphere.recognition.decide import Bid, Verdict, decide, log_priors
 from viewsphere.recognition.detection import Detection
-from viewsphere.recognition.hypothesis import Hypothesis
+from viewsphere.recognition.hypothesis import NO_HINTS, Hints, NarrowableSearch
+from viewsphere.recognition.limits import Limits
 from viewsphere.recognition.methods import method_named
 
 # Nearer than this, perspective shapes the picture, and a wrongly assumed lens spoils the fit. Such a picture is as
 # likely a crop or a zoomed photo, so a lens this many times longer is tried too.
 CLOSE_UP_RADII, LONG_LENS = 3.5, 4
+MAX_SEARCHES, SURE, E1, E2 = 12, 0.9, 1.5, 1.5
 
 
 class Recognizer:
@@ -32,47 +36,86 @@ class Recognizer:
             raise InputError("A Recognizer needs at least one model.")
         if repeated := sorted({name for name in names if names.count(name) > 1}):
             raise InputError(f"Several models are named {repeated[0]!r}. Give each its own name.")
-        self._log_priors = _log_priors(priors or {}, names)
+        self._log_priors = log_priors(priors or {}, names)
         self._searches = []
         for method in dict.fromkeys(model.method for model in self.models):
             members = [n for n, model in enumerate(self.models) if model.method == method]
-            self._searches.append((members, method_named(method).search([self.models[n].as_learned() for n in members])))
+            learned = [self.models[n].as_learned() for n in members]
+            self._searches.append((members, method_named(method).search(learned)))
 
     @serial_blas()
-    def find(self, image: np.ndarray, camera: Camera | np.ndarray | None = None, min_probability: float = 0.5) -> list[Detection]:
-        """The objects in an RGB uint8 image, most probable first.
+    def find(
+        self,
+        image: np.ndarray,
+        camera: Camera | np.ndarray | None = None,
+        min_probability: float = 0.5,
+        *,
+        region: Sequence[float] | None = None,
+        distances: Sequence[float] | None = None,
+        max_count: int | None = None,
+    ) -> list[Detection]:
+        """The objects in an RGB uint8 image, each copy once, most probable first.
 
-        `camera` is a Camera or OpenCV's 3×3 matrix. With none, a focal length is assumed.
+        `camera` is a Camera or OpenCV's 3×3 matrix. With none, a focal length is assumed. Three limits narrow the
+        search: the `region` (left, top, right, bottom) that the objects lie in, their nearest and farthest
+        `distances` in the models' unit, and the `max_count` of detections.
         """
-        image = _checked_image(image)
+        image, limits = _checked_image(image), Limits(region, distances, max_count)
+        limits.check_units(self.models)
         height, width = image.shape[:2]
         camera = Camera.assumed(width, height) if camera is None else _checked_camera(camera, width, height)
-        hypotheses = self._search(image, camera)
-        if camera.origin == "assumed" and any(map(self._is_close_up, hypotheses)):
+        bids = self._search(image, camera, limits)
+        if camera.origin == "assumed" and any(map(_is_close_up, bids)):
             long_lens = Camera.centred(width, height, LONG_LENS * camera.fx, "assumed")
-            if _best_log_odds(rivals := self._search(image, long_lens)) > _best_log_odds(hypotheses):
-                camera, hypotheses = long_lens, rivals
-        detections = decide(hypotheses, self.models, self._log_priors, camera)
+            if _best_log_odds(rivals := self._search(image, long_lens, limits)) > _best_log_odds(bids):
+                camera, bids = long_lens, rivals
+        # Likely objects hide others whether or not they are reported.
+        verdicts = self._decide_with_all_copies(bids, image, camera, limits)
+        verdicts = [verdict for verdict in verdicts if verdict.probability >= min(min_probability, LIKELY)]
+        detections = conclude(verdicts[:max_count], image, camera)
         return [detection for detection in detections if detection.probability >= min_probability]
 
-    def _search(self, image: np.ndarray, camera: Camera) -> list[Hypothesis]:
-        return [
-            self._in_object_frame(hypothesis, members[hypothesis.model])
-            for members, search in self._searches
-            for hypothesis in search(image, camera)
-        ]
+    def _decide_with_all_copies(
+        self, bids: list[Bid], image: np.ndarray, camera: Camera, limits: Limits
+    ) -> list[Verdict]:
+        """Copies crowd each other out of a search, so where there are several, it goes on until no more turn up."""
+        verdicts, before = decide(bids), 1
+        for attempt in range(MAX_SEARCHES):
+            sure = [verdict.bids[0] for verdict in verdicts if verdict.probability > SURE]
+            copies = max(Counter(bid.model for bid in sure).values(), default=0)
+            if copies < 2 or (attempt > 1 and len(sure) <= before) or len(sure) >= (limits.max_count or np.inf):
+                break
+            hints = (
+                Hints(found=[bid.footprint.rims() for bid in sure], effort=E2)
+                if attempt or not E1
+                else Hints(effort=E1 * copies**0.5)
+            )
+            bids = bids + self._search(image, camera, limits, hints)
+            verdicts, before = decide(bids), len(sure)
+        return verdicts
 
-    def _is_close_up(self, hypothesis: Hypothesis) -> bool:
-        shape = self.models[hypothesis.model].shape
-        return bool(np.linalg.norm(hypothesis.T_camera_object.apply(shape.centre)) < CLOSE_UP_RADII * shape.radius)
+    def _search(self, image: np.ndarray, camera: Camera, limits: Limits, again: Hints | None = None) -> list[Bid]:
+        cropped, bids = limits.cropped(image, camera), []
+        # A search knows nothing of priors or of the region's edge, which change which detections come first.
+        max_count = limits.max_count if limits.region is None and not np.ptp(np.exp(self._log_priors)) else None
+        for members, search in self._searches:
+            if isinstance(search, NarrowableSearch):
+                distances = limits.in_radii([self.models[n] for n in members])
+                search = search.narrowed((again or NO_HINTS)._replace(distances=distances, max_count=max_count))
+            elif again:
+                continue
+            for claim in search(*cropped):
+                number = members[claim.model]
+                bids.append(Bid.of(claim, self.models[number], self._log_priors[number], camera))
+        return [bid for bid in bids if limits.admit(bid.footprint)]
 
-    def _in_object_frame(self, learned: Hypothesis, model: int) -> Hypothesis:
-        S, T = self.models[model].S_object_learned, learned.T_camera_object
-        return Hypothesis(model, S.pose(T), S.covariance(T, learned.covariance), learned.log_odds)
+
+def _is_close_up(bid: Bid) -> bool:
+    return bid.footprint.distance < CLOSE_UP_RADII * bid.model.shape.radius
 
 
-def _best_log_odds(hypotheses: list[Hypothesis]) -> float:
-    return max((hypothesis.log_odds for hypothesis in hypotheses), default=-np.inf)
+def _best_log_odds(bids: list[Bid]) -> float:
+    return max((bid.claim.log_odds for bid in bids), default=-np.inf)
 
 
 def _checked_camera(camera: Camera | np.ndarray, width: int, height: int) -> Camera:
@@ -86,16 +129,6 @@ def _checked_camera(camera: Camera | np.ndarray, width: int, height: int) -> Cam
     if np.shape(camera) != (3, 3):
         raise InputError(f"Pass a Camera or a 3×3 camera matrix, not {camera!r}.")
     return Camera.from_matrix(camera, width, height)
-
-
-def _log_priors(priors: Mapping[str, float], names: list[str]) -> np.ndarray:
-    for name, prior in priors.items():
-        if name not in names:
-            raise InputError(f"The prior for {name!r} names no loaded model. The models are {', '.join(names)}.")
-        if not 0 <= prior < np.inf:
-            raise InputError(f"The prior for {name!r} must be a number from 0 up, not {prior}.")
-    with np.errstate(divide="ignore"):
-        return np.log([priors.get(name, 1.0) for name in names])
 
 
 def _checked_image(image: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from viewsphere.geometry.camera import Camera
-from viewsphere.recognition.recognizer import _log_priors
+from viewsphere.recognition.decide import log_priors
 from viewsphere.recognition.relational_scene import Scene
 from viewsphere.recognition.relational_search import Locator, Placement
 from viewsphere.structure.density import Observation, StructureDensity
@@ -48,13 +48,13 @@ def classify_structure(
 
     `priors` says, by name, how many times likelier than usual a class is. Names left out have 1.
     """
-    log_priors = dict(zip(densities, _log_priors(priors or {}, list(densities)), strict=True))
+    log_prior = dict(zip(densities, log_priors(priors or {}, list(densities)), strict=True))
     located = {
         name: placement
         for name, density in densities.items()
         if (placement := locate_structure(density, observation, camera, points_only=points_only, seed=seed))
     }
-    log_odds = {name: placement.log_odds + log_priors[name] for name, placement in located.items()}
+    log_odds = {name: placement.log_odds + log_prior[name] for name, placement in located.items()}
     log_total = np.logaddexp.reduce([0.0, *log_odds.values()])
     ranked = sorted(located, key=lambda name: -log_odds[name])
     return [Classified(name, float(np.exp(log_odds[name] - log_total)), located[name]) for name in ranked]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from viewsphere.capture.crops import Crops
+from viewsphere.capture.symmetry import find_symmetry
 from viewsphere.compute import serial_blas
 from viewsphere.errors import CaptureError
 from viewsphere.formats.results import FramePose
@@ -95,7 +96,7 @@ def checked_model(capture: Capture, name: str, options: LearnOptions, progress: 
     check = check_model(model, trial)
     if not trial.spare:
         model = learn_from(capture.views)
-    return replace(model, survey=_survey(capture, check))
+    return replace(model, survey=_survey(capture, check), symmetry=find_symmetry(capture.views, capture.shape))
 
 
 def _survey(capture: Capture, check: SelfCheck) -> Survey:
