@@ -78,8 +78,9 @@ def models():
 
 def test_the_features_are_the_solids_corners(models):
     distances = np.linalg.norm(models[1].densities.means[:, None] - models[1].shape.vertices, axis=2)
-    assert len(set(distances.argmin(1))) == len(distances) == 10
-    assert distances.min(1).max() < 0.001
+    assert len(set(distances.argmin(1)[distances.min(1) < 0.001])) == 10
+    # One more may follow a point where two edges pass each other in many views.
+    assert len(distances) <= 11
 
 
 @pytest.mark.parametrize("method", ["relational", "relational-points"])

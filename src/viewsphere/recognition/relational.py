@@ -23,10 +23,10 @@ from viewsphere.structure.normals import perspective_projection, undistorted
 # The paper's number of views; more only cost time. Fewer than the second are each seen at several sizes.
 MAX_VIEWS, ENOUGH_VIEWS = 400, 100
 # Corners of fine detail come and go with scale. So learning sees the object at these sizes, and an object with more
-# than a few corners is also sought in smaller copies of the image, one of which shows it at about such a size.
+# than a few corners is also sought in resized copies of the image, one of which shows it at about such a size.
 LEARNED_DIAMETERS_PX = (190, 150, 118)
 FEW_CORNERS = 24
-MAX_IMAGE_PX, MIN_IMAGE_PX, PYRAMID_STEP = 800, 170, 1.6
+MAX_IMAGE_PX, MIN_IMAGE_PX, PYRAMID_STEP = 800, 120, 1.6
 # A mask is seldom exact, and the outline's edges must stay inside it.
 MASK_MARGIN_PX = 4
 # A learning view keeps its strongest corners, which are those that survive among a query's clutter.
@@ -88,9 +88,13 @@ def _observe_object(view: View, wanted_px: float, shape: Mesh) -> tuple[Observat
 
 
 def _pyramid(camera: Camera) -> list[Camera]:
-    levels = [_reduced(camera, MAX_IMAGE_PX / max(camera.width, camera.height))]
+    """The image's own size first. A small image is also enlarged, which lets finer corners pass the detector."""
+    first = _reduced(camera, MAX_IMAGE_PX / max(camera.width, camera.height))
+    levels = [first]
     while max(levels[-1].width, levels[-1].height) >= PYRAMID_STEP * MIN_IMAGE_PX:
         levels.append(_reduced(levels[-1], 1 / PYRAMID_STEP))
+    if PYRAMID_STEP * max(first.width, first.height) <= MAX_IMAGE_PX:
+        levels.append(first.resized(round(PYRAMID_STEP * first.width), round(PYRAMID_STEP * first.height)))
     return levels
 
 
@@ -100,4 +104,5 @@ def _reduced(camera: Camera, factor: float) -> Camera:
 
 
 def _resampled(image: np.ndarray, camera: Camera) -> np.ndarray:
-    return cv2.resize(image, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
+    interpolation = cv2.INTER_CUBIC if camera.width > image.shape[1] else cv2.INTER_AREA
+    return cv2.resize(image, (camera.width, camera.height), interpolation=interpolation)
