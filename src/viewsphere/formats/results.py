@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 from viewsphere.formats.camera_file import camera_json
 from viewsphere.formats.files import replacing
+from viewsphere.formats.rle import mask_rle
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
+from viewsphere.geometry.symmetry import Symmetry
 from viewsphere.model import Unit
 from viewsphere.recognition.detection import Detection
 
@@ -22,14 +24,27 @@ class FramePose(NamedTuple):
     capture: int = 0
 
 
-def detection_json(detection: Detection) -> dict[str, Any]:
+def detection_json(detection: Detection, with_mask: bool = False) -> dict[str, Any]:
     return {
         "object": detection.object,
         "probability": detection.probability,
         "T_camera_object": detection.T_camera_object.matrix.tolist(),
         "unit": detection.unit,
         "covariance": detection.covariance.tolist(),
-    }
+        "weight": detection.weight,
+        "alternatives": [
+            {"T_camera_object": T.matrix.tolist(), "covariance": covariance.tolist(), "weight": weight}
+            for T, covariance, weight in detection.alternatives
+        ],
+        "symmetry": symmetry_json(detection.model.symmetry),
+        "box": detection.box,
+        "visible_fraction": detection.visible_fraction,
+    } | ({"mask": mask_rle(detection.mask)} if with_mask else {})
+
+
+def symmetry_json(symmetry: Symmetry) -> list[dict[str, Any]]:
+    axes = zip(symmetry.directions.tolist(), symmetry.points.tolist(), symmetry.orders.tolist(), strict=True)
+    return [{"direction": direction, "point": point, "order": order} for direction, point, order in axes]
 
 
 def write_poses(path: Path, poses: Iterable[FramePose], unit: Unit) -> None:

@@ -1,6 +1,7 @@
 """From verdicts to detections: finished poses, their alternatives, and what hides them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from viewsphere.compute import parallel_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
-from viewsphere.recognition.decide import Bid, Verdict, is_clearly_nearer
+from viewsphere.recognition.decide import Bid, Verdict, depth_order
 from viewsphere.recognition.detection import Alternative, Detection
 from viewsphere.recognition.footprint import Footprint
 from viewsphere.recognition.hypothesis import Portrait
@@ -95,10 +96,10 @@ def _turned(pose: Alternative, turn: Pose) -> Alternative:
 def _hides(first: _Finished, second: _Finished) -> bool:
     """Whether the first is in front where they overlap: by distance if that is clear, else by who looks right there."""
     front, back = first.footprint, second.footprint
-    if first.probability < LIKELY or front.apart_from(back) > 1 or is_clearly_nearer(second.bid, first.bid):
+    if first.probability < LIKELY or front.apart_from(back) > 1:
         return False
-    if is_clearly_nearer(first.bid, second.bid):
-        return True
+    if order := depth_order(replace(first.bid, footprint=front), replace(second.bid, footprint=back)):
+        return order > 0
     if first.evidence is not None and second.evidence is not None:
         support = [
             float(evidence[own.area][own.covered_by(other)].sum()) * own.step**2

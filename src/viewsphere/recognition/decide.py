@@ -30,8 +30,8 @@ SURE_LOG_ODDS, DOUBTFUL_LOG_ODDS = 2.0, (-4.0, 4.0)
 HIDDEN_SHARES = (0.1, 0.7)
 # A second object in a contested place is rarer than one in the open by about this log ratio.
 CROWDING = 2.0
-# Distances err by a few percent, so only a larger difference says which of two objects is in front.
-DISTANCE_ERROR = 0.05
+# Only a larger share of the distance says which of two objects is in front. Copies share the error of their scale.
+DISTANCE_ERROR, COPY_DISTANCE_ERROR = 0.05, 0.015
 # Two copies whose surfaces are nearer in depth than this, in radii, would pass through each other.
 MIN_DEPTH_GAP = 0.2
 
@@ -55,7 +55,7 @@ class Bid:
         hidden = _share(np.any([self.footprint.covered_by(other.footprint) for other in others], axis=0))
         if hidden > HIDDEN_SHARES[1]:
             return None
-        claim = self.claim.behind([other.footprint.rims() for other in others], 1 - hidden)
+        claim = self.claim.behind([other.footprint.rims() for other in others])
         if claim is None:
             return None
         return Bid.of(claim, self.model, self.log_odds - self.claim.log_odds, self.footprint.camera)
@@ -85,10 +85,14 @@ def log_priors(priors: Mapping[str, float], names: Sequence[str]) -> np.ndarray:
         return np.log([priors.get(name, 1.0) for name in names])
 
 
-def is_clearly_nearer(first: Bid, second: Bid) -> bool:
-    """Distances can be compared only between copies, or in metres."""
-    comparable = first.model is second.model or first.model.unit == second.model.unit == "m"
-    return comparable and first.footprint.distance < (1 - DISTANCE_ERROR) * second.footprint.distance
+def depth_order(first: Bid, second: Bid) -> int:
+    """1 if the first is clearly in front where they overlap, -1 if the second is, and 0 if that cannot be told."""
+    same = first.model is second.model
+    if not (same or first.model.unit == second.model.unit == "m"):
+        return 0
+    gaps = first.footprint.gaps_to(second.footprint)
+    gap = gaps.mean() / first.footprint.distance if len(gaps) else 0.0
+    return int(np.sign(gap)) if abs(gap) > (COPY_DISTANCE_ERROR if same else DISTANCE_ERROR) else 0
 
 
 @dataclass(eq=False)
@@ -147,7 +151,8 @@ def _judged_beside(bid: Bid, overlaps: list[_Overlap]) -> Bid | None:
     in_front, behind = [], []
     for place, share, _, is_contested in overlaps:
         leader = place.bids[0]
-        if is_clearly_nearer(bid, leader) or (share > HIDDEN_SHARES[1] and not is_clearly_nearer(leader, bid)):
+        order = depth_order(bid, leader)
+        if order > 0 or (order == 0 and share > HIDDEN_SHARES[1]):
             behind += [leader] if is_contested else []
         elif leader.log_odds >= SURE_LOG_ODDS and (is_contested or share > HIDDEN_SHARES[0] or _touch(bid, leader)):
             in_front.append(leader)
@@ -162,16 +167,14 @@ def _judged_beside(bid: Bid, overlaps: list[_Overlap]) -> Bid | None:
 
 
 def _touch(first: Bid, second: Bid) -> bool:
-    """Whether they may be copies side by side. Where those meet, the outline parts the same colours, and barely shows."""
+    """Whether they may be copies side by side. Where those meet, their outlines barely show."""
     return first.model is second.model and first.footprint.apart_from(second.footprint) < 1
 
 
 def _pass_through(first: Bid, second: Bid) -> bool:
     if first.model is not second.model:
         return False
-    own, other = first.footprint, second.footprint
-    gaps = np.abs(own.depth[own.area] - other.read(other.depth, own.pixels))
-    return bool(np.count_nonzero(gaps < MIN_DEPTH_GAP * own.shape.radius) > np.isfinite(gaps).sum() / 2)
+    return _share(np.abs(first.footprint.gaps_to(second.footprint)) < MIN_DEPTH_GAP * first.model.shape.radius) > 0.5
 
 
 def _share(chosen: np.ndarray) -> float:

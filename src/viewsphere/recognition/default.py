@@ -21,6 +21,7 @@ from viewsphere.model import Model
 from viewsphere.recognition.alignment import Corrections, learn_aligned_bank
 from viewsphere.recognition.candidates import Candidates
 from viewsphere.recognition.contest import HEATS, Contest, Entry, scored
+from viewsphere.recognition.follow import Follower
 from viewsphere.recognition.hypothesis import NO_HINTS, Hints, Hypothesis, Search
 from viewsphere.recognition.keypoint_index import FeatureIndex, learn_described_features
 from viewsphere.recognition.keypoint_matches import Matches
@@ -67,12 +68,18 @@ class DefaultSearch:
 
         def judged(candidate: Candidates) -> Finalist:
             number = candidate.model[0]
-            return Finalist(self._models[number], self._polishers[number], scene, matches, candidate).judged()
+            return Finalist(
+                self._models[number], self._polishers[number], scene, matches, candidate, bool(hints.found)
+            ).judged()
 
         return [finalist for finalist in parallel_map(judged, candidates.each()) if finalist.log_odds > FLOOR]
 
     def narrowed(self, hints: Hints) -> Search:
         return partial(self, hints=hints)
+
+    def follower(self, number: int) -> Follower:
+        finalist = partial(Finalist, self._models[number], self._polishers[number], among_others=False)
+        return Follower(number, self._contest, self._features, finalist)
 
     def _effort(self, camera: Camera) -> float:
         """Rivals of the true pose grow with the pixels and the models, but most are easily beaten."""
@@ -88,6 +95,8 @@ class Finalist:
     scene: Scene
     matches: Matches
     candidate: Candidates
+    among_others: bool = False
+    """Whether other objects have been erased from the scene."""
 
     @property
     def model(self) -> int:
@@ -101,13 +110,13 @@ class Finalist:
     def T_camera_object(self) -> Pose:
         return self._S_object_unit.pose(self.candidate.pose(0))
 
-    def judged(self, visible: float = 1.0) -> "Finalist":
+    def judged(self) -> "Finalist":
         candidate = Candidates.joined([self.candidate])
-        terms = self.polisher.judge(self.scene, self.matches, candidate, visible)
+        terms = self.polisher.judge(self.scene, self.matches, candidate, self.among_others)
         return replace(self, candidate=scored(candidate, terms[None], len(HEATS)))
 
-    def behind(self, outlines: Sequence[list[np.ndarray]], visible: float) -> "Finalist":
-        return replace(self, scene=_erased(self.scene, outlines)).judged(visible)
+    def behind(self, outlines: Sequence[list[np.ndarray]]) -> "Finalist":
+        return replace(self, scene=_erased(self.scene, outlines), among_others=True).judged()
 
     def finished(self) -> Hypothesis:
         densities, S, candidate = self.owner.densities, self._S_object_unit, Candidates.joined([self.candidate])

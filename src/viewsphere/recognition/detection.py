@@ -46,6 +46,11 @@ class Detection:
         return self.model.unit
 
     @property
+    def ros_covariance(self) -> list[float]:
+        """The 36 numbers of ROS's PoseWithCovariance, whose order and fixed axes are those of `covariance`."""
+        return self.covariance.ravel().tolist()
+
+    @property
     def weight(self) -> float:
         """The chance that `T_camera_object`, and none of the alternatives, is the right pose."""
         return 1.0 - sum(alternative.weight for alternative in self.alternatives)

@@ -93,6 +93,11 @@ class Footprint:
         """Which of `pixels` lie within the other's outline."""
         return other.read(other.area, self.pixels)
 
+    def gaps_to(self, other: "Footprint") -> np.ndarray:
+        """How far the other's surface lies behind this one's, at each of `pixels` that both cover."""
+        gaps = other.read(other.depth, self.pixels) - self.depth[self.area]
+        return gaps[np.isfinite(gaps)]
+
     @cached_property
     def _vertices(self) -> tuple[np.ndarray, np.ndarray]:
         points = self.T_camera_object.apply(self.shape.vertices)

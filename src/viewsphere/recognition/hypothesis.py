@@ -35,11 +35,8 @@ class Claim(Protocol):
 
     def finished(self) -> "Hypothesis": ...
 
-    def behind(self, outlines: Sequence[list[np.ndarray]], visible: float) -> "Claim | None":
-        """The claim on the pixels outside some outlines, which leave this share of it, if the method can judge that.
-
-        Each outline is as `Footprint.rims` gives it.
-        """
+    def behind(self, outlines: Sequence[list[np.ndarray]]) -> "Claim | None":
+        """The claim on the pixels outside some outlines, each from `Footprint.rims`, if the method can judge that."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +55,7 @@ class Hypothesis:
     def finished(self) -> "Hypothesis":
         return self
 
-    def behind(self, outlines: Sequence[list[np.ndarray]], visible: float) -> None:
+    def behind(self, outlines: Sequence[list[np.ndarray]]) -> None:
         return None
 
 

@@ -13,6 +13,8 @@ from viewsphere.recognition.footprint import Footprint
 
 # The search also sees this share of a region's longer side, and these pixels, around it: an outline has two sides.
 REGION_MARGIN, REGION_MARGIN_PX = 0.15, 16
+# From here, an object of the smallest size that is searched needs a focal length of 48,000 px.
+FARTHEST_RADII = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +40,18 @@ class Limits:
             raise InputError(f"The greatest count must be a whole number from 1 up, not {self.max_count!r}.")
 
     def check_units(self, models: Sequence[Model]) -> None:
-        if self.distances is not None and len({model.unit for model in models}) > 1:
+        if (radii := self.in_radii(models)) is None:
+            return
+        if len({model.unit for model in models}) > 1:
             unscaled = next(model.name for model in models if model.unit != "m")
             raise InputError(
                 f"Distances need all models in one unit, and {unscaled} has no size. Give it one with "
                 "`viewsphere edit MODEL --size 95mm`."
+            )
+        # The likeliest slip is millimetres for metres.
+        if ((radii[:, 0] > FARTHEST_RADII) | (radii[:, 1] < 1)).all():
+            raise InputError(
+                f"Nothing can be found at distances {self.distances}. Their unit must be {models[0].unit}."
             )
 
     def in_radii(self, models: Sequence[Model]) -> np.ndarray | None:

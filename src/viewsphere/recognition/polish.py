@@ -8,6 +8,7 @@ from viewsphere.appearance.comparison import compare
 from viewsphere.appearance.probes import Resolution, place_probes
 from viewsphere.appearance.views import CROP_SIZES_PX, MARGIN, Expectation, ViewBank, expect
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.chart import Chart, chart_pixels
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, turn_towards
 from viewsphere.recognition.candidates import Candidates
@@ -27,11 +28,13 @@ class Polisher(NamedTuple):
     bank: ViewBank
     mesh: Mesh
 
-    def judge(self, scene: Scene, matches: Matches, candidate: Candidates, visible: float = 1.0) -> np.ndarray:
-        """All terms of the evidence. `visible` is the share of the outline that other objects leave."""
+    def judge(self, scene: Scene, matches: Matches, candidate: Candidates, among_others: bool = False) -> np.ndarray:
+        """All terms of the evidence. Among other objects, what they hide is missing from the scene."""
         expectation, fit = self.fit(scene, matches, candidate, WIDE)
         cells = compare(scene.chart, expectation, candidate.pose(0), fit.lights[0])
-        cells = cells._replace(share=visible * cells.share)
+        if among_others:
+            # Or the last sliver of an object would speak for the whole.
+            cells = cells._replace(share=_share_with_data(scene.chart, expectation, candidate.pose(0)) * cells.share)
         return np.r_[fit.terms[0], matches.evidence(candidate, slack=0.0), sum_cells(cells, fit.terms[0, SIZE])]
 
     def finish(self, scene: Scene, matches: Matches, candidate: Candidates) -> tuple[np.ndarray, Portrait]:
@@ -68,6 +71,13 @@ def pixel_covariance(
     """The inverse Hessian, for a deviation of one pixel: the expectation's or the image's, whichever is larger."""
     pixel = max(len(expectation.mean) / _size_px(scene, candidate.translation[0]), 1.0)
     return np.linalg.inv(fit.hessians[0]) * (pixel / schedule.sigmas_px[-1]) ** 2
+
+
+def _share_with_data(chart: Chart, expectation: Expectation, T_camera_unit: Pose) -> float:
+    points = expectation.lift(4 * np.argwhere(np.isfinite(expectation.depth[::4, ::4]))[:, ::-1])
+    alpha = chart.level(0)[..., 3]
+    columns, rows = chart_pixels(T_camera_unit.apply(points), chart.lens[0]).clip(0, np.array(alpha.T.shape) - 1).T
+    return np.count_nonzero(alpha[rows.astype(int), columns.astype(int)]) / max(len(points), 1)
 
 
 def _size_px(scene: Scene, translation: np.ndarray) -> float:

@@ -1,7 +1,7 @@
 """The public entry to recognition."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,14 +12,15 @@ from viewsphere.model import Model
 from viewsphere.recognition.conclude import LIKELY, conclude
 from viewsphere.recognition.decide import Bid, Verdict, decide, log_priors
 from viewsphere.recognition.detection import Detection
-from viewsphere.recognition.hypothesis import NO_HINTS, Hints, NarrowableSearch
+from viewsphere.recognition.hypothesis import NO_HINTS, Hints, NarrowableSearch, Search
 from viewsphere.recognition.limits import Limits
 from viewsphere.recognition.methods import method_named
 
 # Nearer than this, perspective shapes the picture, and a wrongly assumed lens spoils the fit. Such a picture is as
 # likely a crop or a zoomed photo, so a lens this many times longer is tried too.
 CLOSE_UP_RADII, LONG_LENS = 3.5, 4
-MAX_SEARCHES, SURE, E1, E2 = 12, 0.9, 1.5, 1.5
+# Copies this probable are left out of the next search, which tries more poses. Each search finds about ten more.
+SURE, CROWD_EFFORT, MAX_SEARCHES = 0.9, 1.5, 100
 
 
 class Recognizer:
@@ -36,12 +37,17 @@ class Recognizer:
             raise InputError("A Recognizer needs at least one model.")
         if repeated := sorted({name for name in names if names.count(name) > 1}):
             raise InputError(f"Several models are named {repeated[0]!r}. Give each its own name.")
-        self._log_priors = log_priors(priors or {}, names)
+        self._priors = dict(priors or {})
+        self._log_priors = log_priors(self._priors, names)
         self._searches = []
         for method in dict.fromkeys(model.method for model in self.models):
             members = [n for n, model in enumerate(self.models) if model.method == method]
             learned = [self.models[n].as_learned() for n in members]
             self._searches.append((members, method_named(method).search(learned)))
+
+    def __reduce__(self) -> tuple:
+        """Only the models travel to another process. The searches are larger, and are made again there."""
+        return Recognizer, (self.models, self._priors)
 
     @serial_blas()
     def find(
@@ -60,36 +66,42 @@ class Recognizer:
         search: the `region` (left, top, right, bottom) that the objects lie in, their nearest and farthest
         `distances` in the models' unit, and the `max_count` of detections.
         """
-        image, limits = _checked_image(image), Limits(region, distances, max_count)
+        (image, camera), limits = checked_input(image, camera), Limits(region, distances, max_count)
         limits.check_units(self.models)
         height, width = image.shape[:2]
-        camera = Camera.assumed(width, height) if camera is None else _checked_camera(camera, width, height)
         bids = self._search(image, camera, limits)
         if camera.origin == "assumed" and any(map(_is_close_up, bids)):
             long_lens = Camera.centred(width, height, LONG_LENS * camera.fx, "assumed")
             if _best_log_odds(rivals := self._search(image, long_lens, limits)) > _best_log_odds(bids):
                 camera, bids = long_lens, rivals
-        # Likely objects hide others whether or not they are reported.
         verdicts = self._decide_with_all_copies(bids, image, camera, limits)
+        # Likely objects hide others whether or not they are reported.
         verdicts = [verdict for verdict in verdicts if verdict.probability >= min(min_probability, LIKELY)]
         detections = conclude(verdicts[:max_count], image, camera)
         return [detection for detection in detections if detection.probability >= min_probability]
+
+    def bids(self, image: np.ndarray, camera: Camera, whole: Camera) -> list[Bid]:
+        """One undecided search, for tracking and fusion. The image may be a part of that of the camera `whole`."""
+        bids = self._search(image, camera, Limits())
+        return [replace(bid, footprint=replace(bid.footprint, camera=whole)) for bid in bids]
+
+    def search_for(self, model: Model) -> tuple[Search, int, float]:
+        """The search that holds one of the models, its position there, and its log prior."""
+        number = self.models.index(model)
+        members, search = next(pair for pair in self._searches if number in pair[0])
+        return search, members.index(number), float(self._log_priors[number])
 
     def _decide_with_all_copies(
         self, bids: list[Bid], image: np.ndarray, camera: Camera, limits: Limits
     ) -> list[Verdict]:
         """Copies crowd each other out of a search, so where there are several, it goes on until no more turn up."""
-        verdicts, before = decide(bids), 1
-        for attempt in range(MAX_SEARCHES):
+        verdicts, before = decide(bids), 0
+        for _ in range(MAX_SEARCHES):
             sure = [verdict.bids[0] for verdict in verdicts if verdict.probability > SURE]
-            copies = max(Counter(bid.model for bid in sure).values(), default=0)
-            if copies < 2 or (attempt > 1 and len(sure) <= before) or len(sure) >= (limits.max_count or np.inf):
+            has_copies = len({bid.model for bid in sure}) < len(sure)
+            if not (has_copies and before < len(sure) < (limits.max_count or np.inf)):
                 break
-            hints = (
-                Hints(found=[bid.footprint.rims() for bid in sure], effort=E2)
-                if attempt or not E1
-                else Hints(effort=E1 * copies**0.5)
-            )
+            hints = Hints(found=[bid.footprint.rims() for bid in sure], effort=CROWD_EFFORT)
             bids = bids + self._search(image, camera, limits, hints)
             verdicts, before = decide(bids), len(sure)
         return verdicts
@@ -116,6 +128,12 @@ def _is_close_up(bid: Bid) -> bool:
 
 def _best_log_odds(bids: list[Bid]) -> float:
     return max((bid.claim.log_odds for bid in bids), default=-np.inf)
+
+
+def checked_input(image: np.ndarray, camera: Camera | np.ndarray | None) -> tuple[np.ndarray, Camera]:
+    image = _checked_image(image)
+    height, width = image.shape[:2]
+    return image, Camera.assumed(width, height) if camera is None else _checked_camera(camera, width, height)
 
 
 def _checked_camera(camera: Camera | np.ndarray, width: int, height: int) -> Camera:

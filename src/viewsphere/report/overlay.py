@@ -7,6 +7,9 @@ import cv2
 import numpy as np
 
 from viewsphere.formats.pixels import at_most
+from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.raster import rasterise
 from viewsphere.recognition.detection import Detection
 
@@ -28,7 +31,7 @@ def draw(image: np.ndarray, detections: Iterable[Detection]) -> np.ndarray:
     for detection in ordered:
         shape = detection.model.shape
         _draw_segments(canvas, detection, shape.bounds[_CORNERS, range(3)][_EDGES], BOX, width)
-        _draw_outline(canvas, detection, width)
+        draw_outline(canvas, shape, detection.camera, detection.T_camera_object, OUTLINE, width)
         for axis, colour in zip(np.eye(3) * 0.7 * shape.radius, AXES, strict=True):
             _draw_segments(canvas, detection, np.array([[np.zeros(3), axis]]), colour, width + 1)
     for detection in ordered:
@@ -36,13 +39,15 @@ def draw(image: np.ndarray, detections: Iterable[Detection]) -> np.ndarray:
     return canvas
 
 
-def _draw_outline(canvas: np.ndarray, detection: Detection, width: int) -> None:
+def draw_outline(
+    canvas: np.ndarray, shape: Mesh, camera: Camera, T_camera_object: Pose, colour: tuple[int, int, int], width: int
+) -> None:
     full_size = canvas.shape[1], canvas.shape[0]
     size = at_most(full_size, OUTLINE_PIXELS)
-    mask = rasterise(detection.model.shape, detection.camera.resized(*size), detection.T_camera_object).mask
+    mask = rasterise(shape, camera.resized(*size), T_camera_object).mask
     contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     lines = [_fixed_point((contour + 0.5) * np.divide(full_size, size) - 0.5) for contour in contours]
-    cv2.polylines(canvas, lines, True, OUTLINE, width, cv2.LINE_AA, _SHIFT)
+    cv2.polylines(canvas, lines, True, colour, width, cv2.LINE_AA, _SHIFT)
 
 
 def _fixed_point(pixels: np.ndarray) -> np.ndarray:

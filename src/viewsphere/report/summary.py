@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from viewsphere.formats.results import symmetry_json
+from viewsphere.geometry.symmetry import Symmetry
 from viewsphere.model import Model, SelfCheck
 from viewsphere.report.coverage import BANDS, Coverage
 from viewsphere.workflows.edit import measured
@@ -20,6 +22,22 @@ def size_text(model: Model) -> str:
     return " × ".join(f"{1000 * side:.{1 if sides.max() < 0.1 else 0}f}" for side in sides) + " mm"
 
 
+def symmetry_text(symmetry: Symmetry) -> str:
+    if len(symmetry.continuous) > 1:
+        return "any turn about any axis"
+    turns = [
+        f"{f'every {360 / order:.3g}°' if order else 'any turn'} about {_axis_text(direction)}"
+        for direction, order in zip(symmetry.directions, symmetry.orders, strict=True)
+    ]
+    return "; ".join(turns) or "none found"
+
+
+def _axis_text(direction: np.ndarray) -> str:
+    if np.abs(direction).max() > 0.999:
+        return "xyz"[np.abs(direction).argmax()]
+    return "({:z.2f}, {:z.2f}, {:z.2f})".format(*direction)
+
+
 def check_text(check: SelfCheck) -> str:
     kind = (
         "that it was not learned from" if check.held_back.all() else "that it was learned from, as none could be spared"
@@ -29,7 +47,7 @@ def check_text(check: SelfCheck) -> str:
 
 def facts(model: Model) -> dict[str, str]:
     """The lines of the summary, by their labels."""
-    lines = {"Method": model.method, "Size (x, y, z)": size_text(model)}
+    lines = {"Method": model.method, "Size (x, y, z)": size_text(model), "Symmetry": symmetry_text(model.symmetry)}
     if survey := model.survey:
         coverage, captures = Coverage.of(model, survey), len(np.unique(survey.capture))
         bands = ", ".join(f"{name} {coverage.share(low, high):.0%}" for name, (low, high, _) in BANDS.items())
@@ -72,6 +90,7 @@ def summary_json(model: Model) -> dict[str, Any]:
         "size": np.ptp(shape.bounds, axis=0).tolist(),
         "bounds": shape.bounds.tolist(),
         "diameter": shape.diameter,
+        "symmetry": symmetry_json(model.symmetry),
     }
     if survey := model.survey:
         coverage, check = Coverage.of(model, survey), survey.check

@@ -17,7 +17,7 @@ class DetectionTable:
         paths = [frame.path for source in sources for frame in (source if isinstance(source, list) else [source])]
         self._source_width = max(len(str(path)) for path in ["source", *paths])
         self._name_width = max(len(name) for name in ["object", *(model.name for model in models)])
-        self._started = self._assumed = self._unscaled = False
+        self._started = self._assumed = self._unscaled = self._ambiguous = False
 
     def rows(self, result: Searched) -> str:
         """The rows of one image, under the heading if they are the first."""
@@ -32,6 +32,7 @@ class DetectionTable:
             rotation = " ".join(f"{angle:6.1f}" for angle in np.degrees(rotation_vector(pose.rotation)))
             numbers = f"{detection.probability:11.3f}  {position}  {detection.unit:8}  {rotation}"
             lines.append(self._row(source, frame, detection.object, numbers))
+            self._ambiguous |= bool(detection.alternatives or detection.model.symmetry)
             self._assumed |= detection.camera.origin == "assumed"
             self._unscaled |= detection.unit == "diameter"
         if not result.detections:
@@ -44,6 +45,7 @@ class DetectionTable:
         notes = {
             "The focal length was assumed, so distances are rough. --camera gives the real one.": self._assumed,
             "Lengths are in object diameters. `viewsphere edit MODEL --size 95mm` makes them metres.": self._unscaled,
+            "Some rotations are one of several that look alike. --json lists the others.": self._ambiguous,
         }
         return [note for note, applies in notes.items() if applies]
 

@@ -67,7 +67,7 @@ def join_captures(
 
 def _placed(capture: Capture, joined: Capture, recognizer: Recognizer) -> Capture | str:
     """The capture in the joined frame, or the reason why it has no place there."""
-    agreeing, rivals = _largest_groups(_sightings(capture, recognizer))
+    agreeing, rivals = largest_groups(_sightings(capture, recognizer))
     if len(agreeing) < MIN_AGREEING:
         return "the object was not recognised in enough of its views"
     if len(agreeing) < MIN_LEAD * len(rivals):
@@ -127,7 +127,7 @@ def _sightings(capture: Capture, recognizer: Recognizer) -> list[_Sighting]:
     return [(detections[0].T_camera_object, crops.pose(n)) for n, detections in enumerate(found) if detections]
 
 
-def _largest_groups(sightings: list[_Sighting]) -> tuple[list[_Sighting], list[_Sighting]]:
+def largest_groups(sightings: list[_Sighting]) -> tuple[list[_Sighting], list[_Sighting]]:
     """The largest group that agrees, and the largest that clearly disagrees with it."""
     if not sightings:
         return [], []

@@ -1,0 +1,44 @@
+"""The errors of a found pose, as the BOP toolkit defines them.
+
+`points` (n, 3) lie on the object. `twins` (k, 4, 4) are the true pose and all poses that look the same.
+"""
+
+import numpy as np
+
+from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.pose import Pose
+
+
+def add(T_found: Pose, T_true: Pose, points: np.ndarray) -> float:
+    """The mean distance that a point is moved (Hinterstoisser et al.)."""
+    return float(np.linalg.norm(T_found.apply(points) - T_true.apply(points), axis=1).mean())
+
+
+def add_s(T_found: Pose, T_true: Pose, points: np.ndarray) -> float:
+    """The mean distance from a point at the true pose to the nearest point at the found one."""
+    from scipy.spatial import KDTree
+
+    return float(KDTree(T_found.apply(points)).query(T_true.apply(points))[0].mean())
+
+
+def mssd(T_found: Pose, twins: np.ndarray, points: np.ndarray) -> float:
+    """Maximum symmetry-aware surface distance: the largest that a point is moved, from the twin that suits best."""
+    return float(np.linalg.norm(T_found.apply(points) - _posed(twins, points), axis=2).max(1).min())
+
+
+def mspd(T_found: Pose, twins: np.ndarray, points: np.ndarray, camera: Camera) -> float:
+    """Maximum symmetry-aware projection distance: the same in pixels."""
+    return float(_shifts_px(T_found, twins, points, camera).max(1).min())
+
+
+def projection_error(T_found: Pose, twins: np.ndarray, points: np.ndarray, camera: Camera) -> float:
+    """The mean shift of a point in pixels (Brachmann et al.). Unlike the toolkit's, it allows for symmetry."""
+    return float(_shifts_px(T_found, twins, points, camera).mean(1).min())
+
+
+def _posed(twins: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return points @ twins[:, :3, :3].transpose(0, 2, 1) + twins[:, None, :3, 3]
+
+
+def _shifts_px(T_found: Pose, twins: np.ndarray, points: np.ndarray, camera: Camera) -> np.ndarray:
+    return np.linalg.norm(camera.project(T_found.apply(points))[0] - camera.project(_posed(twins, points))[0], axis=2)
