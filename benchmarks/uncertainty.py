@@ -12,6 +12,7 @@ from scoring import markdown_table, percent
 
 import viewsphere
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.pose_errors import misplacement
 from viewsphere.recognition.detection import Detection
 from viewsphere.synthetic.crowds import crowded_picture
 from viewsphere.synthetic.objects import household_objects, plain_object, textured_object
@@ -33,7 +34,7 @@ class Trial(NamedTuple):
     fraction_error: float
 
 
-def main(scenes: int = 40, seed: int = 70_000) -> None:
+def main(scenes: int = 40, seed: int = 80_000) -> None:
     """Learn six objects from 60 posed views each, and search cluttered pictures of each, a third of them 30% hidden."""
     trials, crowds = list[Trial](), {False: [], True: []}
     # None of these was used to choose a constant.
@@ -57,9 +58,9 @@ def main(scenes: int = 40, seed: int = 70_000) -> None:
 
 
 def _copy_at(picture: Picture, detection: Detection, copies: int) -> int | None:
-    centres = np.array([picture.T_camera_world.apply(T.translation) for T in picture.scene.T_world_objects[:copies]])
-    gaps = np.linalg.norm(centres - detection.T_camera_object.translation, axis=1)
-    return int(gaps.argmin()) if gaps.min() < 0.5 * detection.model.shape.radius else None
+    truths = [picture.T_camera_world @ T for T in picture.scene.T_world_objects[:copies]]
+    misses = [misplacement(detection.T_camera_object, T, detection.model.shape) for T in truths]
+    return int(np.argmin(misses)) if min(misses) < 1 else None
 
 
 def _trials(picture: Picture, detections: list[Detection]) -> Iterator[Trial]:

@@ -6,7 +6,11 @@
 import numpy as np
 
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose
+
+# A detection is at an object's place within this many diameters sideways, and this ratio of distances.
+PLACE_DIAMETERS, PLACE_RATIO = 0.25, 1.5
 
 
 def add(T_found: Pose, T_true: Pose, points: np.ndarray) -> float:
@@ -34,6 +38,14 @@ def mspd(T_found: Pose, twins: np.ndarray, points: np.ndarray, camera: Camera) -
 def projection_error(T_found: Pose, twins: np.ndarray, points: np.ndarray, camera: Camera) -> float:
     """The mean shift of a point in pixels (Brachmann et al.). Unlike the toolkit's, it allows for symmetry."""
     return float(_shifts_px(T_found, twins, points, camera).mean(1).min())
+
+
+def misplacement(T_found: Pose, T_true: Pose, shape: Mesh) -> float:
+    """Below 1 if the object was found at its place, however it is turned. This measure is ours, not the toolkit's."""
+    found, true = T_found.apply(shape.centre), T_true.apply(shape.centre)
+    ratio = np.linalg.norm(true) / np.linalg.norm(found)
+    sideways = np.linalg.norm(ratio * found - true) / (PLACE_DIAMETERS * shape.diameter)
+    return float(max(sideways, abs(np.log(ratio)) / np.log(PLACE_RATIO)))
 
 
 def _posed(twins: np.ndarray, points: np.ndarray) -> np.ndarray:

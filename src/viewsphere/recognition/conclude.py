@@ -105,5 +105,6 @@ def _hides(first: _Finished, second: _Finished) -> bool:
             float(evidence[own.area][own.covered_by(other)].sum()) * own.step**2
             for evidence, own, other in ((first.evidence, front, back), (second.evidence, back, front))
         ]
-        return support[0] > support[1]
+        if support[0] != support[1]:
+            return support[0] > support[1]
     return first.bid.log_odds > second.bid.log_odds

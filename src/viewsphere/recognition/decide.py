@@ -32,8 +32,9 @@ HIDDEN_SHARES = (0.1, 0.7)
 CROWDING = 2.0
 # Only a larger share of the distance says which of two objects is in front. Copies share the error of their scale.
 DISTANCE_ERROR, COPY_DISTANCE_ERROR = 0.05, 0.015
-# Two copies whose surfaces are nearer in depth than this, in radii, would pass through each other.
-MIN_DEPTH_GAP = 0.2
+# Two copies would pass through each other if their surfaces were nearer in depth than this many radii, or their
+# centres nearer than this share of their thickness.
+MIN_DEPTH_GAP, MIN_CENTRE_GAP = 0.2, 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,7 +175,10 @@ def _touch(first: Bid, second: Bid) -> bool:
 def _pass_through(first: Bid, second: Bid) -> bool:
     if first.model is not second.model:
         return False
-    return _share(np.abs(first.footprint.gaps_to(second.footprint)) < MIN_DEPTH_GAP * first.model.shape.radius) > 0.5
+    own, other, shape = first.footprint, second.footprint, first.model.shape
+    if np.linalg.norm(own.centre - other.centre) < MIN_CENTRE_GAP * np.ptp(shape.bounds, axis=0).min():
+        return True
+    return _share(np.abs(own.gaps_to(other)) < MIN_DEPTH_GAP * shape.radius) > 0.5
 
 
 def _share(chosen: np.ndarray) -> float:

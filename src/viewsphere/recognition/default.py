@@ -12,7 +12,7 @@ from viewsphere.appearance.views import unit_mesh
 from viewsphere.arrays import ArrayRecord
 from viewsphere.compute import parallel_map
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.chart import chart_pixels
+from viewsphere.geometry.chart import chart_pixels, chart_rays
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.similarity import Similarity
@@ -21,11 +21,11 @@ from viewsphere.model import Model
 from viewsphere.recognition.alignment import Corrections, learn_aligned_bank
 from viewsphere.recognition.candidates import Candidates
 from viewsphere.recognition.contest import HEATS, Contest, Entry, scored
-from viewsphere.recognition.follow import Follower
+from viewsphere.recognition.follow import Follower, ThriftyPolisher
 from viewsphere.recognition.hypothesis import NO_HINTS, Hints, Hypothesis, Search
 from viewsphere.recognition.keypoint_index import FeatureIndex, learn_described_features
 from viewsphere.recognition.keypoint_matches import Matches
-from viewsphere.recognition.polish import Polisher
+from viewsphere.recognition.polish import Polisher, has_data
 from viewsphere.recognition.refine import Scene
 from viewsphere.recognition.uncertainty import USUAL_NOISE, PoseNoise
 from viewsphere.structure.descriptors import DescribedFeatures
@@ -78,7 +78,7 @@ class DefaultSearch:
         return partial(self, hints=hints)
 
     def follower(self, number: int) -> Follower:
-        finalist = partial(Finalist, self._models[number], self._polishers[number], among_others=False)
+        finalist = partial(Finalist, self._models[number], ThriftyPolisher(*self._polishers[number]))
         return Follower(number, self._contest, self._features, finalist)
 
     def _effort(self, camera: Camera) -> float:
@@ -116,7 +116,10 @@ class Finalist:
         return replace(self, candidate=scored(candidate, terms[None], len(HEATS)))
 
     def behind(self, outlines: Sequence[list[np.ndarray]]) -> "Finalist":
-        return replace(self, scene=_erased(self.scene, outlines), among_others=True).judged()
+        scene = _erased(self.scene, outlines)
+        kept = has_data(scene.chart, chart_rays(self.matches.pixel, self.matches.lens))
+        matches = Matches(*(column[kept] for column in self.matches))
+        return replace(self, scene=scene, matches=matches, among_others=True).judged()
 
     def finished(self) -> Hypothesis:
         densities, S, candidate = self.owner.densities, self._S_object_unit, Candidates.joined([self.candidate])

@@ -34,7 +34,9 @@ class Polisher(NamedTuple):
         cells = compare(scene.chart, expectation, candidate.pose(0), fit.lights[0])
         if among_others:
             # Or the last sliver of an object would speak for the whole.
-            cells = cells._replace(share=_share_with_data(scene.chart, expectation, candidate.pose(0)) * cells.share)
+            points = expectation.lift(4 * np.argwhere(np.isfinite(expectation.depth[::4, ::4]))[:, ::-1])
+            shown = has_data(scene.chart, candidate.pose(0).apply(points))
+            cells = cells._replace(share=shown.sum() / max(len(shown), 1) * cells.share)
         return np.r_[fit.terms[0], matches.evidence(candidate, slack=0.0), sum_cells(cells, fit.terms[0, SIZE])]
 
     def finish(self, scene: Scene, matches: Matches, candidate: Candidates) -> tuple[np.ndarray, Portrait]:
@@ -53,8 +55,7 @@ class Polisher(NamedTuple):
         size_px = _size_px(scene, translation)
         resolution = FINE._replace(size=int(min(max(size_px, CROP_SIZES_PX[0]), self.bank.size)))
         rotation = turn_towards(translation).T @ candidate.rotation[0]
-        expectation = expect(self.bank, self.mesh, rotation, distance, resolution.size, without)
-        table = ProbeTable.of(resolution, [place_probes(expectation, resolution)[None]], [rotation[None]])
+        expectation, table = self.probed(rotation, distance, resolution, without)
         alone = candidate._replace(model=np.zeros(1, np.int64))
         if matches is None:
             return expectation, refine(scene, table, alone, schedule)
@@ -63,6 +64,12 @@ class Polisher(NamedTuple):
                 scene, table, alone, schedule._replace(rounds=1), matches.rows(candidate, schedule.sigmas_px[-1])
             )
         return expectation, fit
+
+    def probed(
+        self, rotation: np.ndarray, distance: float, resolution: Resolution, without: int
+    ) -> tuple[Expectation, ProbeTable]:
+        expectation = expect(self.bank, self.mesh, rotation, distance, resolution.size, without)
+        return expectation, ProbeTable.of(resolution, [place_probes(expectation, resolution)[None]], [rotation[None]])
 
 
 def pixel_covariance(
@@ -73,11 +80,11 @@ def pixel_covariance(
     return np.linalg.inv(fit.hessians[0]) * (pixel / schedule.sigmas_px[-1]) ** 2
 
 
-def _share_with_data(chart: Chart, expectation: Expectation, T_camera_unit: Pose) -> float:
-    points = expectation.lift(4 * np.argwhere(np.isfinite(expectation.depth[::4, ::4]))[:, ::-1])
+def has_data(chart: Chart, points_camera: np.ndarray) -> np.ndarray:
+    """Whether the chart shows anything in the direction of each point (n, 3)."""
     alpha = chart.level(0)[..., 3]
-    columns, rows = chart_pixels(T_camera_unit.apply(points), chart.lens[0]).clip(0, np.array(alpha.T.shape) - 1).T
-    return np.count_nonzero(alpha[rows.astype(int), columns.astype(int)]) / max(len(points), 1)
+    columns, rows = chart_pixels(points_camera, chart.lens[0]).clip(0, np.array(alpha.T.shape) - 1).astype(int).T
+    return alpha[rows, columns] > 0
 
 
 def _size_px(scene: Scene, translation: np.ndarray) -> float:

@@ -80,9 +80,9 @@ class Recognizer:
         detections = conclude(verdicts[:max_count], image, camera)
         return [detection for detection in detections if detection.probability >= min_probability]
 
-    def bids(self, image: np.ndarray, camera: Camera, whole: Camera) -> list[Bid]:
+    def bids(self, image: np.ndarray, camera: Camera, whole: Camera, effort: float = 1.0) -> list[Bid]:
         """One undecided search, for tracking and fusion. The image may be a part of that of the camera `whole`."""
-        bids = self._search(image, camera, Limits())
+        bids = self._search(image, camera, Limits(), Hints(effort=effort))
         return [replace(bid, footprint=replace(bid.footprint, camera=whole)) for bid in bids]
 
     def search_for(self, model: Model) -> tuple[Search, int, float]:

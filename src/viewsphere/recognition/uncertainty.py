@@ -20,7 +20,7 @@ KINDS = np.array([0, 0, 1, 2, 2, 3])
 SPREAD_QUANTILE, NORMAL_AT_SPREAD, SCALE_QUANTILE, CHI_SQUARED_AT_SCALE = 0.8, 1.28, 0.9, 10.64
 # The remaining constants were chosen for 95% coverage on views kept out of learning: see docs/uncertainty.md.
 # The variance of an edge's position, in square pixels, and the least factor to which the views may shrink everything.
-PIXEL_VARIANCE, MIN_SCALE = 2.0, 0.5
+PIXEL_VARIANCE, MIN_SCALE = 2.0, 0.35
 # New light and backgrounds add to the variance that a capture shows in its own.
 NEW_SCENE = 1.3
 # A fit with weak evidence often rests on some wrong edges. The added variance falls by e over this much log-odds.

@@ -28,8 +28,6 @@ from viewsphere.workflows.search import Unreadable, search
 LOWEST_PROBABILITY = 0.05
 # As in BOP, an object that shows less of itself than this counts neither way.
 MIN_VISIBLE = 0.1
-# A detection is at an object's place within this many diameters sideways, and this ratio of distances.
-PLACE_DIAMETERS, PLACE_RATIO = 0.25, 1.5
 # BOP's steps about a continuous axis, in each of which a point moves by at most a hundredth of the diameter.
 SPIN_STEPS = 315
 # A frame is fitted only from this many poses that agree, whose viewing directions differ by about this angle.
@@ -166,20 +164,15 @@ def _paired(photo: Photo, target: _Target, detections: list[Detection], truths: 
     """As in BOP, the most probable detection chooses first, and each true object is taken once."""
     free = list(truths)
     for detection in detections:
-        misses = [_miss(target, detection.T_camera_object, truth.T_camera_object) for truth in free]
+        misses = [
+            pose_errors.misplacement(detection.T_camera_object, truth.T_camera_object, target.model.shape)
+            for truth in free
+        ]
         if min(misses, default=1) >= 1:
             yield Outcome(photo, target.model, detection, None, None)
         elif (truth := free.pop(int(np.argmin(misses)))).visible >= MIN_VISIBLE:
             yield Outcome(photo, target.model, detection, truth, _errors(target, detection, truth.T_camera_object))
     yield from (Outcome(photo, target.model, None, truth, None) for truth in free if truth.visible >= MIN_VISIBLE)
-
-
-def _miss(target: _Target, T_found: Pose, T_true: Pose) -> float:
-    """How far a detection is from an object's place, as a share of what is allowed."""
-    found, true = (T.apply(target.model.shape.centre) for T in (T_found, T_true))
-    ratio = np.linalg.norm(true) / np.linalg.norm(found)
-    sideways = np.linalg.norm(ratio * found - true) / (PLACE_DIAMETERS * target.diameter)
-    return float(max(sideways, abs(np.log(ratio)) / np.log(PLACE_RATIO)))
 
 
 def _errors(target: _Target, detection: Detection, T_true: Pose) -> Errors:
