@@ -34,6 +34,12 @@ class SelfCheck(ArrayRecord):
 
 
 @dataclass(frozen=True, eq=False)
+class CutoutCameras(ArrayRecord):
+    projections: np.ndarray = array("float64", "cutouts", 3, 4)
+    """Each takes a point, in the frame of the densities, to (x z, y z, z) in its cutout."""
+
+
+@dataclass(frozen=True, eq=False)
 class Survey(ArrayRecord):
     """How the object was filmed, in the model's frame and unit. It holds nothing of the room."""
 
@@ -47,6 +53,7 @@ class Survey(ArrayRecord):
     cutouts: np.ndarray = array("uint8", "cutouts", "side", "side", 4)
     """A few small RGBA views. Alpha is the mask, and the pixels outside it are zero."""
     cutout_frame: np.ndarray = array("int64", "cutouts")
+    cutout_cameras: CutoutCameras | None = None
 
 
 @dataclass(frozen=True, eq=False)

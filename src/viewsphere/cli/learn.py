@@ -20,6 +20,7 @@ def learn(
     method: str = "default",
     seed: int = 0,
     save_poses: Path | None = None,
+    save_scene: Path | None = None,
     size: Annotated[str | None, _SCALE] = None,
     marker: Annotated[str | None, _SCALE] = None,
     camera: Annotated[str | None, _SCALE] = None,
@@ -49,6 +50,8 @@ def learn(
         The same input and seed give the same model.
     save_poses
         Also write the pose of every frame to this file, one line of JSON each.
+    save_scene
+        Also write the posed, masked views and the shape to this new folder, as a BOP scene.
     size
         The object's longest side, such as 95mm; or height=95mm, or diameter=95mm.
     marker
@@ -83,10 +86,11 @@ def learn(
     from viewsphere.workflows.options import LearnOptions
 
     options = LearnOptions(**{option.name: chosen[option.name] for option in fields(LearnOptions)})
-    check_output(output, suffixes=[SUFFIX])
+    scene = {save_scene.resolve()} if save_scene else set()
+    check_output(output, scene, [SUFFIX])
     if save_poses:
         inputs = {Path(path).resolve() for path in (*sources, output, camera) if path}
-        check_output(save_poses, inputs, [".jsonl", ".json", ".ndjson", ".txt", ""])
+        check_output(save_poses, inputs | scene, [".jsonl", ".json", ".ndjson", ".txt", ""])
     with working() as progress:
         model, poses = learn_with_poses(sources, options, progress)
     if save_poses:

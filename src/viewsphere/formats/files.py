@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -48,9 +49,47 @@ def check_output(path: Path, inputs: Container[Path] = (), suffixes: Sequence[st
         raise InputError(f"Writing {path} would destroy an input or another output. Give it another name.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file to write.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not folder.is_dir() or not (os.access(folder, os.W_OK) or _is_device(path)):
+    if not _is_device(path):
+        _check_writable(path)
+
+
+def check_new_folder(path: Path) -> None:
+    """Refuse a folder that holds anything: old files among the new would mislead, and none may be lost."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} exists already, so it is left alone. Name a new or empty folder.")
+    _check_writable(path)
+
+
+def _check_writable(path: Path) -> None:
+    folder = next(place for place in (path.absolute(), *path.absolute().parents) if place.exists())
+    folder = folder.parent if folder == path.absolute() and folder.is_file() else folder
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write {path}: {folder} is not a folder that you may write to.")
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A hidden folder to fill, whose contents appear at `path` only once they are whole."""
+    check_new_folder(path)
+    path = path.resolve()
+    # An empty folder that exists may be a mount point or someone's working folder, so it is filled, not replaced.
+    partial = (path if path.exists() else path.parent) / f".{secrets.token_hex(6)}.partial"
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        if partial.parent == path:
+            # The files list what the folders hold, so they come last.
+            for entry in sorted(partial.iterdir(), key=Path.is_file):
+                entry.rename(path / entry.name)
+        else:
+            partial.rename(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from viewsphere.errors import InputError
 from viewsphere.formats import hdr
-from viewsphere.formats.files import replacing
+from viewsphere.formats.files import read_bytes, replacing
 from viewsphere.formats.limits import check_pixels
 from viewsphere.formats.pixels import Orientation, Size, resample
 from viewsphere.geometry.camera import Camera
@@ -139,6 +139,20 @@ class ArrayPhoto(Photo):
         return nullcontext(Image.fromarray(self.pixels))
 
 
+@dataclass(frozen=True, eq=False)
+class PackedPhoto(Photo):
+    """A photo that holds its file's bytes, and so can be decoded on a machine that lacks the file."""
+
+    content: bytes = field(kw_only=True, repr=False)
+
+    @staticmethod
+    def of(photo: Photo) -> "PackedPhoto":
+        return PackedPhoto(photo.index, photo.path, as_stored=photo.as_stored, content=read_bytes(photo.path))
+
+    def _open(self) -> AbstractContextManager[Image.Image]:
+        return _opened(self.path, self.content)
+
+
 def natural_order(path: Path | str) -> tuple[list[int | str], str]:
     """A key that sorts 2 before 10, whatever the case and the suffix."""
     parts = re.split(r"([0-9]{1,100})", str(path).removesuffix(Path(path).suffix).casefold())
@@ -164,9 +178,10 @@ def write_photo(path: Path, rgb: np.ndarray) -> None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path, content: bytes | None = None) -> Iterator[Image.Image]:
     try:
-        with path.open("rb") as file, _identify(file) as image:
+        file: Any = path.open("rb") if content is None else io.BufferedReader(io.BytesIO(content))
+        with file, _identify(file) as image:
             check_pixels(path, *image.size)
             yield image
     except InputError:

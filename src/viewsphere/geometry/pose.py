@@ -35,6 +35,23 @@ class Pose:
         matrix[:3, :3], matrix[:3, 3] = self.rotation, self.translation
         return matrix
 
+    @property
+    def rvec(self) -> np.ndarray:
+        """OpenCV's rotation vector (3,)."""
+        return rotation_vector(self.rotation)
+
+    @property
+    def tvec(self) -> np.ndarray:
+        """The translation (3,), under OpenCV's name."""
+        return self.translation
+
+    @property
+    def quaternion(self) -> np.ndarray:
+        """The rotation as x, y, z, w, which is the order of ROS and SciPy. w is never negative."""
+        vector = self.rvec
+        half_angle = np.linalg.norm(vector) / 2
+        return np.r_[vector * np.sinc(half_angle / np.pi) / 2, abs(np.cos(half_angle))]
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.matrix, dtype)
 
@@ -56,6 +73,11 @@ class Pose:
         Both are in camera axes. Every gradient, Hessian and covariance of a pose is over this twist.
         """
         return Pose(rotation_from_vector(twist[3:]) @ self.rotation, self.translation + twist[:3])
+
+    def apply_to_covariance(self, covariance: np.ndarray) -> np.ndarray:
+        """The covariance (6, 6) of `self @ pose`, from that of `pose`, if this transform is exact."""
+        turn = np.kron(np.eye(2), self.rotation)
+        return turn @ covariance @ turn.T
 
     def twist_to(self, other: "Pose") -> np.ndarray:
         """The twist (6,) for which `self.moved(twist)` is `other`."""

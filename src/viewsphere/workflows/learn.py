@@ -10,15 +10,19 @@ import numpy as np
 from viewsphere.capture.crops import Crops
 from viewsphere.capture.symmetry import find_symmetry
 from viewsphere.compute import serial_blas
-from viewsphere.errors import CaptureError
+from viewsphere.errors import CaptureError, InputError
+from viewsphere.formats.bop_output import write_scene
+from viewsphere.formats.files import check_new_folder
+from viewsphere.formats.posed import PosedPhotos
 from viewsphere.formats.results import FramePose
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.view import View, spread_views
-from viewsphere.model import Model, SelfCheck, Survey
+from viewsphere.model import CutoutCameras, Model, SelfCheck, Survey
 from viewsphere.progress import Progress, silent
 from viewsphere.recognition.methods import method_named
 from viewsphere.workflows.capture import Capture, capture_source, moved_poses
 from viewsphere.workflows.edit import edit
+from viewsphere.workflows.export import coloured_shape
 from viewsphere.workflows.join import join_captures
 from viewsphere.workflows.options import LearnOptions
 from viewsphere.workflows.self_check import check_masks, check_model, cut_out, plan_trial
@@ -47,6 +51,8 @@ def learn(sources: Sources, *, progress: Progress = silent, **options: Any) -> M
 def learn_with_poses(sources: Sources, options: LearnOptions | None = None, progress: Progress = silent) -> Learned:
     options = options or LearnOptions()
     opened = open_captures(sources, options)
+    if options.save_scene:
+        _check_scene(Path(options.save_scene), opened, options)
     captures: list[Capture] = []
     for source in opened:
         number = captures[-1].poses[-1].capture + 1 if captures else 0
@@ -55,7 +61,19 @@ def learn_with_poses(sources: Sources, options: LearnOptions | None = None, prog
     model = _in_users_frame(
         checked_model(capture, Path(opened[0].label).resolve().stem, options, progress), capture, options
     )
+    if options.save_scene:
+        progress("Saving the scene", 0, None)
+        views = [model.S_object_learned.view(view) for view in capture.views]
+        object_id = 1 if options.object_id is None else options.object_id
+        write_scene(Path(options.save_scene), views, *coloured_shape(model), object_id)
     return Learned(model, moved_poses(capture.poses, model.S_object_learned))
+
+
+def _check_scene(folder: Path, sources: Sequence[Source], options: LearnOptions) -> None:
+    check_new_folder(folder)
+    posed = [source.content for source in sources if isinstance(source.content, PosedPhotos)]
+    if not (any(map(options.is_given, ("size", "marker", "pose_unit"))) or any(photos.metres for photos in posed)):
+        raise InputError("A BOP scene is in millimetres, so --save-scene needs the scale. Add --size or --marker.")
 
 
 def _captured(source: Source, options: LearnOptions, progress: Progress, number: int, count: int) -> Capture:
@@ -113,5 +131,6 @@ def _survey(capture: Capture, check: SelfCheck) -> Survey:
         viewpoints=np.array([view.T_camera_object.inverse().translation for view in capture.views]),
         cutouts=np.array(cutouts),
         cutout_frame=np.array([view.frame for view in crops.views]),
+        cutout_cameras=CutoutCameras(crops.projections),
         check=check,
     )

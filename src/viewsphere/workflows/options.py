@@ -48,6 +48,8 @@ class LearnOptions:
     """The folder of a COLMAP or nerfstudio capture's images, if it is not in the usual place."""
     pose_unit: str | None = None
     """The unit of given poses: "m", "cm", "mm" or "in". Views are in metres; COLMAP and nerfstudio have no unit."""
+    save_scene: PathLike | None = None
+    """A new folder in which to save the posed, masked views as a BOP scene."""
 
     def __post_init__(self) -> None:
         method_named(self.method)

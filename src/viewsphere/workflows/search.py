@@ -1,12 +1,14 @@
 """Search a batch of photos, folders, scenes and videos."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from viewsphere.compute import prefetched, serial_blas
+from viewsphere.compute import serial_blas, streamed_map
 from viewsphere.errors import InputError
 from viewsphere.formats.camera_file import Calibration
 from viewsphere.formats.media import Media, MediaFrame, open_media
@@ -14,13 +16,23 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.recognition.detection import Detection
 from viewsphere.recognition.recognizer import Recognizer
 
+# However many cores there are, the images in hand hold no more pixels than this, unless one alone does.
+MAX_PIXELS_IN_HAND = 100_000_000
+
+Find: TypeAlias = Callable[[np.ndarray, Camera], Sequence[Detection]]
+
 
 @dataclass(frozen=True, eq=False)
 class Searched:
     frame: MediaFrame
-    image: np.ndarray
+    pixels: np.ndarray | None = field(repr=False)
+    """None if they were not decoded in this process."""
     camera: Camera
     detections: Sequence[Detection] = ()
+
+    @cached_property
+    def image(self) -> np.ndarray:
+        return self.frame.rgb(self.frame.size) if self.pixels is None else self.pixels
 
 
 @dataclass(frozen=True)
@@ -47,31 +59,46 @@ def search(
     recognizer: Recognizer,
     calibration: Calibration | None = None,
     min_probability: float = 0.5,
+    **options: Any,
 ) -> Iterator[Searched | Unreadable]:
-    """One result an image, in order. The next image is decoded while this one is searched."""
+    """One result an image, in order, with an image on each thread. `options` go to `Recognizer.find`."""
+    find = partial(recognizer.find, min_probability=min_probability, **options)
     with serial_blas():
-        for item in prefetched(image for source in sources for image in _decoded(source, calibration)):
-            if isinstance(item, Searched):
-                item = replace(item, detections=recognizer.find(item.image, item.camera, min_probability))
-            yield item
+        yield from streamed_map(partial(_searched, find), planned(sources, calibration), _share_of_memory)
 
 
-def _decoded(source: Media | Unreadable, calibration: Calibration | None) -> Iterator[Searched | Unreadable]:
-    if isinstance(source, Unreadable):
-        yield source
-    elif isinstance(source, list):
-        for photo in source:
+def planned(sources: Sequence[Media | Unreadable], calibration: Calibration | None) -> Iterator[Searched | Unreadable]:
+    """Each frame with its camera, and as yet without pixels or detections."""
+
+    def plan(frame: MediaFrame) -> Searched:
+        camera = calibration.for_frame(frame) if calibration else frame.camera or Camera.assumed(*frame.size)
+        return Searched(frame, None, camera)
+
+    for source in sources:
+        if isinstance(source, Unreadable):
+            yield source
+        elif isinstance(source, list):
+            for photo in source:
+                try:
+                    yield plan(photo)
+                except InputError as error:
+                    yield Unreadable(photo.path, photo.index, str(error))
+        else:
             try:
-                yield _decode(photo, calibration)
+                yield from map(plan, source)
             except InputError as error:
-                yield Unreadable(photo.path, photo.index, str(error))
-    else:
-        try:
-            yield from (_decode(frame, calibration) for frame in source)
-        except InputError as error:
-            yield Unreadable(source.path, None, str(error))
+                yield Unreadable(source.path, None, str(error))
 
 
-def _decode(frame: MediaFrame, calibration: Calibration | None) -> Searched:
-    camera = calibration.for_frame(frame) if calibration else frame.camera or Camera.assumed(*frame.size)
-    return Searched(frame, frame.rgb(frame.size), camera)
+def _searched(find: Find, job: Searched | Unreadable) -> Searched | Unreadable:
+    if isinstance(job, Unreadable):
+        return job
+    try:
+        image = job.image
+    except InputError as error:
+        return Unreadable(job.frame.path, job.frame.index, str(error))
+    return replace(job, pixels=image, detections=find(image, job.camera))
+
+
+def _share_of_memory(job: Searched | Unreadable) -> float:
+    return job.camera.width * job.camera.height / MAX_PIXELS_IN_HAND if isinstance(job, Searched) else 0
