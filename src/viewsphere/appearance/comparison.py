@@ -20,7 +20,7 @@ class Cells(NamedTuple):
     """Each field is (CELLS, CELLS), over the expectation's picture."""
 
     share: np.ndarray
-    """Of the object area that lies within the image."""
+    """Of the object area. What lies outside the image is in no cell, so a sliver does not speak for the whole."""
     colour: np.ndarray
     """The agreement of colours, from 0 to 1."""
     correlation: np.ndarray
@@ -38,10 +38,11 @@ def compare(chart: Chart, expectation: Expectation, T_camera_unit: Pose, light: 
         rotation, T_camera_unit.translation, np.r_[light[:3], expectation.rotation @ light[3:]],
     )  # fmt: skip
     count, agreeing, seen, expected, product = _cell_sums(colours)
+    with_data = colours[..., 6].sum() / max(np.count_nonzero(expectation.mean[..., 3]), 1)
     noise = NOISE**2 * count + 1e-9
     seen, expected = seen + noise, expected + noise
     return Cells(
-        count / (count.sum() + 1), agreeing / (count + 1e-9), product / np.sqrt(seen * expected),
+        count / (count.sum() + 1) * with_data, agreeing / (count + 1e-9), product / np.sqrt(seen * expected),
         1 - noise / expected, np.log(seen / expected) / 2,
     )  # fmt: skip
 

@@ -173,7 +173,7 @@ def match_edge(
                 _keep_if_among_best(match, peak - middle, fit / CLUTTER_RATE)
     if not is_outline:
         return 0.0, 0.0
-    spread = spread_of(three(probe, COLOUR), (0.1, 0.03, 0.03))
+    spread = spread_of(three(probe, COLOUR), (0.1 + probe[STEP], 0.03, 0.03))
     inside, outside = log_colour(three(line[middle - 2], 0)), log_colour(three(line[middle + 2], 0))
     return agreement(inside, expected, spread), agreement(outside, expected, spread)
 
@@ -204,7 +204,9 @@ def _outline_fit(probe: np.ndarray, sides: tuple[Colour, Colour], expected: Colo
     a, b, c = minus(sides[1], sides[0])
     size = a * a + 3 * (b * b + c * c)
     # Blur, and the coarse chroma of JPEG and video, carry some of the outside colour in.
-    spread = spread_of(three(probe, COLOUR), (0.1 + 0.2 * abs(a), 0.03 + 0.25 * abs(b), 0.03 + 0.25 * abs(c)))
+    spread = spread_of(
+        three(probe, COLOUR), (0.1 + 0.2 * abs(a) + probe[STEP], 0.03 + 0.25 * abs(b), 0.03 + 0.25 * abs(c))
+    )
     own, other = agreement(sides[0], expected, spread), agreement(sides[1], expected, spread)
     return size * (0.02 + own) * (own + 0.1) / ((size + HALF_OUTLINE**2) * (own + other + 0.1))
 

@@ -9,12 +9,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from viewsphere.appearance.colour import contrast, log_colour, minus, rgb_of
+from viewsphere.appearance.colour import DARK, contrast, log_colour, minus, rgb_of
 from viewsphere.appearance.views import Expectation, radius_px
 from viewsphere.compute import inlined, kernel
 from viewsphere.geometry.chart import sample
 
 # Columns. POINT and NORMAL are in the unit frame; COLOUR (behind the edge) and STEP (across it) are log colours.
+# In outline and area probes, STEP holds instead how much further than usual the colour may stray.
 # TRUST is the chance that an edge shows when the object does, and 0 in an unused row.
 # SPAN is the length or area that the probe stands for, as a share of the expectation's width or area.
 POINT, NORMAL, COLOUR, STEP, TRUST, SPAN, COLUMNS = 0, 3, 6, 9, 12, 13, 14
@@ -22,9 +23,12 @@ POINT, NORMAL, COLOUR, STEP, TRUST, SPAN, COLUMNS = 0, 3, 6, 9, 12, 13, 14
 SIDE_PX = 1.5
 OUTLINE_TRUST, INNER_TRUST = 0.7, 0.85
 # The contrast, in grey levels, at which an inner edge is trusted half. Fainter ones are mostly shading.
-HALF_TRUST_CONTRAST = 12
+HALF_TRUST_CONTRAST, MIN_CONTRAST = 12, 3.0
 # A central difference across the blurred rim finds this share of its steepest slope.
 SLOPE_SHARE = 0.87
+# A new view strays further from the mean of a few views than they do themselves.
+WANDER_WEIGHT = 2.0
+_SQUARE = np.ones((3, 3), np.uint8)
 
 
 class Resolution(NamedTuple):
@@ -52,10 +56,17 @@ def place_probes(expectation: Expectation, resolution: Resolution) -> np.ndarray
     if not expectation.mean[..., 3].any():
         return probes
     rim = np.concatenate(cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0])[:, 0]
+    # The deviation of log brightness. Eroding drops what a pixel's misalignment causes at edges, and leaves shading.
+    wander = cv2.dilate(cv2.erode(np.where(mask, expectation.deviation, np.float32(255)), _SQUARE), _SQUARE)
+    wander = np.minimum(wander / (cv2.cvtColor(expectation.mean, cv2.COLOR_RGBA2GRAY) + np.float32(DARK)), 0.6)
     soft = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), 1.0)
-    _outline_probes(rim, soft, expectation.mean, expectation.depth, outline)
-    _inner_probes(expectation.mean, expectation.deviation, expectation.depth, inner)
-    _area_probes(expectation.mean, expectation.depth, area)
+    _outline_probes(rim, soft, expectation.mean, wander, expectation.depth, outline)
+    block = max(round(len(mask) / np.sqrt(6 * len(inner))), 2)
+    edges = _inner_probes(
+        expectation.mean, _edge_tensor(expectation.mean), expectation.deviation, expectation.depth, block
+    )
+    inner[: len(edges)] = edges[np.argsort(-edges[:, TRUST], kind="stable")[: len(inner)]]
+    _area_probes(expectation.mean, wander, expectation.depth, area)
     _lift(probes, expectation.rotation, expectation.distance, expectation.focal_px, (len(mask) - 1) / 2)
     return probes
 
@@ -66,7 +77,9 @@ def _write(row: np.ndarray, column: int, values: tuple[float, float, float]) -> 
 
 
 @kernel
-def _outline_probes(rim: np.ndarray, soft: np.ndarray, mean: np.ndarray, depth: np.ndarray, out: np.ndarray) -> None:
+def _outline_probes(
+    rim: np.ndarray, soft: np.ndarray, mean: np.ndarray, wander: np.ndarray, depth: np.ndarray, out: np.ndarray
+) -> None:
     """Evenly along the rim, where the blurred mask crosses a half."""
     count, pixels, whole = min(len(out), len(rim)), mean.reshape(-1, 4), (0, len(mean), len(mean))
     for n in range(count):
@@ -85,55 +98,88 @@ def _outline_probes(rim: np.ndarray, soft: np.ndarray, mean: np.ndarray, depth: 
             _write(out[n], POINT, (x + shift * nx, y + shift * ny, np.float64(depth[y, x])))
             _write(out[n], COLOUR, log_colour(colour))
             out[n, NORMAL], out[n, NORMAL + 1], out[n, TRUST] = nx, ny, OUTLINE_TRUST
+            out[n, STEP] = WANDER_WEIGHT * wander[y, x]
             out[n, SPAN] = len(rim) / count / len(mean)
 
 
 @kernel
-def _inner_probes(mean: np.ndarray, deviation: np.ndarray, depth: np.ndarray, out: np.ndarray) -> None:
-    """The strongest edge of each block of pixels, for the blocks whose edges the views agree on most."""
-    size, pixels, whole = len(mean), mean.reshape(-1, 4), (0, len(mean), len(mean))
-    block = max(int(size / np.sqrt(6 * len(out)) + 0.5), 2)
-    blocks = size // block + 1
-    strength, angle = np.zeros((size, size), np.float32), np.zeros((size, size, 2), np.float32)
-    for y in range(1, size - 1):
-        for x in range(1, size - 1):
-            left, right, up, down = mean[y, x - 1], mean[y, x + 1], mean[y - 1, x], mean[y + 1, x]
-            if mean[y, x, 3] & left[3] & right[3] & up[3] & down[3]:
-                dx, dy = minus(rgb_of(right), rgb_of(left)), minus(rgb_of(down), rgb_of(up))
-                angle[y, x, 0], angle[y, x, 1] = contrast(dx, dx) - contrast(dy, dy), 2 * contrast(dx, dy)
-                strength[y, x] = np.sqrt(np.sqrt(angle[y, x, 0] ** 2 + angle[y, x, 1] ** 2))
-    best, found = np.zeros(blocks * blocks, np.float32), np.zeros((blocks * blocks, COLUMNS), np.float32)
-    for y in range(2, size - 2):
-        for x in range(2, size - 2):
-            cell, here = y // block * blocks + x // block, strength[y, x]
-            if here <= max(best[cell], 3.0):
-                continue
-            cosine = angle[y, x, 0] / here**2
-            nx, ny = np.sqrt(max(1 + cosine, 0.0) / 2), np.copysign(np.sqrt(max(1 - cosine, 0.0) / 2), angle[y, x, 1])
-            sx, sy = round(nx), round(ny)
-            before, after = strength[y - sy, x - sx], strength[y + sy, x + sx]
-            if not (0 < before < here and 0 < after <= here):
-                continue
-            shift = (after - before) / (2 * (2 * here - after - before)) * (sx * nx + sy * ny)
-            a = sample(pixels, whole, x + (shift - SIDE_PX) * nx, y + (shift - SIDE_PX) * ny)
-            b = sample(pixels, whole, x + (shift + SIDE_PX) * nx, y + (shift + SIDE_PX) * ny)
-            if min(a[0], b[0]) < 0:
-                continue
-            row, behind, best[cell] = found[cell], log_colour(a), here
-            _write(row, POINT, (x + shift * nx, y + shift * ny, np.float64(depth[y, x])))
-            _write(row, COLOUR, behind)
-            _write(row, STEP, minus(log_colour(b), behind))
-            row[NORMAL], row[NORMAL + 1], row[SPAN] = nx, ny, block / size
-            row[TRUST] = INNER_TRUST * here**2 / (here**2 + HALF_TRUST_CONTRAST**2 + deviation[y, x] ** 2)
-    for n in range(len(out)):
-        cell = found[:, TRUST].argmax()
-        for column in range(COLUMNS):
-            out[n, column], found[cell, column] = found[cell, column], 0
+def _edge_tensor(mean: np.ndarray) -> np.ndarray:
+    """The cosine and sine of twice each pixel's edge direction, and the edge's strength (3, size, size)."""
+    size, flat, f = len(mean), mean.reshape(-1), np.float32
+    planes, tensor = np.empty((4, size * size), np.float32), np.zeros((3, size * size), np.float32)
+    for n in range(size * size):
+        for k in range(4):
+            planes[k, n] = flat[4 * n + k]
+    red, green, blue, known = planes[0], planes[1], planes[2], planes[3]
+    # Along the flattened picture, whose border is empty, in loops simple enough to vectorise.
+    for n in range(size * size - 2 * size):
+        up, left, here, right, down = (
+            n,
+            n + np.uint32(size - 1),
+            n + np.uint32(size),
+            n + np.uint32(size + 1),
+            n + np.uint32(2 * size),
+        )
+        dx = red[right] - red[left], green[right] - green[left], blue[right] - blue[left]
+        dy = red[down] - red[up], green[down] - green[up], blue[down] - blue[up]
+        valid = f(known[here] * known[left] * known[right] * known[up] * known[down] > 0)
+        tensor[0, here], tensor[1, here] = (
+            valid * (contrast(dx, dx) - contrast(dy, dy)),
+            valid * f(2) * contrast(dx, dy),
+        )
+    for n in range(size * size):
+        tensor[2, n] = np.sqrt(np.sqrt(tensor[0, n] * tensor[0, n] + tensor[1, n] * tensor[1, n]))
+    return tensor.reshape(3, size, size)
 
 
 @kernel
-def _area_probes(mean: np.ndarray, depth: np.ndarray, out: np.ndarray) -> None:
-    """Spread over the area. STEP holds how far the colour strays if the pose is a pixel off."""
+def _inner_probes(
+    mean: np.ndarray, tensor: np.ndarray, deviation: np.ndarray, depth: np.ndarray, block: int
+) -> np.ndarray:
+    """The strongest edge of each block of pixels, trusted as far as the views agree on it."""
+    size, pixels, whole = len(mean), mean.reshape(-1, 4), (0, len(mean), len(mean))
+    found, count = np.zeros(((size // block + 1) ** 2, COLUMNS), np.float32), 0
+    for top in range(2, size - 2, block):
+        for left in range(2, size - 2, block):
+            x, y, shift, nx, ny = _strongest_ridge(
+                tensor, left, top, min(left + block, size - 2), min(top + block, size - 2)
+            )
+            u, v = x + shift * nx, y + shift * ny
+            behind = sample(pixels, whole, u - SIDE_PX * nx, v - SIDE_PX * ny)
+            ahead = sample(pixels, whole, u + SIDE_PX * nx, v + SIDE_PX * ny)
+            if x > 0 and min(behind[0], ahead[0]) >= 0:
+                row, squared, count = found[count], tensor[2, y, x] ** 2, count + 1
+                _write(row, POINT, (u, v, np.float64(depth[y, x])))
+                _write(row, COLOUR, log_colour(behind))
+                _write(row, STEP, minus(log_colour(ahead), log_colour(behind)))
+                row[NORMAL], row[NORMAL + 1], row[SPAN] = nx, ny, block / size
+                row[TRUST] = INNER_TRUST * squared / (squared + HALF_TRUST_CONTRAST**2 + deviation[y, x] ** 2)
+    return found[:count]
+
+
+@inlined
+def _strongest_ridge(
+    tensor: np.ndarray, left: int, top: int, right: int, bottom: int
+) -> tuple[int, int, float, float, float]:
+    """Its pixel, the offset from there along its normal, and that normal. All are 0 if there is none."""
+    best, ridge, strength = MIN_CONTRAST, (0, 0, 0.0, 0.0, 0.0), tensor[2]
+    for y in range(top, bottom):
+        for x in range(left, right):
+            here = strength[y, x]
+            if here > best:
+                cosine = tensor[0, y, x] / (here * here)
+                nx, ny = np.sqrt(max(1 + cosine, 0.0) / 2), np.sqrt(max(1 - cosine, 0.0) / 2)
+                sx, sy, sign = int(nx > 0.5), int(ny > 0.5), 1 if tensor[1, y, x] >= 0 else -1
+                before, after = strength[y - sign * sy, x - sx], strength[y + sign * sy, x + sx]
+                if 0 < before < here and 0 < after <= here:
+                    shift = (after - before) / (2 * (2 * here - after - before)) * (sx * nx + sy * ny)
+                    best, ridge = here, (x, y, shift, nx, sign * ny)
+    return ridge
+
+
+@kernel
+def _area_probes(mean: np.ndarray, wander: np.ndarray, depth: np.ndarray, out: np.ndarray) -> None:
+    """Spread over the area. The colour strays with the light, and if the pose is a pixel off."""
     count, attempts, pixels, whole = 0, 0, mean.reshape(-1, 4), (0, len(mean), len(mean))
     while count < len(out) and attempts < 40 * len(out):
         attempts += 1
@@ -153,6 +199,7 @@ def _area_probes(mean: np.ndarray, depth: np.ndarray, out: np.ndarray) -> None:
         _write(out[count], POINT, (x, y, np.float64(depth[int(y), int(x)])))
         _write(out[count], COLOUR, colour)
         _write(out[count], STEP, (np.hypot(u[0], v[0]), np.hypot(u[1], v[1]), np.hypot(u[2], v[2])))
+        out[count, STEP] = np.hypot(out[count, STEP], WANDER_WEIGHT * wander[int(y), int(x)])
         out[count, TRUST], count = 1, count + 1
     for n in range(count):
         out[n, SPAN] = 1 / attempts

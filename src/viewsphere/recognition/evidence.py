@@ -10,7 +10,7 @@ import numpy as np
 from viewsphere.appearance.colour import dot, three
 from viewsphere.appearance.comparison import Cells
 from viewsphere.appearance.matching import Light, chroma_misfit, spread_of
-from viewsphere.appearance.probes import COLOUR, SPAN, TRUST
+from viewsphere.appearance.probes import COLOUR, NORMAL, SPAN, TRUST
 from viewsphere.compute import inlined
 
 # Evidence grows with the object's radius in the image, up to that of the finest expectation.
@@ -24,31 +24,34 @@ PLAIN_TEXTURE = 1.0
 # fmt: off
 WEIGHTS = np.array([
     # From the probes: see `sum_probes`.
-    [ -0.81,  -3.16,  -1.86,  -2.21],  # constant
-    [ -1.14,  -1.98,  -3.89,  -1.77],  # size
-    [-76.42, -36.69, -23.08, -32.79],  # too small
-    [  1.10,   0.88,   1.20,   0.67],  # length of the outline
-    [  1.87,   1.55,   1.57,   0.80],  # log ratio of the outline's edges
-    [-10.72, -14.06, -15.57, -16.69],  # the object's colour goes on beyond the outline
-    [ -2.99,  -1.21,  -0.51,  -0.01],  # inner edges expected
-    [  3.97,   3.59,   3.48,   0.96],  # log ratio of the inner edges
-    [ -1.64,  -0.85,  -0.71,   4.08],  # colours that agree
-    [  1.41,   0.84,   1.38,   0.98],  # log ratio of the colours
-    [ -1.44,  -1.55,  -1.49,  -1.66],  # change of brightness
-    [ -1.25,  -1.03,  -0.93,  -0.55],  # colour cast
-    [ -7.15,  -3.46,  -3.33,  -0.13],  # a plain object
-    [  0.39,  -0.83,  -2.24,  -6.73],  # colour cast on a plain object
-    [ -0.84,   0.53,   0.56,   1.80],  # log ratio of the colours on a plain object
+    [  1.32,   2.29,   3.64,  -1.71],  # constant
+    [ -0.51,  -1.44,  -3.67,  -3.33],  # size
+    [-68.73, -28.55, -22.14, -20.00],  # too small
+    [  1.22,   1.08,   0.34,   0.95],  # length of the outline
+    [  1.38,   1.56,   1.70,   0.15],  # log ratio of the outline's edges
+    [-12.46, -15.32,  -9.63, -11.49],  # the object's colour goes on beyond the outline
+    [ -2.44,  -3.21,  -0.27,   0.00],  # inner edges expected
+    [  4.09,   3.52,   3.05,   0.15],  # log ratio of the inner edges
+    [ -1.24,  -0.04,  -1.82,   3.86],  # colours that agree
+    [  0.70,   1.09,   1.09,   1.80],  # log ratio of the colours
+    [ -1.81,  -2.16,  -1.49,  -1.77],  # change of brightness
+    [ -0.21,  -0.30,  -0.63,  -0.64],  # colour cast
+    [ -8.58,  -6.97,  -5.03,   3.11],  # a plain object
+    [ -2.22,  -2.13,  -2.20,  -4.89],  # colour cast on a plain object
+    [  1.13,   0.12,   1.02,  -1.25],  # log ratio of the colours on a plain object
+    [ -2.78,  -0.34,  -0.70,  -4.44],  # ln of the outline's share with no edge: if none is hidden, a small gap tells much
+    [  5.78,   5.62,   5.51,   4.39],  # ln of how evenly the outline's edges face all ways: two parallel lines are found anywhere
     # From the structure density.
-    [  6.09,   5.58,   4.44,   4.81],  # ln(1 + matches explained)
+    [  6.12,   6.85,   5.38,   5.43],  # ln(1 + matches explained)
     # From the cells: see `sum_cells`.
-    [  0.00,   0.00,   0.00,   7.82],  # gradients correlate where colours agree
-    [  0.00,   0.00,   0.00,  -2.74],  # texture that should correlate does not
-    [  0.00,   0.00,   0.00,  -6.43],  # more texture than expected
-    [  0.00,   0.00,   0.00,  -6.95],  # less texture than expected
+    [  0.00,   0.00,   0.00,   8.90],  # gradients correlate where colours agree
+    [  0.00,   0.00,   0.00,  -0.42],  # texture that should correlate does not
+    [  0.00,   0.00,   0.00,  -9.40],  # more texture than expected
+    [  0.00,   0.00,   0.00, -11.14],  # less texture than expected
+    [  0.00,   0.00,   0.00,   3.61],  # expected edges that show, with either sign
 ]).T
 # fmt: on
-PROBE_TERMS, SIZE = 15, 1
+PROBE_TERMS, SIZE = 17, 1
 
 
 @inlined
@@ -62,13 +65,14 @@ def sum_probes(
     terms: np.ndarray,
 ) -> None:
     """Fill `terms` from each edge's likelihood ratio, and what `match_edge` and `match_area` said of colours."""
-    length = on_outline = leak = texture = on_texture = area = agreeing = on_colour = cast = 1e-6
+    length = on_outline = leak = texture = on_texture = area = agreeing = on_colour = cast = missed = 1e-6
     for n in range(len(probes)):
         span = probes[n, SPAN]
         # Each constant under a logarithm is the chance that the probe is hidden, and so no evidence either way.
         if n < outline:
             length += span
             on_outline += span * np.log(ratios[n])
+            missed += span / (1 + (ratios[n] / 3) ** 2)
             leak += span * colours[n, 0] * colours[n, 1]
         elif n < len(ratios):
             texture += span * probes[n, TRUST]
@@ -85,17 +89,33 @@ def sum_probes(
         size * length, size * on_outline, leak / length, size * texture, size * on_texture,
         size * agreeing / area, size * on_colour / area,
         np.log1p((light[0][0] ** 2 + dot(light[1], light[1])) / 0.5**2), np.log1p(cast / area),
-        plain, plain * np.log1p(cast / area), plain * size * on_colour / area,
+        plain, plain * np.log1p(cast / area), plain * size * on_colour / area, np.log(0.02 + missed / length),
+        np.log(0.03 + _roundness(probes, ratios, outline)),
     )  # fmt: skip
     for k in range(PROBE_TERMS):
         terms[k] = values[k]
+
+
+@inlined
+def _roundness(probes: np.ndarray, ratios: np.ndarray, outline: int) -> float:
+    """From 0 if the edges that were found are parallel, to 1/2 if they face every way alike."""
+    total = xx = yy = zz = xy = xz = yz = 1e-6
+    for n in range(outline):
+        found, (x, y, z) = ratios[n] ** 2 / (9 + ratios[n] ** 2), three(probes[n], NORMAL)
+        total, xx, yy, zz = total + found, xx + found * x * x, yy + found * y * y, zz + found * z * z
+        xy, xz, yz = xy + found * x * y, xz + found * x * z, yz + found * y * z
+    # The normals lie in one plane, so this is the product of their scatter's two eigenvalues.
+    return np.sqrt(max(xx * yy + xx * zz + yy * zz - xy * xy - xz * xz - yz * yz, 0.0)) / total
 
 
 def sum_cells(cells: Cells, size: float) -> np.ndarray:
     """A cell of the wrong colour is taken to be hidden and counts neither way, as under eq. 7's maximum."""
     texture = [np.clip(sign * cells.log_contrast, 0, 1.5) for sign in (1, -1)]
     terms = np.array([size * cells.correlation, cells.best_correlation - cells.correlation, *texture])
-    return (terms * cells.colour * cells.share).sum((1, 2))
+    # Light from another side turns a crease's step around, but leaves it where it was.
+    either_way = (np.abs(cells.correlation) * cells.share).sum()
+    shared = either_way / ((cells.best_correlation * cells.share).sum() + 1.02 - cells.share.sum())
+    return np.r_[(terms * cells.colour * cells.share).sum((1, 2)), shared]
 
 
 def log_odds(terms: np.ndarray, stage: int) -> np.ndarray:

@@ -20,6 +20,7 @@ SCREENED_PER_SHORTLISTED = 8
 JOB_WINDOWS = 700
 # Only the models with the best windows go on, so that a large library costs little more than this many.
 MAX_MODELS = 24
+RESERVED_SHARE = 0.8
 
 
 class _ModelTemplates:
@@ -49,13 +50,17 @@ class WindowProposer:
     def propose(self, windows: Windows, shortlist: int, count: int) -> Candidates:
         """The best `count` poses in each part of the best `shortlist` pairs of a window and a model."""
         names, models, scores = self._screen.best(windows, SCREENED_PER_SHORTLISTED * shortlist)
-        best = largest(scores + windows.colour_bonus(names, models), shortlist)
+        scores = scores + windows.colour_bonus(names, models)
+        best = largest(with_quotas(scores, models, shortlist), shortlist)
         names, models = names[best], models[best]
         jobs = []
         for model in models[np.sort(np.unique(models, return_index=True)[1])][:MAX_MODELS]:
             near = windows.with_neighbours(names[models == model])
             jobs += [(model, part) for part in np.array_split(near, 1 + len(near) // JOB_WINDOWS)]
-        return Candidates.joined([Candidates.none(), *parallel_map(lambda job: self.score(windows, *job, count), jobs)])
+        poses = Candidates.joined(
+            [Candidates.none(), *parallel_map(lambda job: self.score(windows, *job, count), jobs)]
+        )
+        return poses._replace(score=with_quotas(poses.score, poses.model, count))
 
     def score(self, windows: Windows, model: int, names: np.ndarray, count: int) -> Candidates:
         """The best poses of one model in these windows."""
@@ -69,6 +74,20 @@ class WindowProposer:
         translations = windows.translations(names[rows])
         rotations = turn_towards(translations) @ templates.rotations[members]
         return Candidates(np.full(len(best), model), rotations, translations, scores.ravel()[best].astype(np.float64))
+
+
+def with_quotas(scores: np.ndarray, models: np.ndarray, count: int) -> np.ndarray:
+    """Scores that give each leading model an even part of the first `count` places, less those left open to all.
+
+    A white object scores less than a bright yellow one even when both are in plain view.
+    """
+    order = np.lexsort((-scores, models))
+    _, starts, sizes = np.unique(models[order], return_index=True, return_counts=True)
+    leading = largest(scores[order[starts]], MAX_MODELS)
+    quota, raised = int(RESERVED_SHARE * count / max(len(leading), 1)), scores.copy()
+    for start, size in zip(starts[leading], sizes[leading], strict=True):
+        raised[order[start : start + min(size, quota)]] += 100
+    return raised
 
 
 @kernel
