@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from viewsphere.compute import use_threads as use_threads
     from viewsphere.errors import CaptureError as CaptureError
     from viewsphere.errors import InputError as InputError
     from viewsphere.errors import ViewsphereError as ViewsphereError
@@ -19,9 +20,11 @@ if TYPE_CHECKING:
     from viewsphere.geometry.view import View as View
     from viewsphere.model import Model as Model
     from viewsphere.recognition.detection import Detection as Detection
+    from viewsphere.recognition.fuse import fuse as fuse
     from viewsphere.recognition.recognizer import Recognizer as Recognizer
     from viewsphere.recognition.relational_arrays import classify_structure as classify_structure
     from viewsphere.recognition.relational_arrays import locate_structure as locate_structure
+    from viewsphere.recognition.tracker import Tracker as Tracker
     from viewsphere.report.overlay import draw as draw
     from viewsphere.structure.density import Observation as Observation
     from viewsphere.structure.density import StructureDensity as StructureDensity
@@ -31,6 +34,8 @@ if TYPE_CHECKING:
     from viewsphere.structure.normals import perspective_projection as perspective_projection
     from viewsphere.structure.normals import undistorted as undistorted
     from viewsphere.workflows.edit import edit as edit
+    from viewsphere.workflows.evaluate import evaluate as evaluate
+    from viewsphere.workflows.export import export as export
     from viewsphere.workflows.learn import learn as learn
 
 _MODULES = {
@@ -41,15 +46,20 @@ _MODULES = {
     "Model": "model",
     "Pose": "geometry.pose",
     "Recognizer": "recognition.recognizer",
+    "Tracker": "recognition.tracker",
     "View": "geometry.view",
     "ViewsphereError": "errors",
     "draw": "report.overlay",
     "edit": "workflows.edit",
+    "fuse": "recognition.fuse",
+    "evaluate": "workflows.evaluate",
+    "export": "workflows.export",
     "learn": "workflows.learn",
     "load": "formats.model_file",
     "read_camera": "formats.camera_file",
     "read_image": "formats.media",
     "save": "formats.model_file",
+    "use_threads": "compute",
     # The structure density on plain arrays of points and relations.
     "Observation": "structure.density",
     "StructureDensity": "structure.density",

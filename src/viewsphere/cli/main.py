@@ -12,10 +12,14 @@ from cyclopts import App, CycloptsError, Parameter
 from viewsphere.cli.calibrate import calibrate
 from viewsphere.cli.demo import demo
 from viewsphere.cli.edit import edit
+from viewsphere.cli.evaluate import evaluate
+from viewsphere.cli.export import export
 from viewsphere.cli.find import find
+from viewsphere.cli.fuse import fuse
 from viewsphere.cli.inspect import inspect
 from viewsphere.cli.learn import learn
 from viewsphere.cli.terminal import complain
+from viewsphere.cli.track import track
 from viewsphere.errors import ViewsphereError
 
 FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
@@ -27,9 +31,9 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-COMMANDS: list[Callable[..., int | None]] = [demo, learn, find, inspect, edit, calibrate]
+COMMANDS: list[Callable[..., int | None]] = [demo, learn, find, track, fuse, inspect, evaluate, edit, export, calibrate]
 for order, command in enumerate(COMMANDS):
-    app.command(command, sort_key=order)
+    app.command(command, name="eval" if command is evaluate else None, sort_key=order)
 
 
 def run(arguments: Sequence[str]) -> int:

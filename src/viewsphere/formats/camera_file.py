@@ -51,13 +51,13 @@ class Calibration:
         return camera
 
 
-def calibration_from(given: Camera | PathLike) -> Calibration:
+def calibration_from(given: Camera | PathLike, folder: Path = Path()) -> Calibration:
     """From a camera, a file, or the text "f", "fx,fy,cx,cy[,k1,k2,p1,p2,…]" or "fisheye:fx,fy,cx,cy,k1,k2,k3,k4"."""
     if isinstance(given, Camera):
         return Calibration(given)
     if isinstance(given, str) and re.fullmatch(rf"({_FISHEYE_PREFIX})?[-+.,eE\d\s]*\d[.\s]*", given):
         return _from_numbers(given)
-    path = Path(given)
+    path = folder / given
     if path.is_file() and path.stat().st_size > MAX_CAMERA_FILE_BYTES:
         raise InputError(f"{path} is too large to be a camera file.")
     text = read_text(path)

@@ -35,8 +35,8 @@ KEYPOINT_MATCHES = 300
 FINAL = Entry(4, 3, -8)
 # Finalists below this log-odds are dropped.
 FLOOR = -6
-# The final comparison may change the order, so it sees this many places more than a user wants.
-SPARE_PLACES = 1
+# The final comparison may change the order, so it sees this many more than a greatest count needs.
+SPARE_FINALISTS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ class DefaultSearch:
         matches = self._features.match(scene.chart, int(KEYPOINT_MATCHES * effort))
         candidates = FINAL.admit(self._contest.run(scene, matches, effort, hints.distances), effort)
         if hints.max_count is not None:
-            candidates = candidates.take(slice(FINAL.per_place * (hints.max_count + SPARE_PLACES)))
+            candidates = candidates.take(slice(FINAL.per_place * hints.max_count + SPARE_FINALISTS))
 
         def judged(candidate: Candidates) -> Finalist:
             number = candidate.model[0]

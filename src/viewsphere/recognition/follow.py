@@ -5,6 +5,8 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
+from viewsphere.appearance.probes import Resolution
+from viewsphere.appearance.views import Expectation
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, turn_towards
 from viewsphere.recognition.candidates import Candidates
@@ -12,10 +14,13 @@ from viewsphere.recognition.contest import HEATS, Contest
 from viewsphere.recognition.hypothesis import Claim
 from viewsphere.recognition.keypoint_index import FeatureIndex
 from viewsphere.recognition.keypoint_matches import Matches
-from viewsphere.recognition.refine import Scene
+from viewsphere.recognition.polish import Polisher
+from viewsphere.recognition.refine import ProbeTable, Scene
 
-# A fit above this log-odds that moved less than this, by `pose_gap`, needs no second opinion.
-CLEAR_LOG_ODDS, SMALL_MOVE = 6.0, 0.06
+# A fit has come to rest when it moves less than this, by `pose_gap`. It gets this many tries.
+SMALL_MOVE, GLANCES = 0.05, 2
+# It may have slipped if its log-odds drop this far in one frame, or stay below the second for this many frames.
+DROP_LOG_ODDS, CLEAR_LOG_ODDS, MAX_UNCHECKED = 4.0, 6.0, 12
 KEYPOINT_MATCHES, VOTED_POSES = 100, 4
 # Further starts lie this many radii to each side, and are turned this far about each axis: one heat's reach.
 SHIFT, TURN = 0.25, 0.25
@@ -23,6 +28,8 @@ SHIFT, TURN = 0.25, 0.25
 SURVIVORS = (6, 3, 1)
 # Depth is seen only as size, so a step along the line of sight counts as its share of the distance, times this.
 DEPTH_WEIGHT = 2.0
+# Within this turn, an outline moves off the probes of an earlier drawing by a pixel at most.
+SAME_DIRECTION, SAME_SIZE = np.radians(1.5), 0.05
 _AXES = np.diag([SHIFT, SHIFT, 0, TURN, TURN, TURN])[[0, 1, 3, 4, 5]]
 _NUDGES = np.r_[np.zeros((1, 6)), _AXES, -_AXES]
 
@@ -34,12 +41,30 @@ class Judgeable(Claim, Protocol):
     def judged(self) -> "Judgeable": ...
 
 
-def pose_gap(first: Pose, second: Pose, turn_weight: float = 0.5) -> float:
+def pose_gap(first: Pose, second: Pose) -> float:
     """About how far the object's points move in the image between two poses, in radii."""
-    twist, distance = first.twist_to(second), np.linalg.norm(first.translation)
-    along = twist[:3] @ first.translation / distance
-    squared = twist[:3] @ twist[:3] - along**2 + (DEPTH_WEIGHT * along / distance) ** 2
-    return float(np.sqrt(max(squared, 0) + turn_weight**2 * twist[3:] @ twist[3:]))
+    shift, turn = second.translation - first.translation, (second.rotation - first.rotation).ravel()
+    squared_distance = first.translation @ first.translation
+    along = (shift @ first.translation) ** 2 / squared_distance
+    # For a small angle, the difference of two rotations has the norm √2 · angle. A turn moves points by half of that.
+    return float(np.sqrt(max(shift @ shift - along, 0) + DEPTH_WEIGHT**2 * along / squared_distance + turn @ turn / 8))
+
+
+class ThriftyPolisher(Polisher):
+    """Draws the object again only when it has turned or changed in size. Drawing is half of the cost of a fit."""
+
+    _last: tuple[Expectation, ProbeTable] | None = None
+
+    def probed(
+        self, rotation: np.ndarray, distance: float, resolution: Resolution, without: int
+    ) -> tuple[Expectation, ProbeTable]:
+        if last := self._last:
+            drawn = last[0]
+            changes = distance / drawn.distance - 1, resolution.size / len(drawn.mean) - 1
+            if rotation[2] @ drawn.rotation[2] > np.cos(SAME_DIRECTION) and max(map(abs, changes)) < SAME_SIZE:
+                return last
+        self._last = last = super().probed(rotation, distance, resolution, without)
+        return last
 
 
 @runtime_checkable
@@ -50,7 +75,7 @@ class FollowingSearch(Protocol):
 
 
 class Follower:
-    """Of one model, whose position in the contest and the index is `number`."""
+    """Of one object, whose model has the position `number` in the contest and the index."""
 
     def __init__(
         self,
@@ -61,18 +86,32 @@ class Follower:
     ) -> None:
         self._number, self._contest, self._features, self._finalist = number, contest, features, finalist
         self._no_matches: Matches | None = None
+        self._usual, self._unchecked = -np.inf, 0
 
-    def __call__(self, image: np.ndarray, camera: Camera, expected: Pose, thorough: bool) -> list[Claim]:
-        """Most frames need only the last step of the search. Otherwise a small contest is held around the pose."""
+    def __call__(self, image: np.ndarray, camera: Camera, expected: Pose, enough: float) -> list[Claim]:
+        """Most frames need only a glance, which must reach `enough` log-odds. Else a small contest is held."""
         scene = Scene.of(image, camera)
-        if not thorough:
-            self._no_matches = self._no_matches or self._features.match(scene.chart, 0)
-            glance = self._finalist(scene, self._no_matches, self._candidates([expected])).judged()
-            if glance.log_odds > CLEAR_LOG_ODDS and pose_gap(expected, glance.candidate.pose(0)) < SMALL_MOVE:
+        if enough < np.inf and (glance := self._glance(scene, expected)):
+            usual, self._usual = self._usual, glance.log_odds
+            self._unchecked += 1
+            checked = glance.log_odds > CLEAR_LOG_ODDS or self._unchecked < MAX_UNCHECKED
+            if checked and glance.log_odds > max(enough, usual - DROP_LOG_ODDS):
                 return [glance]
-        matches = self._features.match(scene.chart, KEYPOINT_MATCHES)
-        finalists = [self._candidates([expected]), *self._contest_around(scene, matches, expected).each()]
-        return [self._finalist(scene, matches, finalist).judged() for finalist in finalists]
+        matches, self._unchecked = self._features.match(scene.chart, KEYPOINT_MATCHES), 0
+        direct = self._finalist(scene, matches, self._candidates([expected])).judged()
+        winners = self._contest_around(scene, matches, expected).each()
+        others = [winner for winner in winners if pose_gap(direct.candidate.pose(0), winner.pose(0)) > SMALL_MOVE]
+        return [direct, *(self._finalist(scene, matches, other).judged() for other in others)]
+
+    def _glance(self, scene: Scene, pose: Pose) -> Claim | None:
+        """The last step of the search alone, without keypoints. None if the pose does not come to rest."""
+        self._no_matches = self._no_matches or self._features.match(scene.chart, 0)
+        for _ in range(GLANCES):
+            glance = self._finalist(scene, self._no_matches, self._candidates([pose])).judged()
+            start, pose = pose, glance.candidate.pose(0)
+            if pose_gap(start, pose) < SMALL_MOVE:
+                return glance
+        return None
 
     def _contest_around(self, scene: Scene, matches: Matches, expected: Pose) -> Candidates:
         nudges = (_NUDGES.reshape(-1, 3) @ turn_towards(expected.translation).T).reshape(-1, 6)

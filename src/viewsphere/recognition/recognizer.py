@@ -80,9 +80,9 @@ class Recognizer:
         detections = conclude(verdicts[:max_count], image, camera)
         return [detection for detection in detections if detection.probability >= min_probability]
 
-    def bids(self, image: np.ndarray, camera: Camera, whole: Camera, effort: float = 1.0) -> list[Bid]:
+    def bids(self, image: np.ndarray, camera: Camera, whole: Camera, hints: Hints = NO_HINTS) -> list[Bid]:
         """One undecided search, for tracking and fusion. The image may be a part of that of the camera `whole`."""
-        bids = self._search(image, camera, Limits(), Hints(effort=effort))
+        bids = self._search(image, camera, Limits(), hints)
         return [replace(bid, footprint=replace(bid.footprint, camera=whole)) for bid in bids]
 
     def search_for(self, model: Model) -> tuple[Search, int, float]:
@@ -114,7 +114,7 @@ class Recognizer:
             if isinstance(search, NarrowableSearch):
                 distances = limits.in_radii([self.models[n] for n in members])
                 search = search.narrowed((again or NO_HINTS)._replace(distances=distances, max_count=max_count))
-            elif again:
+            elif again and again.found:
                 continue
             for claim in search(*cropped):
                 number = members[claim.model]

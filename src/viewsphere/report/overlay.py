@@ -12,6 +12,7 @@ from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.raster import rasterise
 from viewsphere.recognition.detection import Detection
+from viewsphere.recognition.tracker import TrackedDetection
 
 OUTLINE, BOX, TEXT, LABEL = (255, 214, 10), (255, 255, 255), (255, 255, 255), (24, 24, 24)
 AXES = (255, 69, 58), (48, 209, 88), (64, 156, 255)
@@ -69,7 +70,8 @@ def _draw_label(canvas: np.ndarray, detection: Detection) -> None:
     """Above the box, and inside the image."""
     corners = detection.model.shape.bounds[_CORNERS, range(3)]
     pixels, _ = detection.camera.project(detection.T_camera_object.apply(corners))
-    text = f"{detection.object} {detection.probability:.2f}".encode(errors="replace").decode()
+    number = f" #{detection.id}" if isinstance(detection, TrackedDetection) else ""
+    text = f"{detection.object}{number} {detection.probability:.2f}".encode(errors="replace").decode()
     font, size = cv2.FontFace("sans"), max(11, round(max(canvas.shape) / 48))
     _, _, text_width, _ = cv2.getTextSize(canvas.shape[1::-1], text, (0, size), font, size)
     width, height = text_width + size // 2, size * 3 // 2

@@ -1,0 +1,212 @@
+"""Tracking and fusion on rendered scenes.
+
+    python benchmarks/tracking.py moving    objects that move on their own, hide each other, leave and return
+    python benchmarks/tracking.py views     one camera against two
+    python benchmarks/tracking.py memory    the process's size over 10,000 frames (Linux)
+
+Models are learned from rendered views with their true poses, in another room and light.
+"""
+
+import argparse
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from scoring import markdown_table, percent
+
+import viewsphere
+from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.pose import Pose, rotation_from_vector
+from viewsphere.geometry.raster import rasterise
+from viewsphere.synthetic.objects import household_objects, plain_object, textured_object
+from viewsphere.synthetic.scene import Light, Scene
+from viewsphere.synthetic.shots import VGA, cluttered_picture, looking_from, scattered_views, standing
+from viewsphere.synthetic.solids import Solid, assemble, box
+
+MAX_ERROR_DEG, MAX_ERROR_DIAMETERS = 5, 0.1
+# The shutter is open for half of each frame's time.
+EXPOSURES = (-1 / 6, 0, 1 / 6)
+T_CAMERA_WORLD = looking_from(np.array([0, 0, 0.03]), 0.72, -np.pi / 2, np.radians(38))
+# Each object goes to and fro in its own lane: its y, and how far it goes in x. Those that go further than 0.4 m leave.
+LANES = ((-0.17, 0.46), (-0.02, 0.25), (0.14, 0.6))
+# The camera's picture goes on this far on every side, to measure how much of an object is out of it.
+WIDE = VGA.cropped(-320, -240, 1280, 960)
+CHI_SQUARED_95 = 12.59
+
+
+class Truth(NamedTuple):
+    solid: Solid
+    T_camera_object: Pose
+    shown: float
+
+
+def learned(solids: list[Solid]) -> viewsphere.Recognizer:
+    return viewsphere.Recognizer(
+        viewsphere.learn(scattered_views(solid, 80, seed=50, backdrop="textured", fill=0.4)).renamed(solid.name)
+        for solid in dict.fromkeys(solids)
+    )
+
+
+def cast(seed: int) -> list[Solid]:
+    """Two copies of one object, and another. One of the two kinds is printed, and one is not."""
+    solids = [textured_object(seed), plain_object(seed)]
+    return [solids[seed % 2], solids[1 - seed % 2], solids[seed % 2]]
+
+
+def scene_at(moment: float, seed: int) -> Scene:
+    rng, placed = np.random.default_rng(seed), []
+    for solid, (y, reach) in zip(cast(seed), LANES, strict=True):
+        periods, phases = rng.uniform((200, 70, 40, 40, 90), (280, 120, 70, 70, 160)), rng.uniform(0, 2 * np.pi, 5)
+        across, up, pitch, roll, turn = np.sin(2 * np.pi * moment / periods + phases)
+        rotation = rotation_from_vector((0.12 * pitch, 0.12 * roll, 0)) @ rotation_from_vector(
+            (0, 0, phases[0] + 1.5 * turn)
+        )
+        placed.append(
+            (solid, Pose(rotation, standing(solid, reach * across, y).translation + np.array([0, 0, 0.02 + 0.01 * up])))
+        )
+    for n, x in enumerate(np.linspace(-0.36, 0.36, 5)):
+        clutter = (textured_object, plain_object)[n % 2](900 + n)
+        placed.append((clutter, standing(clutter, x, 0.3, rng.uniform(0, 2 * np.pi))))
+    post = assemble("post", [box(60, 10, 400, tuple(rng.uniform(60, 220, 3)))])
+    placed.append((post, standing(post, 0.35 * np.sin(2 * np.pi * moment / 170 + rng.uniform(0, 2 * np.pi)), -0.29)))
+    azimuth, glow, warmth = moment / 40, np.sin(moment / 17), 0.07 * np.sin(moment / 29)
+    light = Light(
+        (0.6 * np.cos(azimuth), 0.6 * np.sin(azimuth), 0.8),
+        0.55 + 0.2 * glow,
+        0.45 + 0.12 * glow,
+        (1 + warmth, 1, 1 - warmth),
+    )
+    return Scene(placed, "textured", light, seed)
+
+
+def moving_frame(frame: int, seed: int) -> tuple[np.ndarray, list[Truth]]:
+    pictures = [
+        scene_at(frame + offset, seed).render(VGA, T_CAMERA_WORLD, 3 * frame + n, 3.5)
+        for n, offset in enumerate(EXPOSURES)
+    ]
+    middle, truths = pictures[1], []
+    for n, solid in enumerate(cast(seed)):
+        T = T_CAMERA_WORLD @ middle.scene.T_world_objects[n]
+        truths.append(Truth(solid, T, np.sum(middle.labels == n) / max(rasterise(solid.mesh, WIDE, T).mask.sum(), 1)))
+    return cv2.convertScaleAbs(sum(picture.image.astype(np.uint16) for picture in pictures), alpha=1 / 3), truths
+
+
+def diameters_off(T_camera_object: Pose, truth: Truth) -> float:
+    return np.linalg.norm(T_camera_object.translation - truth.T_camera_object.translation) / truth.solid.mesh.diameter
+
+
+def score_clip(
+    recognizer: viewsphere.Recognizer, frames: Iterator[tuple[np.ndarray, list[Truth]]], totals: dict
+) -> None:
+    """A detection belongs to the nearest true object of its name, if that is within half a diameter."""
+    tracker, ids, owners, waited = viewsphere.Tracker(recognizer), {}, {}, defaultdict(int)
+    for image, truths in frames:
+        started = time.process_time()
+        detections, found = tracker.update(image, VGA), {}
+        totals["seconds"].append(time.process_time() - started)
+        for detection in detections:
+            T = detection.T_camera_object
+            off, n = min((diameters_off(T, t), n) for n, t in enumerate(truths) if t.solid.name == detection.object)
+            if off > 0.5 or n in found or not truths[n].shown:
+                totals["false"].append(1)
+                continue
+            totals["swaps"].append(ids.get(n, detection.id) != detection.id or owners.get(detection.id, n) != n)
+            found[n], ids[n], owners[detection.id] = T, detection.id, n
+        for n, truth in enumerate(truths):
+            waited[n] = waited[n] + 1 if truth.shown >= 0.5 and n not in found else 0
+            totals["waits"].append(waited[n])
+            if truth.shown >= 0.5:
+                turned = n in found and np.degrees(found[n].angle_to(truth.T_camera_object))
+                totals["seen"].append(n in found)
+                totals["right"].append(
+                    n in found and turned <= MAX_ERROR_DEG and diameters_off(found[n], truth) <= MAX_ERROR_DIAMETERS
+                )
+
+
+def moving(seeds: list[int], frames: int) -> None:
+    rows, everything = [], defaultdict(list)
+
+    def row(name: object, totals: dict) -> list:
+        counts = max(totals["waits"]), sum(totals["swaps"]), len(totals["false"])
+        cpu_ms = f"{1000 * np.mean(totals['seconds']):.1f}"
+        return [name, len(totals["right"]), percent(totals["seen"]), percent(totals["right"]), *counts, cpu_ms]
+
+    for seed in seeds:
+        totals = defaultdict(list)
+        score_clip(learned(cast(seed)), (moving_frame(frame, seed) for frame in range(frames)), totals)
+        rows.append(row(seed, totals))
+        for key, values in totals.items():
+            everything[key] += values
+    heading = ["clip", "half shown", "seen", "5°, 0.1 d", "longest wait", "id swaps", "false", "CPU ms a frame"]
+    print(markdown_table(heading, [*rows, row("all", everything)]))
+
+
+def views(seeds: list[int], scenes: int) -> None:
+    """The second camera is the first, carried round the object. A miss counts as an infinite error."""
+    errors, covered = defaultdict(list), defaultdict(list)
+    for solid in [
+        solid for seed in seeds for solid in (textured_object(seed), plain_object(seed), household_objects()[seed])
+    ]:
+        recognizer = learned([solid])
+        for seed in range(scenes):
+            first = cluttered_picture(solid, seed)
+            truth, centre = first.view().T_camera_object, first.scene.T_world_objects[0].translation
+            answers = {"one": [(d.T_camera_object, d.covariance) for d in recognizer.find(first.image, VGA)]}
+            for angle_deg in (30, 60):
+                T_camera_world = first.T_camera_world @ _carried(first.T_camera_world, centre, np.radians(angle_deg))
+                images = [first.image, first.scene.render(VGA, T_camera_world, seed + 1).image]
+                rig = [Pose.identity(), T_camera_world @ first.T_camera_world.inverse()]
+                fused = viewsphere.fuse(recognizer, images, [VGA, VGA], rig)
+                answers[f"two, {angle_deg}° apart"] = [(d.T_rig_object, d.covariance) for d in fused]
+            for name, found in answers.items():
+                twist = found[0][0].twist_to(truth) if found else np.full(6, np.inf)
+                errors[name].append((1000 * np.linalg.norm(twist[:3]), np.degrees(np.linalg.norm(twist[3:]))))
+                covered[name] += [bool(twist @ np.linalg.solve(found[0][1], twist) < CHI_SQUARED_95)] if found else []
+    rows = [
+        [name, f"{len(covered[name])} of {len(e)}", *(f"{m:.2f}" for m in np.median(e, 0)), percent(covered[name])]
+        for name, e in errors.items()
+    ]
+    print(markdown_table(["cameras", "found", "median mm", "median deg", "within the 95% region"], rows))
+
+
+def _carried(T_camera_world: Pose, centre: np.ndarray, angle: float) -> Pose:
+    """The turn about the vertical through `centre` that moves the camera's line of sight to it by this angle."""
+    sight = T_camera_world.inverse().translation - centre
+    turn = rotation_from_vector((0, 0, 2 * np.arcsin(np.sin(angle / 2) * np.linalg.norm(sight) / np.hypot(*sight[:2]))))
+    return Pose(turn, centre - turn @ centre)
+
+
+def memory(frames: int) -> None:
+    """One object is followed, lost and found again, over and over."""
+    solid, camera = textured_object(0), Camera.centred(320, 240, 300)
+    tracker, lap = viewsphere.Tracker(learned([solid])), []
+    for x in 0.42 * np.sin(np.linspace(0, 2 * np.pi, 200, endpoint=False)) ** 3:
+        T_camera_world = looking_from(np.array([0, 0, 0.04]), 0.45, -np.pi / 2, 0.6)
+        lap.append(Scene([(solid, standing(solid, x, 0, 3 * x))]).render(camera, T_camera_world).image)
+    results = (tracker.update(lap[frame % len(lap)].copy(), camera) for frame in range(frames))
+    rows = []
+    for part in range(1, 11):
+        seen = percent(map(bool, islice(results, frames // 10)))
+        resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        rows.append([part * frames // 10, seen, f"{resident / 1e6:.1f}"])
+    print(markdown_table(["frames", "seen", "resident MB"], rows))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", choices=["moving", "views", "memory"])
+    parser.add_argument("--seeds", type=int, nargs="+", help="the objects and rooms")
+    parser.add_argument("--count", type=int, help="frames, or scenes an object")
+    given = parser.parse_args()
+    if given.part == "moving":
+        moving(given.seeds or [2, 3, 4, 5], given.count or 300)
+    elif given.part == "views":
+        views(given.seeds or [0, 1], given.count or 12)
+    else:
+        memory(given.count or 10_000)

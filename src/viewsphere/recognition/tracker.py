@@ -1,0 +1,199 @@
+"""Following objects through a video.
+
+Each frame, every known object is sought near its predicted pose, and now and then a part of the frame is searched for
+others. All claims meet in the same decision as in `find`. The past only sets their priors and smooths their poses.
+"""
+
+from dataclasses import dataclass, field, fields, replace
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from viewsphere.compute import parallel_map, serial_blas
+from viewsphere.errors import InputError
+from viewsphere.geometry.camera import Camera
+from viewsphere.recognition.conclude import LIKELY, conclude
+from viewsphere.recognition.decide import Bid, Verdict, decide
+from viewsphere.recognition.detection import Detection
+from viewsphere.recognition.follow import pose_gap
+from viewsphere.recognition.hypothesis import Hints
+from viewsphere.recognition.recognizer import Recognizer, checked_input
+from viewsphere.recognition.target import EXPECTED_LOG_ODDS, Measurement, Target
+from viewsphere.recognition.track_motion import Motion
+from viewsphere.recognition.track_windows import tile_levels
+
+STEPS_PER_S = 30
+# Frames from one search to the next. The gap doubles while all is well, and stays short while an object is lost.
+SHORTEST_GAP, LOST_GAP, LONGEST_GAP = 3, 6, 30
+# While all is well, a search tries this share of the usual poses: what it misses, the next one can find.
+ROUTINE_EFFORT = 0.4
+# This many objects could crowd a new one out of a search, so every other search leaves their pixels out.
+CROWD = 4
+# A lost object is sought along its path for this many frames, and its id is kept for this many.
+COASTING_FRAMES, REMEMBERED_FRAMES = 12, 300
+# An object is expected only as firmly as it was once found, less this a frame, so a lucky fit in clutter dies out.
+FADING_LOG_ODDS = 0.1
+# How far from its prediction an object is expected, by `pose_gap`. A pose this many times further starts a new path.
+EXPECTED_GAP, JUMP = 0.15, 4
+# An object that went out of sight by degrees is still near there: within this gap, and this much more for each frame.
+WHOLE_FRACTION, REACH, REACH_PER_FRAME = 0.8, 2.0, 0.3
+# An object that was never found with these log-odds may have been clutter, so nobody waits for its return.
+# A video is searched so often that clutter will get lucky, so an object that joins others must also reach them.
+CONFIRMED_LOG_ODDS = 3.0
+# The share of a pose's covariance that changes from frame to frame. The rest is the model's error, which does not.
+NOISE_SHARE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class TrackedDetection(Detection):
+    id: int = field(kw_only=True)
+    """Counts from 1, and stays with one copy of one object."""
+
+
+class Lost(NamedTuple):
+    """An object that is not seen in the newest frame. It has no pose."""
+
+    id: int
+    object: str
+    frames: int
+    """For how many frames it has not been seen."""
+
+
+class _Track:
+    def __init__(self, id: int, target: Target) -> None:
+        self.id, self.target, self.missed = id, target, 0
+        self.confirmed = self.whole = False
+        self._trust = 0.0
+        self._motion: Motion
+        self._last: Measurement | None = None
+
+    def bids(self, image: np.ndarray, camera: Camera, steps: float) -> list[Bid]:
+        """Moves on to the next frame. Its bids are favoured by how near they are to the prediction."""
+        if self._last is None or self.missed >= COASTING_FRAMES:
+            return []
+        self._motion.predict(steps)
+        expected = self._motion.pose @ self._last.T_pose_fitted
+        # While it is not seen, the prediction spreads, and says less of any one pose.
+        favour = max(min(self._trust, EXPECTED_LOG_ODDS) - 2 * np.log1p(self.missed), 0)
+        spread = EXPECTED_GAP * np.sqrt(1 + self.missed)
+        bids = self.target.bids_near(image, camera, expected, np.inf if self.missed else CONFIRMED_LOG_ODDS - favour)
+        gaps = [pose_gap(expected, self.target.pose_of(bid, expected)) / spread for bid in bids]
+        return [
+            replace(bid, log_odds=bid.log_odds + max(favour - gap**2 / 2, 0))
+            for bid, gap in zip(bids, gaps, strict=True)
+        ]
+
+    def gap_to(self, bid: Bid) -> float:
+        """Of two copies that are equally near, the one that was seen last has the better right."""
+        pose = self._motion.pose
+        gap = pose_gap(pose, self.target.pose_of(bid, pose))
+        if not self.whole and gap > REACH + REACH_PER_FRAME * self.missed:
+            return np.inf
+        return gap + EXPECTED_GAP * np.log1p(self.missed)
+
+    @property
+    def forgotten(self) -> bool:
+        return self.missed > (REMEMBERED_FRAMES if self.confirmed else COASTING_FRAMES)
+
+    def see(self, bid: Bid) -> Bid:
+        """The bid with its pose smoothed. Its covariance stays, because most of that does not average out."""
+        measurement = self.target.measured(bid, self._last.pose if self._last else None)
+        pose, noise = measurement.pose, NOISE_SHARE * measurement.covariance
+        if self._last and self.missed < COASTING_FRAMES and pose_gap(self._motion.pose, pose) < JUMP * EXPECTED_GAP:
+            self._motion.correct(pose, noise)
+        else:
+            self._motion = Motion(pose, noise)
+        self._last, self.missed = measurement._replace(pose=self._motion.pose), 0
+        self._trust = max(self._trust - FADING_LOG_ODDS, min(bid.claim.log_odds, 2 * EXPECTED_LOG_ODDS), 0)
+        self.confirmed |= self._trust > CONFIRMED_LOG_ODDS
+        return self.target.settled(bid, self._last)
+
+
+class Tracker:
+    """Follows a Recognizer's objects through the frames of one video. Use each Tracker from one thread.
+
+    An object counts as seen only if the frame at hand makes it at least as probable as `min_probability` and 0.5.
+    """
+
+    def __init__(self, recognizer: Recognizer, min_probability: float = 0.5) -> None:
+        if not 0 <= min_probability <= 1:
+            raise InputError(f"The least probability must lie between 0 and 1, not {min_probability}.")
+        self._recognizer, self._min_probability = recognizer, max(min_probability, LIKELY)
+        self._tracks: list[_Track] = []
+        self._ids, self._searches, self._unsearched, self._gap = count(1), 0, 0, 0
+        self._time: float | None = None
+
+    @property
+    def lost(self) -> list[Lost]:
+        """The objects that the last frame did not show, and that get their ids back if they return."""
+        return [Lost(track.id, track.target.model.name, track.missed) for track in self._tracks if track.missed]
+
+    @serial_blas()
+    def update(
+        self, image: np.ndarray, camera: Camera | np.ndarray | None = None, time: float | None = None
+    ) -> list[TrackedDetection]:
+        """The objects that are seen in the next frame, in the order of their ids.
+
+        `image` and `camera` are as for `Recognizer.find`. `time`, in seconds, matters if frames come unevenly.
+        """
+        image, camera = checked_input(image, camera)
+        steps = self._steps_to(time)
+        followed = parallel_map(lambda track: track.bids(image, camera, steps), self._tracks)
+        bids = [bid for own in followed for bid in own]
+        bids += self._search(image, camera, bids)
+        seen = self._identify([verdict for verdict in decide(bids) if verdict.probability >= self._min_probability])
+        for track in self._tracks:
+            track.missed += track not in seen
+        self._tracks = [track for track in self._tracks if not track.forgotten]
+        tracks = [track for track in self._tracks if track in seen]
+        verdicts = parallel_map(lambda track: seen[track]._replace(bids=[track.see(seen[track].bids[0])]), tracks)
+        detections = []
+        for track, found in zip(tracks, conclude(verdicts, image, camera), strict=True):
+            track.whole = found.visible_fraction > WHOLE_FRACTION
+            detections.append(TrackedDetection(**{f.name: getattr(found, f.name) for f in fields(found)}, id=track.id))
+        return detections
+
+    def _steps_to(self, time: float | None) -> float:
+        last, self._time = self._time, time
+        return (time - last) * STEPS_PER_S if time is not None and last is not None and time > last else 1.0
+
+    def _search(self, image: np.ndarray, camera: Camera, followed: list[Bid]) -> list[Bid]:
+        """All of the first frame. After it, at most one tile a frame, with the scales taking turns."""
+        levels = tile_levels(camera.width, camera.height)
+        longest = self._longest_gap()
+        self._unsearched, self._gap = self._unsearched + len(levels), min(self._gap, longest)
+        if self._unsearched < self._gap:
+            return []
+        lap, level = divmod(self._searches, len(levels))
+        part = levels[level][lap % len(levels[level])].cut(image, camera) if self._searches else (image, camera)
+        self._searches, self._unsearched, self._gap = self._searches + 1, 0, max(2 * self._gap, SHORTEST_GAP)
+        hints = Hints(effort=ROUTINE_EFFORT if longest == LONGEST_GAP else 1.0)
+        if len(self._tracks) >= CROWD and lap // len(levels[level]) % 2:
+            hints = Hints(found=[bid.footprint.rims() for bid in followed if bid.log_odds > EXPECTED_LOG_ODDS])
+        return self._recognizer.bids(*part, camera, hints)
+
+    def _longest_gap(self) -> int:
+        missed = [track.missed for track in self._tracks if track.confirmed]
+        if not self._tracks or any(0 < frames <= 2 * COASTING_FRAMES for frames in missed):
+            return SHORTEST_GAP
+        return LOST_GAP if any(missed) else LONGEST_GAP
+
+    def _identify(self, verdicts: list[Verdict]) -> dict[_Track, Verdict]:
+        """Pairs the nearest first. What is left over is a new object."""
+        pairs = [
+            (track.gap_to(verdict.bids[0]), track, number)
+            for number, verdict in enumerate(verdicts)
+            for track in self._tracks
+            if track.target.model is verdict.bids[0].model
+        ]
+        seen, left = dict[_Track, Verdict](), dict(enumerate(verdicts))
+        for gap, track, number in sorted(pairs, key=lambda pair: pair[0]):
+            if gap < np.inf and track not in seen and number in left:
+                seen[track] = left.pop(number)
+        floor = CONFIRMED_LOG_ODDS if seen else -np.inf
+        for verdict in left.values():
+            if verdict.bids[0].log_odds > floor:
+                self._tracks.append(_Track(next(self._ids), Target(self._recognizer, verdict.bids[0].model)))
+                seen[self._tracks[-1]], self._gap = verdict, SHORTEST_GAP
+        return seen

@@ -1,0 +1,50 @@
+"""Track objects through a video, a folder of images, a webcam or a stream."""
+
+import re
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from viewsphere.compute import prefetched, serial_blas
+from viewsphere.formats.camera_file import Calibration
+from viewsphere.formats.live import Stream, Webcam
+from viewsphere.formats.media import Media, MediaFrame, open_media
+from viewsphere.geometry.camera import Camera
+from viewsphere.recognition.tracker import Lost, TrackedDetection, Tracker
+
+Source: TypeAlias = Media | Webcam | Stream
+
+
+@dataclass(frozen=True, eq=False)
+class TrackedFrame:
+    frame: MediaFrame
+    image: np.ndarray
+    camera: Camera
+    detections: Sequence[TrackedDetection]
+    lost: Sequence[Lost]
+
+
+def open_source(source: str) -> Source:
+    """A path, a webcam's number or /dev/videoN, or a stream's address. A file wins over a webcam of its name."""
+    if "://" in source:
+        return Stream(source)
+    if (webcam := re.fullmatch(r"(/dev/video)?([0-9]{1,3})", source)) and (webcam[1] or not Path(source).exists()):
+        return Webcam(int(webcam[2]))
+    return open_media(source)
+
+
+def is_live(source: Source) -> bool:
+    return isinstance(source, Webcam | Stream)
+
+
+def track_source(source: Source, tracker: Tracker, calibration: Calibration | None = None) -> Generator[TrackedFrame]:
+    """One result a frame. A file's next frames are decoded meanwhile; a live source's would be stale by their turn."""
+    decoded = ((frame, frame.rgb(frame.size)) for frame in source)
+    with serial_blas():
+        for frame, image in decoded if is_live(source) else prefetched(decoded):
+            camera = calibration.for_frame(frame) if calibration else frame.camera or Camera.assumed(*frame.size)
+            detections = tracker.update(image, camera, frame.time)
+            yield TrackedFrame(frame, image, camera, detections, tracker.lost)
