@@ -24,31 +24,31 @@ PLAIN_TEXTURE = 1.0
 # fmt: off
 WEIGHTS = np.array([
     # From the probes: see `sum_probes`.
-    [  1.32,   2.29,   3.64,  -1.71],  # constant
-    [ -0.51,  -1.44,  -3.67,  -3.33],  # size
-    [-68.73, -28.55, -22.14, -20.00],  # too small
-    [  1.22,   1.08,   0.34,   0.95],  # length of the outline
-    [  1.38,   1.56,   1.70,   0.15],  # log ratio of the outline's edges
-    [-12.46, -15.32,  -9.63, -11.49],  # the object's colour goes on beyond the outline
-    [ -2.44,  -3.21,  -0.27,   0.00],  # inner edges expected
-    [  4.09,   3.52,   3.05,   0.15],  # log ratio of the inner edges
-    [ -1.24,  -0.04,  -1.82,   3.86],  # colours that agree
-    [  0.70,   1.09,   1.09,   1.80],  # log ratio of the colours
-    [ -1.81,  -2.16,  -1.49,  -1.77],  # change of brightness
-    [ -0.21,  -0.30,  -0.63,  -0.64],  # colour cast
-    [ -8.58,  -6.97,  -5.03,   3.11],  # a plain object
-    [ -2.22,  -2.13,  -2.20,  -4.89],  # colour cast on a plain object
-    [  1.13,   0.12,   1.02,  -1.25],  # log ratio of the colours on a plain object
-    [ -2.78,  -0.34,  -0.70,  -4.44],  # ln of the outline's share with no edge: if none is hidden, a small gap tells much
-    [  5.78,   5.62,   5.51,   4.39],  # ln of how evenly the outline's edges face all ways: two parallel lines are found anywhere
+    [  0.74,   2.50,   3.86,  -1.14],  # constant
+    [ -2.38,  -1.50,  -2.97,  -3.07],  # size
+    [-64.90, -31.03, -29.68, -20.00],  # too small
+    [  0.68,   0.38,  -0.00,   0.75],  # length of the outline
+    [  1.54,   1.47,   1.25,   0.29],  # log ratio of the outline's edges
+    [-12.85, -14.33,  -8.78,  -9.05],  # the object's colour goes on beyond the outline
+    [ -1.34,  -2.74,  -0.57,   0.00],  # inner edges expected
+    [  4.07,   3.39,   2.66,  -0.64],  # log ratio of the inner edges
+    [ -0.97,   0.26,  -1.49,   4.19],  # colours that agree
+    [  1.19,   1.15,   1.21,   1.09],  # log ratio of the colours
+    [ -0.09,   0.07,   0.35,   0.07],  # change of brightness
+    [ -0.44,  -0.14,  -0.56,  -0.59],  # colour cast
+    [ -3.92,  -5.52,  -4.96,   1.29],  # a plain object
+    [ -2.11,  -2.77,  -3.09,  -4.75],  # colour cast on a plain object
+    [  0.23,  -0.03,   0.84,   0.20],  # log ratio of the colours on a plain object
+    [ -2.60,  -0.90,  -2.26,  -3.22],  # ln of the outline's share with no edge: if none is hidden, a small gap tells much
+    [  5.62,   6.35,   6.36,   5.85],  # ln of how evenly the outline's edges face all ways: two parallel lines are found anywhere
     # From the structure density.
-    [  6.12,   6.85,   5.38,   5.43],  # ln(1 + matches explained)
+    [  4.28,   4.42,   3.09,   2.51],  # ln(1 + matches explained)
     # From the cells: see `sum_cells`.
-    [  0.00,   0.00,   0.00,   8.90],  # gradients correlate where colours agree
-    [  0.00,   0.00,   0.00,  -0.42],  # texture that should correlate does not
-    [  0.00,   0.00,   0.00,  -9.40],  # more texture than expected
-    [  0.00,   0.00,   0.00, -11.14],  # less texture than expected
-    [  0.00,   0.00,   0.00,   3.61],  # expected edges that show, with either sign
+    [  0.00,   0.00,   0.00,  11.50],  # gradients correlate where colours agree
+    [  0.00,   0.00,   0.00,  -0.89],  # texture that should correlate does not
+    [  0.00,   0.00,   0.00,  -9.83],  # more texture than expected
+    [  0.00,   0.00,   0.00, -10.11],  # less texture than expected
+    [  0.00,   0.00,   0.00,   4.76],  # expected edges that show, with either sign
 ]).T
 # fmt: on
 PROBE_TERMS, SIZE = 17, 1
