@@ -36,6 +36,10 @@ _thread_limit: int | None = None
 _this_thread = threading.local()
 
 
+f32: Callable[[Any], float] = np.float32  # type: ignore[assignment]
+"""Keeps a kernel's arithmetic in single precision. To the type checker its result is a float."""
+
+
 def kernel(function: Function) -> Function:
     """Compile a loop over plain arrays on first use, and cache it on disk. Indices are not checked."""
     compiled: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)

@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
-from viewsphere.compute import inlined, kernel
+from viewsphere.compute import f32, inlined, kernel
 
 # Added before the logarithm, so that noise in the dark does not look like colour.
 DARK = 12
-_STEPS = np.float32(4)
+_STEPS = f32(4)
 _LOGARITHMS = np.log(np.arange(256 * _STEPS) / _STEPS + DARK).astype(np.float32)
 
 BINS = 16
@@ -25,15 +25,15 @@ def log_colour(rgb: Colour) -> Colour:
         _LOGARITHMS[np.uint32(green * _STEPS)],
         _LOGARITHMS[np.uint32(blue * _STEPS)],
     )
-    return (r + g + b) * np.float32(1 / 3), r - g, (r + g) * np.float32(0.5) - b
+    return (r + g + b) * f32(1 / 3), r - g, (r + g) * f32(0.5) - b
 
 
 @inlined
 def contrast(first: Colour, second: Colour) -> float:
     """The product of two differences of RGB colours, in which a change of hue counts as much as one of brightness."""
-    brightness = (first[0] + first[1] + first[2]) * (second[0] + second[1] + second[2]) * np.float32(1 / 9)
+    brightness = (first[0] + first[1] + first[2]) * (second[0] + second[1] + second[2]) * f32(1 / 9)
     yellow = (first[0] + first[1] - first[2] - first[2]) * (second[0] + second[1] - second[2] - second[2])
-    return brightness + (first[0] - first[1]) * (second[0] - second[1]) + np.float32(0.25) * yellow
+    return brightness + (first[0] - first[1]) * (second[0] - second[1]) + f32(0.25) * yellow
 
 
 @inlined
@@ -63,7 +63,7 @@ def three(row: np.ndarray, column: int) -> Colour:
 
 @inlined
 def rgb_of(pixel: np.ndarray) -> Colour:
-    return np.float32(pixel[0]), np.float32(pixel[1]), np.float32(pixel[2])
+    return f32(pixel[0]), f32(pixel[1]), f32(pixel[2])
 
 
 @inlined

@@ -58,7 +58,7 @@ def _paired_colours(
     translation: np.ndarray,
     light: np.ndarray,
 ) -> np.ndarray:
-    """For each pixel of the expectation: the image's log colour, the one expected in this light, and 1 if both exist."""
+    """For each pixel of the expectation: the log colour seen, that expected in this light, and 1 if both exist."""
     size, middle, at = len(mean), (len(mean) - 1) / 2, placement(chart, rotation, translation, radius_px)
     colours = np.zeros((size, size, 7), np.float32)
     for y in range(size):

@@ -19,7 +19,7 @@ from viewsphere.appearance.colour import (
     usual_density,
 )
 from viewsphere.appearance.probes import COLOUR, NORMAL, POINT, SIDE_PX, STEP, TRUST
-from viewsphere.compute import inlined
+from viewsphere.compute import f32, inlined
 from viewsphere.geometry.chart import Placement, project_posed, sample
 from viewsphere.geometry.matches import JACOBIAN, OFFSETS, PEAKS, RATIOS, SHARE
 
@@ -98,7 +98,7 @@ def match_area(at: Placement, background: np.ndarray, probes: np.ndarray, seen: 
     for n in range(len(probes)):
         x, y, _, _ = project_posed(at.rotation, at.translation, at.lens, three(probes[n], POINT))
         red, green, blue = sample(at.pixels, at.level, x, y)
-        seen[n, 0], seen[n, 1], seen[n, 2] = log_colour((max(red, np.float32(0)), green, blue))
+        seen[n, 0], seen[n, 1], seen[n, 2] = log_colour((max(red, f32(0)), green, blue))
         seen[n, 3] = red >= 0 and probes[n, TRUST] > 0
     light = _fit_light(probes, seen)
     # An object that fills much of the image makes its own colours common there, so the image no longer tells.
@@ -150,7 +150,7 @@ def match_edge(
     if probe[TRUST] == 0:
         return 0.0, 0.0
     x, y, nx, ny = _search_line(at, probe, match)
-    middle, darkest = reach + 2, np.float32(0)
+    middle, darkest = reach + 2, f32(0)
     for j in range(2 * middle + 1):
         line[j, 0], line[j, 1], line[j, 2] = sample(at.pixels, at.level, x + (j - middle) * nx, y + (j - middle) * ny)
         darkest = min(darkest, line[j, 0])
@@ -194,7 +194,7 @@ def _search_line(at: Placement, probe: np.ndarray, match: np.ndarray) -> tuple[f
 
 @inlined
 def _log_colour_along(line: np.ndarray, position: float) -> Colour:
-    a, b, share = line[np.uint32(position)], line[np.uint32(position + 1)], np.float32(position - np.floor(position))
+    a, b, share = line[np.uint32(position)], line[np.uint32(position + 1)], f32(position - np.floor(position))
     return log_colour((a[0] + share * (b[0] - a[0]), a[1] + share * (b[1] - a[1]), a[2] + share * (b[2] - a[2])))
 
 

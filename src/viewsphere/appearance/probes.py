@@ -11,7 +11,7 @@ import numpy as np
 
 from viewsphere.appearance.colour import DARK, contrast, log_colour, minus, rgb_of
 from viewsphere.appearance.views import Expectation, radius_px
-from viewsphere.compute import inlined, kernel
+from viewsphere.compute import f32, inlined, kernel
 from viewsphere.geometry.chart import sample
 
 # Columns. POINT and NORMAL are in the unit frame; COLOUR (behind the edge) and STEP (across it) are log colours.
@@ -57,8 +57,8 @@ def place_probes(expectation: Expectation, resolution: Resolution) -> np.ndarray
         return probes
     rim = np.concatenate(cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0])[:, 0]
     # The deviation of log brightness. Eroding drops what a pixel's misalignment causes at edges, and leaves shading.
-    wander = cv2.dilate(cv2.erode(np.where(mask, expectation.deviation, np.float32(255)), _SQUARE), _SQUARE)
-    wander = np.minimum(wander / (cv2.cvtColor(expectation.mean, cv2.COLOR_RGBA2GRAY) + np.float32(DARK)), 0.6)
+    wander = cv2.dilate(cv2.erode(np.where(mask, expectation.deviation, f32(255)), _SQUARE), _SQUARE)
+    wander = np.minimum(wander / (cv2.cvtColor(expectation.mean, cv2.COLOR_RGBA2GRAY) + f32(DARK)), 0.6)
     soft = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), 1.0)
     _outline_probes(rim, soft, expectation.mean, wander, expectation.depth, outline)
     block = max(round(len(mask) / np.sqrt(6 * len(inner))), 2)
@@ -105,7 +105,7 @@ def _outline_probes(
 @kernel
 def _edge_tensor(mean: np.ndarray) -> np.ndarray:
     """The cosine and sine of twice each pixel's edge direction, and the edge's strength (3, size, size)."""
-    size, flat, f = len(mean), mean.reshape(-1), np.float32
+    size, flat = len(mean), mean.reshape(-1)
     planes, tensor = np.empty((4, size * size), np.float32), np.zeros((3, size * size), np.float32)
     for n in range(size * size):
         for k in range(4):
@@ -122,10 +122,10 @@ def _edge_tensor(mean: np.ndarray) -> np.ndarray:
         )
         dx = red[right] - red[left], green[right] - green[left], blue[right] - blue[left]
         dy = red[down] - red[up], green[down] - green[up], blue[down] - blue[up]
-        valid = f(known[here] * known[left] * known[right] * known[up] * known[down] > 0)
+        valid = f32(known[here] * known[left] * known[right] * known[up] * known[down] > 0)
         tensor[0, here], tensor[1, here] = (
             valid * (contrast(dx, dx) - contrast(dy, dy)),
-            valid * f(2) * contrast(dx, dy),
+            valid * f32(2) * contrast(dx, dy),
         )
     for n in range(size * size):
         tensor[2, n] = np.sqrt(np.sqrt(tensor[0, n] * tensor[0, n] + tensor[1, n] * tensor[1, n]))

@@ -4,7 +4,7 @@ The object's density and the background's are normal with one covariance, so the
 window: a template. Whitened templates have low rank, and are stored as a basis and coefficients.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -53,12 +53,10 @@ class Templates(ArrayRecord):
 
 
 def learn_templates(expectations: Sequence[Expectation], rng: np.random.Generator) -> Templates:
-    whitening, *means = parallel_map(
-        lambda job: job(), [_whitening, *(partial(_mean_windows, e) for e in expectations)]
-    )
-    whitened = normalised(
-        np.concatenate(parallel_map(lambda part: part @ whitening, np.array_split(np.concatenate(means), 4)))
-    )
+    jobs: list[Callable[[], np.ndarray]] = [_whitening, *(partial(_mean_windows, each) for each in expectations)]
+    whitening, *means = parallel_map(lambda job: job(), jobs)
+    parts = np.array_split(np.concatenate(means), 4)
+    whitened = normalised(np.concatenate(parallel_map(lambda part: part @ whitening, parts)))
     basis = _principal_axes(whitened, rng)
     coefficients = normalised(whitened @ basis)
     centres, nearest = cluster(coefficients, max(len(coefficients) // TEMPLATES_PER_CLUSTER, ROLLS), rng)
@@ -81,7 +79,7 @@ def gather_windows(cells: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> 
 
 def clutter_windows(step: int) -> np.ndarray:
     cells = cell_features(standard_clutter())
-    rows, columns = np.indices(np.subtract(cells.shape[:2], WINDOW_CELLS))[:, ::step, ::step]
+    rows, columns = np.mgrid[: cells.shape[0] - WINDOW_CELLS : step, : cells.shape[1] - WINDOW_CELLS : step]
     return gather_windows(cells, rows.ravel(), columns.ravel())
 
 

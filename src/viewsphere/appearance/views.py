@@ -146,7 +146,9 @@ def _masked_crop(view: View, mesh: Mesh, distance: float) -> np.ndarray:
         return np.zeros((size, size, 4), np.uint8)
     gap, nearest = cv2.distanceTransformWithLabels(1 - core, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
     code = NEAREST_DEPTH + DEPTH_STEPS * np.clip(depth - distance + 1, 0, 2)
-    crop = np.dstack([view.image[core > 0][nearest - 1], np.where(core, code.round(), SPREAD).astype(np.uint8)])
+    crop = np.dstack(
+        [view.image[core > 0][nearest.astype(int) - 1], np.where(core, code.round(), SPREAD).astype(np.uint8)]
+    )
     return crop * (gap < 5)[..., None]
 
 
@@ -172,7 +174,7 @@ def _blend(
     sums = np.zeros((size, size, 5), np.float32)
     turn = np.empty((3, 3))
     for _ in range(min(BLENDED_VIEWS, len(crops))):
-        view = gaps.argmin()
+        view = int(gaps.argmin())
         # Views within about 5 degrees count alike.
         view_weight, gaps[view] = 0.01 / (0.01 + gaps[view]), np.inf
         for i in range(3):

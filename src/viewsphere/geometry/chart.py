@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from viewsphere.compute import inlined, kernel
+from viewsphere.compute import f32, inlined, kernel
 from viewsphere.geometry.camera import Camera
 
 LEVELS_PER_OCTAVE = 3
@@ -62,7 +62,7 @@ def draw_chart(image: np.ndarray, camera: Camera) -> Chart:
         np.outer(scales, lens + np.array([0, 0.5, 0.5])) - (0, 0.5, 0.5),
     )
     opaque = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
-    cv2.remap(opaque, lookup, None, cv2.INTER_LINEAR, chart.level(0))  # type: ignore[call-overload]
+    cv2.remap(opaque, lookup, None, cv2.INTER_LINEAR, chart.level(0))
     for index in range(1, len(scales)):
         # Shrinking by at most half keeps linear interpolation from aliasing, and from blurring time after time.
         source = max(index - LEVELS_PER_OCTAVE, 0)
@@ -123,14 +123,14 @@ def placement(chart: Chart, rotation: np.ndarray, translation: np.ndarray, radiu
 def sample(pixels: np.ndarray, level: tuple[int, int, int], x: float, y: float) -> tuple[float, float, float]:
     """The RGB colour at a point of one level. Red is negative where the image has no data."""
     start, width, height = level
-    if not ((0 <= x) & (x < width - 1) & (0 <= y) & (y < height - 1)):
-        return np.float32(-1), np.float32(0), np.float32(0)
+    if not ((x >= 0) & (x < width - 1) & (y >= 0) & (y < height - 1)):
+        return f32(-1), f32(0), f32(0)
     column, row = int(x), int(y)
     a = np.uint64(start + row * width + column)
     b, c, d = a + np.uint64(1), a + np.uint64(width), a + np.uint64(width + 1)
     if pixels[a, 3] & pixels[d, 3] != 255:
-        return np.float32(-1), np.float32(0), np.float32(0)
-    u, v, one = np.float32(x - column), np.float32(y - row), np.float32(1)
+        return f32(-1), f32(0), f32(0)
+    u, v, one = f32(x - column), f32(y - row), f32(1)
     wa, wb, wc, wd = (one - u) * (one - v), u * (one - v), (one - u) * v, u * v
     return (
         wa * pixels[a, 0] + wb * pixels[b, 0] + wc * pixels[c, 0] + wd * pixels[d, 0],

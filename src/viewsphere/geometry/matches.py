@@ -21,7 +21,7 @@ JACOBIAN, OFFSETS, RATIOS, SHARE, COLUMNS = 0, 6, 6 + PEAKS, 6 + 2 * PEAKS, 7 + 
 def weigh_matches(
     matches: np.ndarray, twist: np.ndarray, sigma_px: float, ratios: np.ndarray, system: np.ndarray
 ) -> None:
-    """The E-step. Fills each match's likelihood ratio, and adds the Hessian and descent direction to `system` (6, 7)."""
+    """The E-step. Fills each match's likelihood ratio; adds the Hessian and descent direction to `system` (6, 7)."""
     for n in range(len(matches)):
         match, ratios[n] = matches[n], 1
         if match[SHARE] == 0:

@@ -41,7 +41,8 @@ class View:
         image, within = resample_turned(self.image, self.camera, R_original_turned, camera)
         mask = None
         if self.mask is not None:
-            mask = within & (resample_turned(self.mask * np.uint8(255), self.camera, R_original_turned, camera)[0] > 127)
+            soft, _ = resample_turned(self.mask * np.uint8(255), self.camera, R_original_turned, camera)
+            mask = within & (soft > 127)
         T_turned_object = Pose(R_original_turned.T, np.zeros(3)) @ self.T_camera_object
         return View(image, camera, T_turned_object, mask, self.frame, self.occluded)
 

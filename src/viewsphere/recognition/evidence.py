@@ -11,7 +11,7 @@ from viewsphere.appearance.colour import dot, three
 from viewsphere.appearance.comparison import Cells
 from viewsphere.appearance.matching import Light, chroma_misfit, spread_of
 from viewsphere.appearance.probes import COLOUR, NORMAL, SPAN, TRUST
-from viewsphere.compute import inlined
+from viewsphere.compute import f32, inlined
 
 # Evidence grows with the object's radius in the image, up to that of the finest expectation.
 USUAL_RADIUS_PX, FULL_RADIUS_PX = 40, 64
@@ -39,8 +39,8 @@ WEIGHTS = np.array([
     [ -3.92,  -5.52,  -4.96,   1.29],  # a plain object
     [ -2.11,  -2.77,  -3.09,  -4.75],  # colour cast on a plain object
     [  0.23,  -0.03,   0.84,   0.20],  # log ratio of the colours on a plain object
-    [ -2.60,  -0.90,  -2.26,  -3.22],  # ln of the outline's share with no edge: if none is hidden, a small gap tells much
-    [  5.62,   6.35,   6.36,   5.85],  # ln of how evenly the outline's edges face all ways: two parallel lines are found anywhere
+    [ -2.60,  -0.90,  -2.26,  -3.22],  # ln of the outline's share with no edge
+    [  5.62,   6.35,   6.36,   5.85],  # ln of how evenly its edges face all ways
     # From the structure density.
     [  4.28,   4.42,   3.09,   2.51],  # ln(1 + matches explained)
     # From the cells: see `sum_cells`.
@@ -76,12 +76,12 @@ def sum_probes(
             leak += span * colours[n, 0] * colours[n, 1]
         elif n < len(ratios):
             texture += span * probes[n, TRUST]
-            on_texture += span * np.log(np.float32(0.6) + np.float32(0.4) * ratios[n])
+            on_texture += span * np.log(f32(0.6) + f32(0.4) * ratios[n])
         else:
             area += span
             cast += span * chroma_misfit(light[0], spread_of(three(probes[n], COLOUR), (0.0, 0.06, 0.06)))
             agreeing += span * colours[n, 0]
-            on_colour += span * np.log(np.float32(0.3) + np.float32(0.7) * colours[n, 1])
+            on_colour += span * np.log(f32(0.3) + f32(0.7) * colours[n, 1])
     size = np.sqrt(min(radius_px, FULL_RADIUS_PX) / USUAL_RADIUS_PX)
     plain = np.exp(-texture / PLAIN_TEXTURE)
     values = (

@@ -51,7 +51,7 @@ class Matches(NamedTuple):
 
 
 @inlined
-def _agree(first: Candidates, i: int, second: Candidates, j: int) -> bool:
+def _agree(first: Candidates, i: int, second: Candidates | Matches, j: int) -> bool:
     a, b = first.translation[i], second.translation[j]
     aa, bb = a[0] ** 2 + a[1] ** 2 + a[2] ** 2, b[0] ** 2 + b[1] ** 2 + b[2] ** 2
     ab = a[0] * b[0] + a[1] * b[1] + a[2] * b[2]

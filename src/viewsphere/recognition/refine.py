@@ -51,8 +51,9 @@ class ProbeTable(NamedTuple):
 
     @staticmethod
     def of(resolution: Resolution, probes: Sequence[np.ndarray], rotations: Sequence[np.ndarray]) -> "ProbeTable":
+        directions, starts = -np.concatenate(rotations)[:, 2], np.cumsum([0, *map(len, probes)])
         return ProbeTable(
-            np.concatenate(probes, dtype=np.float32), -np.concatenate(rotations)[:, 2], np.cumsum([0, *map(len, probes)]),
+            np.concatenate(probes, dtype=np.float32), directions, starts,
             resolution.outline, resolution.outline + resolution.inner, resolution.radius_px,
         )  # fmt: skip
 

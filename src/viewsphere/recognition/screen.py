@@ -55,7 +55,7 @@ class Screen:
             projected, projected @ self._centres, self._starts, self._members, self._models, self._count
         )
         scores = (by_model + prior[rows, None]).ravel()
-        best = largest(scores, min(count, np.count_nonzero(by_model > -np.inf)))
+        best = largest(scores, min(count, int(np.isfinite(by_model).sum())))
         return names[rows[best // self._count]], best % self._count, scores[best]
 
 

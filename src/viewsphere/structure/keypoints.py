@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from viewsphere.compute import inlined, kernel
+from viewsphere.compute import f32, inlined, kernel
 
 BLUR_PX = 1.1
 # At most one keypoint in each block this wide: a strong texture cannot crowd out a faint object.
@@ -37,7 +37,7 @@ def find_keypoints(image: np.ndarray) -> Keypoints:
 @kernel
 def _detect(grey: np.ndarray, image: np.ndarray) -> np.ndarray:
     height, width = grey.shape
-    response, f = np.zeros((height, width), np.float32), np.float32
+    response = np.zeros((height, width), np.float32)
     for y in range(2, height - 2):
         top, up, row, down, bottom, out = grey[y - 2], grey[y - 1], grey[y], grey[y + 1], grey[y + 2], response[y]
         for x in range(width - 4):
@@ -45,11 +45,11 @@ def _detect(grey: np.ndarray, image: np.ndarray) -> np.ndarray:
             xx, yy = row[x] + row[x + 4] - here - here, top[x + 2] + bottom[x + 2] - here - here
             xy = up[x + 1] + down[x + 3] - up[x + 3] - down[x + 1]
             # Less a share of the trace, which a straight edge has too.
-            out[x + 2] = abs(xx * yy - xy * xy) - f(0.03) * (xx + yy) * (xx + yy)
+            out[x + 2] = abs(xx * yy - xy * xy) - f32(0.03) * (xx + yy) * (xx + yy)
     pixels, count = np.empty(((height // BLOCK_PX + 1) * (width // BLOCK_PX + 1), 2)), 0
     for block_y in range(BORDER_PX, height - BORDER_PX, BLOCK_PX):
         for block_x in range(BORDER_PX, width - BORDER_PX, BLOCK_PX):
-            best = f(MIN_CONTRAST * (grey[block_y + BLOCK_PX // 2, block_x + BLOCK_PX // 2] + 40)) ** 2
+            best = f32(MIN_CONTRAST * (grey[block_y + BLOCK_PX // 2, block_x + BLOCK_PX // 2] + 40)) ** 2
             found = False
             for y in range(block_y, min(block_y + BLOCK_PX, height - BORDER_PX)):
                 for x in range(block_x, min(block_x + BLOCK_PX, width - BORDER_PX)):
@@ -79,17 +79,17 @@ def _is_peak(response: np.ndarray, x: int, y: int) -> bool:
 def _describe(grey: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """In each of 4×4 cells of the turned patch, the root of how much brightness rises in each of four directions."""
     angles, descriptors = np.empty(len(pixels)), np.zeros((len(pixels), DESCRIPTOR_SIZE), np.float32)
-    patch, f = np.empty((GRID, GRID), np.float32), np.float32
+    patch = np.empty((GRID, GRID), np.float32)
     for n in range(len(pixels)):
-        x, y, mx, my = f(pixels[n, 0]), f(pixels[n, 1]), f(0), f(0)
+        x, y, mx, my = f32(pixels[n, 0]), f32(pixels[n, 1]), f32(0), f32(0)
         for k in range(len(_RING)):
-            value = _grey_at(grey, x + f(_RING[k, 0]), y + f(_RING[k, 1]))
-            mx, my = mx + value * f(_RING[k, 0]), my + value * f(_RING[k, 1])
-        angles[n], scale = np.arctan2(my, mx), f(SPACING_PX) / (np.sqrt(mx * mx + my * my) + f(1e-6))
-        mx, my, out, total = mx * scale, my * scale, descriptors[n], f(1e-6)
+            value = _grey_at(grey, x + f32(_RING[k, 0]), y + f32(_RING[k, 1]))
+            mx, my = mx + value * f32(_RING[k, 0]), my + value * f32(_RING[k, 1])
+        angles[n], scale = np.arctan2(my, mx), f32(SPACING_PX) / (np.sqrt(mx * mx + my * my) + f32(1e-6))
+        mx, my, out, total = mx * scale, my * scale, descriptors[n], f32(1e-6)
         for i in range(GRID):
             for j in range(GRID):
-                u, v = f(j - GRID // 2), f(i - GRID // 2)
+                u, v = f32(j - GRID // 2), f32(i - GRID // 2)
                 patch[i, j] = _grey_at(grey, x + u * mx - v * my, y + u * my + v * mx)
         for i in range(GRID - 1):
             for j in range(GRID - 1):
@@ -102,13 +102,13 @@ def _describe(grey: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndar
         for k in range(DESCRIPTOR_SIZE):
             total += out[k]
         for k in range(DESCRIPTOR_SIZE):
-            out[k] = np.sqrt(max(out[k], f(0)) / total)
+            out[k] = np.sqrt(max(out[k], f32(0)) / total)
     return angles, descriptors
 
 
 @inlined
 def _grey_at(grey: np.ndarray, x: float, y: float) -> float:
     column, row, one = np.uint32(x), np.uint32(y), np.uint32(1)
-    u, v = x - np.float32(column), y - np.float32(row)
+    u, v = x - f32(column), y - f32(row)
     upper = grey[row, column] + u * (grey[row, column + one] - grey[row, column])
     return upper + v * (grey[row + one, column] + u * (grey[row + one, column + one] - grey[row + one, column]) - upper)

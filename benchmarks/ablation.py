@@ -1,0 +1,99 @@
+"""What each of the default method's two densities finds alone, and what they find together, on rendered scenes.
+
+python benchmarks/ablation.py
+"""
+
+from collections.abc import Callable
+from dataclasses import fields, replace
+
+import cyclopts
+import numpy as np
+from scoring import markdown_table, percent
+
+import viewsphere
+from viewsphere.compute import parallel_map, serial_blas
+from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.matches import fit_twist
+from viewsphere.geometry.pose import Pose
+from viewsphere.geometry.similarity import Similarity
+from viewsphere.geometry.view import View
+from viewsphere.model import Model
+from viewsphere.recognition.contest import VOTED_POSES
+from viewsphere.recognition.default import KEYPOINT_MATCHES
+from viewsphere.recognition.keypoint_index import FeatureIndex
+from viewsphere.recognition.refine import Scene
+from viewsphere.synthetic.objects import plain_object, textured_object
+from viewsphere.synthetic.shots import cluttered_picture, scattered_views
+from viewsphere.synthetic.solids import Solid
+from viewsphere.synthetic.truth import PoseError
+
+Locator = Callable[[View], Pose | None]
+# The share hidden, and the deviation of each colour channel's log gain.
+CONDITIONS = {"clear": (0.0, 0.0), "half hidden": (0.5, 0.0), "relit": (0.0, 0.3), "half hidden and relit": (0.5, 0.3)}
+
+
+def main(objects: int = 3, scenes: int = 15, seed: int = 0) -> None:
+    """Print the share of scenes in which the most probable pose is within 15° and 10 px.
+
+    Args:
+        objects: Of each kind.
+        scenes: For each object and condition.
+        seed: Of the objects and scenes.
+    """
+    rng, rows = np.random.default_rng(seed), []
+    for kind, make in {"textured": textured_object, "plain": plain_object}.items():
+        outcomes = {condition: [] for condition in CONDITIONS}
+        for solid in (make(int(n)) for n in rng.integers(1000, size=objects)):
+            model = viewsphere.learn(scattered_views(solid, 48, Camera.centred(320, 240, 400), backdrop="textured"))
+            locators = [whole_search(without_structure(model)), structure_search(model), whole_search(model)]
+            for condition, settings in CONDITIONS.items():
+                outcomes[condition] += judge(locators, [scene(solid, *settings, rng) for _ in range(scenes)])
+        rows += [(kind, name, len(found), *map(percent, np.transpose(found))) for name, found in outcomes.items()]
+    print(markdown_table(("objects", "condition", "scenes", "appearance", "structure", "both"), rows))
+
+
+def scene(solid: Solid, hidden: float, cast: float, rng: np.random.Generator) -> View:
+    view = cluttered_picture(solid, int(rng.integers(1e6)), hidden=hidden).view()
+    return replace(view, image=np.clip(view.image * np.exp(rng.normal(0, cast, 3)), 0, 255).astype(np.uint8))
+
+
+def judge(locators: list[Locator], views: list[View]) -> list[list[bool]]:
+    def outcomes(view: View) -> list[bool]:
+        return [T is not None and PoseError.of(T, view).is_localised for T in (locate(view) for locate in locators)]
+
+    return parallel_map(outcomes, views)
+
+
+def without_structure(model: Model) -> Model:
+    features = model.densities.structure
+    none = replace(features, **{field.name: getattr(features, field.name)[:0] for field in fields(features)})
+    return replace(model, densities=replace(model.densities, structure=none))
+
+
+def whole_search(model: Model) -> Locator:
+    recognizer = viewsphere.Recognizer([model])
+    return lambda view: next((found.T_camera_object for found in recognizer.find(view.image, view.camera, 0)), None)
+
+
+def structure_search(model: Model) -> Locator:
+    """The voted poses, each fitted to its matches by the same solver; the one that explains most wins."""
+    index, shape = FeatureIndex([model.densities.structure]), model.shape
+
+    def locate(view: View) -> Pose | None:
+        matches = index.match(Scene.of(view.image, view.camera).chart, KEYPOINT_MATCHES)
+        candidates = matches.proposals(VOTED_POSES)
+        for candidate in candidates.each() * 4:
+            rows = matches.rows(candidate, 1.0)
+            prior = np.diag([10, 10, 100 / candidate.translation[0, 2] ** 2, 10, 10, 10])
+            twist = fit_twist(rows, prior, np.array([3.0, 2, 1]), np.zeros(len(rows), np.float32), np.zeros((6, 6)))
+            T = candidate.pose(0).moved(twist)
+            candidate.rotation[0], candidate.translation[0] = T.rotation, T.translation
+        best = candidates._replace(score=matches.evidence(candidates, 0.0)).best(1, 1)
+        return Similarity(shape.radius, np.eye(3), shape.centre).pose(best.pose(0)) if len(best.model) else None
+
+    return locate
+
+
+if __name__ == "__main__":
+    with serial_blas():
+        cyclopts.run(main)

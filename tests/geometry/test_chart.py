@@ -1,0 +1,48 @@
+import cv2
+import numba
+import numpy as np
+import pytest
+
+from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.chart import chart_pixels, chart_rays, draw_chart, project_posed, spheres_at
+from viewsphere.geometry.pose import Pose, rotation_from_vector, sphere_directions
+
+LENS = np.array([300.0, 160, 120])
+
+
+@pytest.mark.parametrize(
+    "camera",
+    [
+        Camera(320, 240, 200, 210, 150, 125),
+        Camera(320, 240, 260, 260, 160, 120, (-0.2, 0.05, 0.002, 0.001)),
+        Camera(320, 240, 170, 170, 160, 120, (0.03,), fisheye=True),
+    ],
+)
+def test_a_spot_lands_where_its_ray_says_on_every_level(camera):
+    spot = np.array([238.3, 61.6])
+    grid = np.dstack(np.meshgrid(np.arange(320), np.arange(240)))
+    image = np.dstack([250 * np.exp(-((grid - spot) ** 2).sum(2) / 50)] * 3).round().astype(np.uint8)
+    chart = draw_chart(image, camera)
+    for level in range(7):
+        moments = cv2.moments(chart.level(level)[..., 0])
+        seen = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
+        assert seen == pytest.approx(chart_pixels(camera.rays(spot), chart.lens[level]), abs=0.15)
+
+
+def test_a_sphere_is_a_circle_far_from_the_axis():
+    centre = spheres_at(np.array([[420.0, -60]]), LENS, 20)[0]
+    rim = chart_pixels(centre + sphere_directions(20_000), LENS)
+    assert np.ptp(rim, axis=0) == pytest.approx([40, 40], rel=0.01)
+    assert chart_rays(np.array([420.0, -60]), LENS) == pytest.approx(centre / np.linalg.norm(centre))
+
+
+def test_the_jacobian_matches_finite_differences():
+    T, point = Pose(rotation_from_vector([0.3, -1, 2]), [2, -1, 5]), (0.3, -0.5, 0.4)
+    x, y, *jacobian = numba.njit(lambda *arguments: project_posed(*arguments))(T.rotation, T.translation, LENS, point)
+
+    def pixel(twist):
+        return chart_pixels(T.moved(twist).apply(np.array(point)), LENS)
+
+    assert (x, y) == pytest.approx(pixel(np.zeros(6)))
+    differences = [(pixel(step) - pixel(-step)) / 2e-6 for step in 1e-6 * np.eye(6)]
+    np.testing.assert_allclose(jacobian, np.transpose(differences), atol=1e-5)

@@ -1,0 +1,95 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from viewsphere import Recognizer
+from viewsphere.geometry.camera import Camera
+from viewsphere.recognition.candidates import Candidates
+from viewsphere.recognition.keypoint_index import FeatureIndex
+from viewsphere.recognition.propose import with_quotas
+from viewsphere.recognition.refine import Scene
+from viewsphere.synthetic.objects import plain_object
+from viewsphere.synthetic.shots import cluttered_picture, scattered_views
+from viewsphere.synthetic.truth import PoseError
+
+
+@pytest.fixture(scope="module")
+def recognizer(toy_model):
+    return Recognizer([toy_model])
+
+
+def assert_found(recognizer, view):
+    detections = recognizer.find(view.image, view.camera)
+    assert len(detections) == 1
+    assert PoseError.of(detections[0].T_camera_object, view).is_localised
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("fill", [0.11, 0.4, 0.95], ids=["53 px", "middling", "filling the frame"])
+def test_any_size_at_any_roll_in_clutter(recognizer, toy, fill, seed):
+    assert_found(recognizer, cluttered_picture(toy, seed, fill=(fill, fill)).view())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_third_hidden_and_under_a_colour_cast(recognizer, toy, seed):
+    view = cluttered_picture(toy, 10 + seed, hidden=0.33).view()
+    assert_found(recognizer, replace(view, image=(view.image * np.array([0.8, 0.65, 0.5])).astype(np.uint8)))
+
+
+def test_a_grey_camera(recognizer, toy):
+    view = cluttered_picture(toy, 20).view()
+    assert_found(recognizer, replace(view, image=cv2.cvtColor(view.image, cv2.COLOR_RGB2GRAY)))
+
+
+def test_an_object_that_the_border_cuts(recognizer, toy):
+    view = cluttered_picture(toy, 21, fill=(0.4, 0.4)).view()
+    width = int(np.percentile(np.nonzero(view.mask)[1], 70))
+    assert_found(recognizer, replace(view, image=view.image[:, :width], camera=view.camera.cropped(0, 0, width, 480)))
+
+
+def test_a_view_from_lower_than_any_that_was_filmed(recognizer, toy):
+    for view in scattered_views(toy, 3, Camera.centred(320, 240, 340), seed=3, elevation_deg=(-5, -5)):
+        assert_found(recognizer, view)
+
+
+def test_a_tight_crop_with_no_camera_is_given_a_long_lens(recognizer, toy):
+    view = scattered_views(toy, 1, Camera.centred(128, 128, 600), seed=4, fill=1.0)[0]
+    (detection,) = recognizer.find(view.image)
+    assert detection.camera.origin == "assumed" and detection.camera.fx > 400
+    assert detection.T_camera_object.angle_to(view.T_camera_object) < np.radians(8)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 300), (13, 17), (40, 40), (300, 5)])
+def test_images_too_small_to_hold_an_object(recognizer, shape):
+    assert recognizer.find(np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)) == []
+
+
+def test_nothing_is_found_where_nothing_is(recognizer):
+    pictures = [cluttered_picture(plain_object(seed), seed).view().image for seed in range(3)]
+    for image in (*pictures, np.zeros((240, 320, 3), np.uint8), np.full((240, 320, 3), 255, np.uint8)):
+        assert recognizer.find(image) == []
+
+
+def test_keypoints_alone_propose_the_pose(toy_model, toy):
+    view = cluttered_picture(toy, 30, fill=(0.35, 0.35)).view()
+    matches = FeatureIndex([toy_model.densities.structure]).match(Scene.of(view.image, view.camera).chart, 300)
+    best, T = matches.proposals(1).pose(0), view.T_camera_object
+    assert best.angle_to(T) < np.radians(25)
+    assert best.translation == pytest.approx(T.apply(toy_model.shape.centre) / toy_model.shape.radius, rel=0.2, abs=0.2)
+
+
+def test_the_best_candidates_are_distinct_and_spread_over_places():
+    half_turn = np.diag([-1.0, -1, 1])
+    rotations = np.array([np.eye(3), np.eye(3), half_turn, half_turn @ np.diag([1, -1, -1]), np.eye(3), np.eye(3)])
+    translations = np.array([[0, 0, 9], [0.01, 0, 9], [0, 0, 9], [0, 0, 9], [3, 0, 9], [0, 0, 9.0]])
+    candidates = Candidates(np.array([0, 0, 0, 0, 0, 1]), rotations, translations, np.array([6.0, 5, 4, 3, 2, 1]))
+    assert candidates.best(10, per_place=2).score.tolist() == [6, 4, 2, 1]
+    assert candidates.best(10, per_place=2, floor=1.5).score.tolist() == [6, 4, 2]
+
+
+def test_a_model_that_scores_low_keeps_its_share():
+    scores, models = np.r_[np.arange(10.0, 30), np.arange(5.0)], np.repeat([0, 1], [20, 5])
+    first = np.argsort(-with_quotas(scores, models, 10))[:10]
+    assert sorted(scores[first]) == [1, 2, 3, 4, 24, 25, 26, 27, 28, 29]
