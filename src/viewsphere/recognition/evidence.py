@@ -24,31 +24,31 @@ PLAIN_TEXTURE = 1.0
 # fmt: off
 WEIGHTS = np.array([
     # From the probes: see `sum_probes`.
-    [  0.74,   2.50,   3.86,  -1.14],  # constant
-    [ -2.38,  -1.50,  -2.97,  -3.07],  # size
+    [  0.74,   2.50,   3.86,   0.03],  # constant
+    [ -2.38,  -1.50,  -2.97,  -3.38],  # size
     [-64.90, -31.03, -29.68, -20.00],  # too small
     [  0.68,   0.38,  -0.00,   0.75],  # length of the outline
-    [  1.54,   1.47,   1.25,   0.29],  # log ratio of the outline's edges
-    [-12.85, -14.33,  -8.78,  -9.05],  # the object's colour goes on beyond the outline
+    [  1.54,   1.47,   1.25,   0.35],  # log ratio of the outline's edges
+    [-12.85, -14.33,  -8.78, -10.04],  # the object's colour goes on beyond the outline
     [ -1.34,  -2.74,  -0.57,   0.00],  # inner edges expected
-    [  4.07,   3.39,   2.66,  -0.64],  # log ratio of the inner edges
-    [ -0.97,   0.26,  -1.49,   4.19],  # colours that agree
-    [  1.19,   1.15,   1.21,   1.09],  # log ratio of the colours
-    [ -0.09,   0.07,   0.35,   0.07],  # change of brightness
-    [ -0.44,  -0.14,  -0.56,  -0.59],  # colour cast
-    [ -3.92,  -5.52,  -4.96,   1.29],  # a plain object
-    [ -2.11,  -2.77,  -3.09,  -4.75],  # colour cast on a plain object
-    [  0.23,  -0.03,   0.84,   0.20],  # log ratio of the colours on a plain object
-    [ -2.60,  -0.90,  -2.26,  -3.22],  # ln of the outline's share with no edge
-    [  5.62,   6.35,   6.36,   5.85],  # ln of how evenly its edges face all ways
+    [  4.07,   3.39,   2.66,  -0.57],  # log ratio of the inner edges
+    [ -0.97,   0.26,  -1.49,   4.17],  # colours that agree
+    [  1.19,   1.15,   1.21,   1.11],  # log ratio of the colours
+    [ -0.09,   0.07,   0.35,  -0.46],  # change of brightness
+    [ -0.44,  -0.14,  -0.56,  -0.54],  # colour cast
+    [ -3.92,  -5.52,  -4.96,   1.28],  # a plain object
+    [ -2.11,  -2.77,  -3.09,  -4.90],  # colour cast on a plain object
+    [  0.23,  -0.03,   0.84,   0.10],  # log ratio of the colours on a plain object
+    [ -2.60,  -0.90,  -2.26,  -3.14],  # ln of the outline's share with no edge
+    [  5.62,   6.35,   6.36,   6.59],  # ln of how evenly its edges face all ways
     # From the structure density.
-    [  4.28,   4.42,   3.09,   2.51],  # ln(1 + matches explained)
+    [  4.28,   4.42,   3.09,   2.71],  # ln(1 + matches explained)
     # From the cells: see `sum_cells`.
-    [  0.00,   0.00,   0.00,  11.50],  # gradients correlate where colours agree
-    [  0.00,   0.00,   0.00,  -0.89],  # texture that should correlate does not
-    [  0.00,   0.00,   0.00,  -9.83],  # more texture than expected
-    [  0.00,   0.00,   0.00, -10.11],  # less texture than expected
-    [  0.00,   0.00,   0.00,   4.76],  # expected edges that show, with either sign
+    [  0.00,   0.00,   0.00,  11.70],  # gradients correlate where colours agree
+    [  0.00,   0.00,   0.00,   0.02],  # texture that should correlate does not
+    [  0.00,   0.00,   0.00, -10.20],  # more texture than expected
+    [  0.00,   0.00,   0.00, -11.21],  # less texture than expected
+    [  0.00,   0.00,   0.00,   4.29],  # expected edges that show, with either sign
 ]).T
 # fmt: on
 PROBE_TERMS, SIZE = 17, 1
