@@ -37,7 +37,7 @@ class Trial(NamedTuple):
 def main(scenes: int = 40, seed: int = 80_000) -> None:
     """Learn six objects from 60 posed views each, and search cluttered pictures of each, a third of them 30% hidden."""
     trials, crowds = list[Trial](), {False: [], True: []}
-    # None of these was used to choose a constant.
+    # The constants were fitted on other objects.
     names = ("fire_engine", "mouse", "hole_puncher", "candy_box")
     solids = [plain_object(1), textured_object(1), *(solid for solid in household_objects() if solid.name in names)]
     for number, solid in enumerate(solids):

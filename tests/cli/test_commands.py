@@ -8,7 +8,7 @@ from PIL import Image
 
 import viewsphere
 from viewsphere import Pose
-from viewsphere.cli.main import COMMANDS, run
+from viewsphere.cli.main import app, run
 from viewsphere.formats.media import open_media
 from viewsphere.formats.video import video_writer
 
@@ -114,7 +114,7 @@ def test_help_and_importing_load_nothing_heavy():
     script = f"""
 import sys, viewsphere
 from viewsphere.cli.main import run
-for name in {[command.__name__ for command in COMMANDS]}:
+for name in {[name for name in app if not name.startswith("-")]}:
     assert run([name, "--help"]) == 0
 assert not {{"numpy", "cv2", "numba", "PIL"}} & sys.modules.keys()
 """

@@ -21,7 +21,8 @@ RIVAL_OVERLAP = 0.65
 # Two poses of one object do so at a smaller overlap: a poor fit of a true object is no second copy.
 SAME_OBJECT_OVERLAP = 0.4
 # Poses of one object whose centres are this near, by `Footprint.apart_from`, do so without being drawn.
-SAME_CENTRE = 0.1
+# Claims that are too weak to matter are never drawn, and go by the second value alone.
+SAME_CENTRE, WEAK_SAME_CENTRE = 0.1, 0.5
 # Claims below this neither reach a user nor change a rival's probability.
 NEGLIGIBLE_LOG_ODDS = -8.0
 # Only a claim above this may explain hidden parts, and only one within this range is worth judging again for it.
@@ -121,7 +122,8 @@ class _Overlap(NamedTuple):
 
 def _settle(bid: Bid, places: list[_Place]) -> None:
     """Add a bid to the place that it contests most, or give it one of its own."""
-    overlaps = [_overlap(bid, place) for place in places if bid.footprint.apart_from(place.bids[0].footprint) < 1]
+    gaps = [bid.footprint.apart_from(place.bids[0].footprint) for place in places]
+    overlaps = [_overlap(bid, place, apart) for place, apart in zip(places, gaps, strict=True) if apart < 1]
     contested = [overlap for overlap in overlaps if overlap.contested]
     revised = _judged_beside(bid, overlaps)
     if contested and not (revised and revised.log_odds > 0):
@@ -131,10 +133,12 @@ def _settle(bid: Bid, places: list[_Place]) -> None:
         places.append(_Place([revised], revised.log_odds - bid.log_odds) if revised else _Place([bid]))
 
 
-def _overlap(bid: Bid, place: _Place) -> _Overlap:
+def _overlap(bid: Bid, place: _Place, apart: float) -> _Overlap:
     leader = place.bids[0]
     own, other, same = bid.footprint, leader.footprint, bid.model is leader.model
-    if same and own.apart_from(other) < SAME_CENTRE:
+    if bid.log_odds < DOUBTFUL_LOG_ODDS[0]:
+        return _Overlap(place, 1 - apart, 1 - apart, apart < WEAK_SAME_CENTRE)
+    if same and apart < SAME_CENTRE:
         return _Overlap(place, 1.0, 1.0, True)
     shares = _share(own.covered_by(other)), _share(other.covered_by(own))
     return _Overlap(place, *shares, max(shares) > (SAME_OBJECT_OVERLAP if same else RIVAL_OVERLAP))

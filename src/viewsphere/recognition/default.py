@@ -12,7 +12,7 @@ from viewsphere.appearance.views import unit_mesh
 from viewsphere.arrays import ArrayRecord
 from viewsphere.compute import parallel_map
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.chart import chart_pixels, chart_rays
+from viewsphere.geometry.chart import Chart, chart_pixels, chart_rays
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.similarity import Similarity
@@ -25,7 +25,7 @@ from viewsphere.recognition.follow import Follower, ThriftyPolisher
 from viewsphere.recognition.hypothesis import NO_HINTS, Hints, Hypothesis, Search
 from viewsphere.recognition.keypoint_index import FeatureIndex, learn_described_features
 from viewsphere.recognition.keypoint_matches import Matches
-from viewsphere.recognition.polish import Polisher, has_data
+from viewsphere.recognition.polish import Polisher
 from viewsphere.recognition.refine import Scene
 from viewsphere.recognition.uncertainty import USUAL_NOISE, PoseNoise
 from viewsphere.structure.descriptors import DescribedFeatures
@@ -37,6 +37,8 @@ FINAL = Entry(4, 3, -8)
 FLOOR = -6
 # The final comparison may change the order, so it sees this many more than a greatest count needs.
 SPARE_FINALISTS = 2
+# A fit reads the image up to this many radii from its centre.
+SURROUNDINGS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +62,8 @@ class DefaultSearch:
         self._polishers = [Polisher(model.densities.appearance.bank, unit_mesh(model.shape)) for model in models]
 
     def __call__(self, image: np.ndarray, camera: Camera, hints: Hints = NO_HINTS) -> list["Finalist"]:
-        scene, effort = _erased(Scene.of(image, camera), hints.found), hints.effort * self._effort(camera)
+        scene, effort = Scene.of(image, camera), hints.effort * self._effort(camera)
+        _erase(scene.chart, hints.found)
         matches = self._features.match(scene.chart, int(KEYPOINT_MATCHES * effort))
         candidates = FINAL.admit(self._contest.run(scene, matches, effort, hints.distances), effort)
         if hints.max_count is not None:
@@ -68,9 +71,7 @@ class DefaultSearch:
 
         def judged(candidate: Candidates) -> Finalist:
             number = candidate.model[0]
-            return Finalist(
-                self._models[number], self._polishers[number], scene, matches, candidate, bool(hints.found)
-            ).judged()
+            return Finalist(self._models[number], self._polishers[number], scene, matches, candidate).judged()
 
         return [finalist for finalist in parallel_map(judged, candidates.each()) if finalist.log_odds > FLOOR]
 
@@ -95,8 +96,6 @@ class Finalist:
     scene: Scene
     matches: Matches
     candidate: Candidates
-    among_others: bool = False
-    """Whether other objects have been erased from the scene."""
 
     @property
     def model(self) -> int:
@@ -112,14 +111,15 @@ class Finalist:
 
     def judged(self) -> "Finalist":
         candidate = Candidates.joined([self.candidate])
-        terms = self.polisher.judge(self.scene, self.matches, candidate, self.among_others)
+        terms = self.polisher.judge(self.scene, self.matches, candidate)
         return replace(self, candidate=scored(candidate, terms[None], len(HEATS)))
 
     def behind(self, outlines: Sequence[list[np.ndarray]]) -> "Finalist":
-        scene = _erased(self.scene, outlines)
-        kept = has_data(scene.chart, chart_rays(self.matches.pixel, self.matches.lens))
+        scene = self.scene._replace(chart=_surroundings(self.scene.chart, self.candidate.translation[0]))
+        _erase(scene.chart, outlines)
+        kept = _has_data(scene.chart, chart_rays(self.matches.pixel, self.matches.lens))
         matches = Matches(*(column[kept] for column in self.matches))
-        return replace(self, scene=scene, matches=matches, among_others=True).judged()
+        return replace(self, scene=scene, matches=matches).judged()
 
     def finished(self) -> Hypothesis:
         densities, S, candidate = self.owner.densities, self._S_object_unit, Candidates.joined([self.candidate])
@@ -133,13 +133,27 @@ class Finalist:
         return Similarity(self.owner.shape.radius, np.eye(3), self.owner.shape.centre)
 
 
-def _erased(scene: Scene, outlines: Sequence[list[np.ndarray]]) -> Scene:
-    """A copy with no data within the outlines, so that they count neither for an object nor against it."""
-    if not outlines:
-        return scene
-    chart = scene.chart._replace(pixels=scene.chart.pixels.copy())
-    for index, lens in enumerate(chart.lens):
-        for rims in outlines:
+def _surroundings(chart: Chart, centre: np.ndarray) -> Chart:
+    """A copy with data only near the unit sphere here. Untouched zeros take no memory, which a large image needs."""
+    near = chart._replace(pixels=np.zeros(chart.pixels.shape, np.uint8))
+    reach_px = SURROUNDINGS * 2 * chart.lens[:, :1] / (centre[2] + np.linalg.norm(centre))
+    middles = chart_pixels(centre, chart.lens)
+    windows = np.c_[middles - reach_px, middles + reach_px + 1].clip(0, len(chart.pixels)).astype(int)
+    for index, (left, top, right, bottom) in enumerate(windows.tolist()):
+        near.level(index)[top:bottom, left:right] = chart.level(index)[top:bottom, left:right]
+    return near
+
+
+def _erase(chart: Chart, outlines: Sequence[list[np.ndarray]]) -> None:
+    """Leave no data within the outlines, so that they count neither for an object nor against it."""
+    for rims in outlines:
+        for index, lens in enumerate(chart.lens):
             polygons = [chart_pixels(rim, lens).round().astype(np.int32) for rim in rims]
             cv2.fillPoly(chart.level(index), polygons, (0, 0, 0, 0))
-    return scene._replace(chart=chart)
+
+
+def _has_data(chart: Chart, points_camera: np.ndarray) -> np.ndarray:
+    """Whether the chart shows anything in the direction of each point (n, 3)."""
+    alpha = chart.level(0)[..., 3]
+    columns, rows = chart_pixels(points_camera, chart.lens[0]).clip(0, np.array(alpha.T.shape) - 1).astype(int).T
+    return alpha[rows, columns] > 0

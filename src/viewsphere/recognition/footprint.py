@@ -1,5 +1,6 @@
 """Where a posed shape lies in an image."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -87,7 +88,7 @@ class Footprint:
     def apart_from(self, other: "Footprint") -> float:
         """The angle between the centres, as a share of that at which the bounding spheres touch."""
         extents = self.shape.radius / self.distance + other.shape.radius / other.distance
-        return float(np.linalg.norm(self.centre / self.distance - other.centre / other.distance)) / extents
+        return math.dist(self._ray, other._ray) / extents
 
     def covered_by(self, other: "Footprint") -> np.ndarray:
         """Which of `pixels` lie within the other's outline."""
@@ -97,6 +98,10 @@ class Footprint:
         """How far the other's surface lies behind this one's, at each of `pixels` that both cover."""
         gaps = other.read(other.depth, self.pixels) - self.depth[self.area]
         return gaps[np.isfinite(gaps)]
+
+    @cached_property
+    def _ray(self) -> list[float]:
+        return (self.centre / self.distance).tolist()
 
     @cached_property
     def _vertices(self) -> tuple[np.ndarray, np.ndarray]:

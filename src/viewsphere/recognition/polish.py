@@ -8,7 +8,6 @@ from viewsphere.appearance.comparison import compare
 from viewsphere.appearance.probes import Resolution, place_probes
 from viewsphere.appearance.views import CROP_SIZES_PX, MARGIN, Expectation, ViewBank, expect
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.chart import Chart, chart_pixels
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, turn_towards
 from viewsphere.recognition.candidates import Candidates
@@ -28,24 +27,17 @@ class Polisher(NamedTuple):
     bank: ViewBank
     mesh: Mesh
 
-    def judge(self, scene: Scene, matches: Matches, candidate: Candidates, among_others: bool = False) -> np.ndarray:
-        """All terms of the evidence. Among other objects, what they hide is missing from the scene."""
+    def judge(self, scene: Scene, matches: Matches, candidate: Candidates) -> np.ndarray:
+        """All terms of the evidence."""
         expectation, fit = self.fit(scene, matches, candidate, WIDE)
         cells = compare(scene.chart, expectation, candidate.pose(0), fit.lights[0])
-        if among_others:
-            # Or the last sliver of an object would speak for the whole.
-            points = expectation.lift(4 * np.argwhere(np.isfinite(expectation.depth[::4, ::4]))[:, ::-1])
-            shown = has_data(scene.chart, candidate.pose(0).apply(points))
-            cells = cells._replace(share=shown.sum() / max(len(shown), 1) * cells.share)
         return np.r_[fit.terms[0], matches.evidence(candidate, slack=0.0), sum_cells(cells, fit.terms[0, SIZE])]
 
     def finish(self, scene: Scene, matches: Matches, candidate: Candidates) -> tuple[np.ndarray, Portrait]:
         """The covariance (6, 6) that errors of one pixel in every probe would cause, and how the object looks."""
         expectation, fit = self.fit(scene, matches, candidate, NARROW)
-        homography = _rays_to_pixels(expectation, candidate.pose(0))
-        return pixel_covariance(scene, candidate, expectation, fit, NARROW), Portrait(
-            expectation.mean, homography, fit.lights[0]
-        )
+        portrait = Portrait(expectation.mean, _rays_to_pixels(expectation, candidate.pose(0)), fit.lights[0, :3])
+        return pixel_covariance(scene, candidate, expectation, fit, NARROW), portrait
 
     def fit(
         self, scene: Scene, matches: Matches | None, candidate: Candidates, schedule: Schedule, without: int = -1
@@ -78,13 +70,6 @@ def pixel_covariance(
     """The inverse Hessian, for a deviation of one pixel: the expectation's or the image's, whichever is larger."""
     pixel = max(len(expectation.mean) / _size_px(scene, candidate.translation[0]), 1.0)
     return np.linalg.inv(fit.hessians[0]) * (pixel / schedule.sigmas_px[-1]) ** 2
-
-
-def has_data(chart: Chart, points_camera: np.ndarray) -> np.ndarray:
-    """Whether the chart shows anything in the direction of each point (n, 3)."""
-    alpha = chart.level(0)[..., 3]
-    columns, rows = chart_pixels(points_camera, chart.lens[0]).clip(0, np.array(alpha.T.shape) - 1).astype(int).T
-    return alpha[rows, columns] > 0
 
 
 def _size_px(scene: Scene, translation: np.ndarray) -> float:
