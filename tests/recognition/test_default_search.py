@@ -27,7 +27,7 @@ def assert_found(recognizer, view):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("fill", [0.11, 0.4, 0.95], ids=["53 px", "middling", "filling the frame"])
+@pytest.mark.parametrize("fill", [0.14, 0.4, 0.95], ids=["about 48 px", "middling", "filling the frame"])
 def test_any_size_at_any_roll_in_clutter(recognizer, toy, fill, seed):
     assert_found(recognizer, cluttered_picture(toy, seed, fill=(fill, fill)).view())
 

@@ -32,7 +32,7 @@ from viewsphere.structure.descriptors import DescribedFeatures
 
 # Counts are for one model and a 640×480 image.
 KEYPOINT_MATCHES = 300
-FINAL = Entry(4, 3, -8)
+FINAL = Entry(4, 3, -6)
 # Finalists below this log-odds are dropped.
 FLOOR = -6
 # The final comparison may change the order, so it sees this many more than a greatest count needs.

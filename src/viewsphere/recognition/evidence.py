@@ -24,31 +24,31 @@ PLAIN_TEXTURE = 1.0
 # fmt: off
 WEIGHTS = np.array([
     # From the probes: see `sum_probes`.
-    [  0.74,   2.50,   3.86,   0.03],  # constant
-    [ -2.38,  -1.50,  -2.97,  -3.38],  # size
-    [-64.90, -31.03, -29.68, -20.00],  # too small
-    [  0.68,   0.38,  -0.00,   0.75],  # length of the outline
-    [  1.54,   1.47,   1.25,   0.35],  # log ratio of the outline's edges
-    [-12.85, -14.33,  -8.78, -10.04],  # the object's colour goes on beyond the outline
-    [ -1.34,  -2.74,  -0.57,   0.00],  # inner edges expected
-    [  4.07,   3.39,   2.66,  -0.57],  # log ratio of the inner edges
-    [ -0.97,   0.26,  -1.49,   4.17],  # colours that agree
-    [  1.19,   1.15,   1.21,   1.11],  # log ratio of the colours
-    [ -0.09,   0.07,   0.35,  -0.46],  # change of brightness
-    [ -0.44,  -0.14,  -0.56,  -0.54],  # colour cast
-    [ -3.92,  -5.52,  -4.96,   1.28],  # a plain object
-    [ -2.11,  -2.77,  -3.09,  -4.90],  # colour cast on a plain object
-    [  0.23,  -0.03,   0.84,   0.10],  # log ratio of the colours on a plain object
-    [ -2.60,  -0.90,  -2.26,  -3.14],  # ln of the outline's share with no edge
-    [  5.62,   6.35,   6.36,   6.59],  # ln of how evenly its edges face all ways
+    [  0.22,   0.10,   4.30,  -0.31],  # constant
+    [ -2.00,  -2.76,  -3.39,  -3.00],  # size
+    [-67.86, -40.43, -36.84, -20.00],  # too small
+    [  0.74,   0.35,  -0.03,   1.03],  # length of the outline
+    [  1.31,   1.45,   1.40,   0.33],  # log ratio of the outline's edges
+    [-11.63, -12.28,  -9.95,  -9.59],  # the object's colour goes on beyond the outline
+    [ -1.35,  -0.78,  -0.27,   0.00],  # inner edges expected
+    [  4.22,   3.41,   2.77,  -0.55],  # log ratio of the inner edges
+    [ -2.07,  -0.95,  -2.08,   2.45],  # colours that agree
+    [  1.40,   1.40,   1.59,   0.97],  # log ratio of the colours
+    [ -0.47,  -0.46,  -0.46,  -0.67],  # change of brightness
+    [ -0.52,  -0.30,  -0.47,  -0.55],  # colour cast
+    [ -3.81,  -1.53,  -2.75,   1.83],  # a plain object
+    [ -1.87,  -2.19,  -3.43,  -4.37],  # colour cast on a plain object
+    [  0.06,  -0.06,   0.29,   0.66],  # log ratio of the colours on a plain object
+    [ -3.61,  -1.20,  -1.76,  -3.32],  # ln of the outline's share with no edge
+    [  5.38,   5.83,   7.42,   7.08],  # ln of how evenly its edges face all ways
     # From the structure density.
-    [  4.28,   4.42,   3.09,   2.71],  # ln(1 + matches explained)
+    [  4.26,   4.55,   3.25,   2.60],  # ln(1 + matches explained)
     # From the cells: see `sum_cells`.
-    [  0.00,   0.00,   0.00,  11.70],  # gradients correlate where colours agree
-    [  0.00,   0.00,   0.00,   0.02],  # texture that should correlate does not
-    [  0.00,   0.00,   0.00, -10.20],  # more texture than expected
-    [  0.00,   0.00,   0.00, -11.21],  # less texture than expected
-    [  0.00,   0.00,   0.00,   4.29],  # expected edges that show, with either sign
+    [  0.00,   0.00,   0.00,  13.24],  # gradients correlate where colours agree
+    [  0.00,   0.00,   0.00,   2.23],  # texture that should correlate does not
+    [  0.00,   0.00,   0.00, -10.79],  # more texture than expected
+    [  0.00,   0.00,   0.00, -11.81],  # less texture than expected
+    [  0.00,   0.00,   0.00,   3.86],  # expected edges that show, with either sign
 ]).T
 # fmt: on
 PROBE_TERMS, SIZE = 17, 1
