@@ -4,7 +4,9 @@
     python benchmarks/tracking.py views     one camera against two
     python benchmarks/tracking.py memory    the process's size over 10,000 frames (Linux)
 
-Models are learned from rendered views with their true poses, in another room and light.
+Models are learned from rendered views with their true poses, in another room and light. The clutter holds toys and
+cartons of the same design in other colours and prints; a detection of one of those counts as false. The tracker was
+developed on seeds 0 to 4.
 """
 
 import argparse
@@ -104,7 +106,7 @@ def diameters_off(T_camera_object: Pose, truth: Truth) -> float:
 def score_clip(
     recognizer: viewsphere.Recognizer, frames: Iterator[tuple[np.ndarray, list[Truth]]], totals: dict
 ) -> None:
-    """A detection belongs to the nearest true object of its name, if that is within half a diameter."""
+    """Waits are in frames. A detection belongs to the nearest true object of its name within half a diameter."""
     tracker, ids, owners, waited = viewsphere.Tracker(recognizer), {}, {}, defaultdict(int)
     for image, truths in frames:
         started = time.process_time()
@@ -120,7 +122,7 @@ def score_clip(
             found[n], ids[n], owners[detection.id] = T, detection.id, n
         for n, truth in enumerate(truths):
             waited[n] = waited[n] + 1 if truth.shown >= 0.5 and n not in found else 0
-            totals["waits"].append(waited[n])
+            totals["waits again" if n in ids else "waits at first"].append(waited[n])
             if truth.shown >= 0.5:
                 turned = n in found and np.degrees(found[n].angle_to(truth.T_camera_object))
                 totals["seen"].append(n in found)
@@ -133,7 +135,8 @@ def moving(seeds: list[int], frames: int) -> None:
     rows, everything = [], defaultdict(list)
 
     def row(name: object, totals: dict) -> list:
-        counts = max(totals["waits"]), sum(totals["swaps"]), len(totals["false"])
+        counts = [max(totals[key], default=0) for key in ("waits at first", "waits again")]
+        counts += [sum(totals["swaps"]), len(totals["false"])]
         cpu_ms = f"{1000 * np.mean(totals['seconds']):.1f}"
         return [name, len(totals["right"]), percent(totals["seen"]), percent(totals["right"]), *counts, cpu_ms]
 
@@ -143,7 +146,7 @@ def moving(seeds: list[int], frames: int) -> None:
         rows.append(row(seed, totals))
         for key, values in totals.items():
             everything[key] += values
-    heading = ["clip", "half shown", "seen", "5°, 0.1 d", "longest wait", "id swaps", "false", "CPU ms a frame"]
+    heading = ["clip", "half shown", "seen", "5°, 0.1 d", "wait: new", "again", "id swaps", "false", "CPU ms"]
     print(markdown_table(heading, [*rows, row("all", everything)]))
 
 
@@ -205,7 +208,7 @@ if __name__ == "__main__":
     parser.add_argument("--count", type=int, help="frames, or scenes an object")
     given = parser.parse_args()
     if given.part == "moving":
-        moving(given.seeds or [2, 3, 4, 5], given.count or 300)
+        moving(given.seeds or [5, 6, 7], given.count or 300)
     elif given.part == "views":
         views(given.seeds or [0, 1], given.count or 12)
     else:

@@ -103,15 +103,20 @@ class Stream:
                         yield VideoFrame(Path(self.name), next(index), frame, Fraction(1))
         except av.FFmpegError as error:
             reason = f"nothing came for {TIMEOUT_S:g} s" if isinstance(error, av.ExitError) else error.strerror
+            trusted = ", that its certificate is trusted (see SSL_CERT_FILE)" if "s://" in self.name else ""
             # The error's own text holds the whole address.
-            raise InputError(f"Cannot read {self.name}: {reason}. Check the address, and that it is sending.") from None
+            raise InputError(
+                f"Cannot read {self.name}: {reason}. Check the address{trusted}, and that it is sending."
+            ) from None
 
 
 def _stream_options() -> dict[str, str]:
     """A playlist from the network may not name local files, and FFmpeg trusts any certificate unless told not to."""
     options = {"protocol_whitelist": ",".join([*SCHEMES, "rtp", "tls", "crypto"]), "tls_verify": "1"}
     authorities = ssl.get_default_verify_paths().cafile
-    return options | {"rtsp_flags": "prefer_tcp"} | ({"ca_file": authorities} if authorities else {})
+    # By default, FFmpeg studies a stream for up to 5 s before it gives the first frame.
+    options |= {"rtsp_flags": "prefer_tcp", "analyzeduration": "500000"}
+    return options | ({"ca_file": authorities} if authorities else {})
 
 
 def newest(items: Generator[Item]) -> Iterator[Item]:

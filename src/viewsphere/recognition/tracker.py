@@ -34,10 +34,14 @@ CROWD = 4
 COASTING_FRAMES, REMEMBERED_FRAMES = 12, 300
 # An object is expected only as firmly as it was once found, less this a frame, so a lucky fit in clutter dies out.
 FADING_LOG_ODDS = 0.1
+# A fit this far below that may have slipped into a wrong pose, which only a search can put right.
+SHAKEN_LOG_ODDS = 10.0
 # How far from its prediction an object is expected, by `pose_gap`. A pose this many times further starts a new path.
 EXPECTED_GAP, JUMP = 0.15, 4
-# An object that went out of sight by degrees is still near there: within this gap, and this much more for each frame.
-WHOLE_FRACTION, REACH, REACH_PER_FRAME = 0.8, 2.0, 0.3
+# A lost object is still within this gap of where it was, and this much more for each frame.
+REACH, REACH_PER_FRAME = 2.0, 0.3
+# Unless the video was cut: then it vanishes while this much shows, and appears this share of its size from the border.
+WHOLE_FRACTION, BORDER_SHARE = 0.8, 0.5
 # An object that was never found with these log-odds may have been clutter, so nobody waits for its return.
 # A video is searched so often that clutter will get lucky, so an object that joins others must also reach them.
 CONFIRMED_LOG_ODDS = 3.0
@@ -63,7 +67,7 @@ class Lost(NamedTuple):
 class _Track:
     def __init__(self, id: int, target: Target) -> None:
         self.id, self.target, self.missed = id, target, 0
-        self.confirmed = self.whole = False
+        self.confirmed = self.whole = self.shaken = False
         self._trust = 0.0
         self._motion: Motion
         self._last: Measurement | None = None
@@ -85,10 +89,11 @@ class _Track:
         ]
 
     def gap_to(self, bid: Bid) -> float:
-        """Of two copies that are equally near, the one that was seen last has the better right."""
-        pose = self._motion.pose
-        gap = pose_gap(pose, self.target.pose_of(bid, pose))
-        if not self.whole and gap > REACH + REACH_PER_FRAME * self.missed:
+        """Infinite if the bid cannot be this object. Of two copies that are equally near, the one seen last wins."""
+        poses = [self._motion.pose, *([self._last.pose] if self._last and self.missed else [])]
+        gap = min(pose_gap(pose, self.target.pose_of(bid, pose)) for pose in poses)
+        jumped = gap > REACH + REACH_PER_FRAME * self.missed
+        if jumped and not (self.whole and _is_clear_of_border(bid)):
             return np.inf
         return gap + EXPECTED_GAP * np.log1p(self.missed)
 
@@ -107,6 +112,7 @@ class _Track:
         self._last, self.missed = measurement._replace(pose=self._motion.pose), 0
         self._trust = max(self._trust - FADING_LOG_ODDS, min(bid.claim.log_odds, 2 * EXPECTED_LOG_ODDS), 0)
         self.confirmed |= self._trust > CONFIRMED_LOG_ODDS
+        self.shaken = bid.claim.log_odds < self._trust - SHAKEN_LOG_ODDS
         return self.target.settled(bid, self._last)
 
 
@@ -177,7 +183,7 @@ class Tracker:
         missed = [track.missed for track in self._tracks if track.confirmed]
         if not self._tracks or any(0 < frames <= 2 * COASTING_FRAMES for frames in missed):
             return SHORTEST_GAP
-        return LOST_GAP if any(missed) else LONGEST_GAP
+        return LOST_GAP if any(missed) or any(track.shaken for track in self._tracks) else LONGEST_GAP
 
     def _identify(self, verdicts: list[Verdict]) -> dict[_Track, Verdict]:
         """Pairs the nearest first. What is left over is a new object."""
@@ -189,7 +195,9 @@ class Tracker:
         ]
         seen, left = dict[_Track, Verdict](), dict(enumerate(verdicts))
         for gap, track, number in sorted(pairs, key=lambda pair: pair[0]):
-            if gap < np.inf and track not in seen and number in left:
+            # A lucky fit in clutter must not carry a lost object's id away.
+            doubtful = seen and gap > REACH and verdicts[number].bids[0].log_odds < CONFIRMED_LOG_ODDS
+            if gap < np.inf and not doubtful and track not in seen and number in left:
                 seen[track] = left.pop(number)
         floor = CONFIRMED_LOG_ODDS if seen else -np.inf
         for verdict in left.values():
@@ -197,3 +205,10 @@ class Tracker:
                 self._tracks.append(_Track(next(self._ids), Target(self._recognizer, verdict.bids[0].model)))
                 seen[self._tracks[-1]], self._gap = verdict, SHORTEST_GAP
         return seen
+
+
+def _is_clear_of_border(bid: Bid) -> bool:
+    """So that it cannot just have come in."""
+    (low, high), camera = bid.footprint.bounds, bid.footprint.camera
+    margin = BORDER_SHARE * (high - low)
+    return bool((low > margin).all() and (high + margin < (camera.width, camera.height)).all())
