@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import cv2
 import numpy as np
@@ -59,6 +59,19 @@ def test_a_tight_crop_with_no_camera_is_given_a_long_lens(recognizer, toy):
     (detection,) = recognizer.find(view.image)
     assert detection.camera.origin == "assumed" and detection.camera.fx > 400
     assert detection.T_camera_object.angle_to(view.T_camera_object) < np.radians(8)
+
+
+def test_an_ordinary_picture_with_no_camera_keeps_the_usual_lens(recognizer, toy):
+    for seed in range(40, 44):
+        (detection,) = recognizer.find(cluttered_picture(toy, seed).view().image)
+        assert detection.camera == Camera.assumed(640, 480)
+
+
+def test_a_model_with_no_keypoints_is_found_by_its_appearance(toy_model, toy):
+    features = toy_model.densities.structure
+    none = replace(features, **{field.name: getattr(features, field.name)[:0] for field in fields(features)})
+    bare = replace(toy_model, densities=replace(toy_model.densities, structure=none))
+    assert_found(Recognizer([bare]), cluttered_picture(toy, 1).view())
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 300), (13, 17), (40, 40), (300, 5)])

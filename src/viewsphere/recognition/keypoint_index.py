@@ -77,18 +77,19 @@ class FeatureIndex:
         descriptors = self._whitened(keypoints.descriptors)
         files = (descriptors @ self._centres.T).argmax(1)
         filed, similarity = _nearest_filed(descriptors, files, self._starts, self._descriptors)
-        return keypoints.pixels, keypoints.angles, np.full(len(files), level), filed, similarity
+        columns = keypoints.pixels, keypoints.angles, np.full(len(files), level), filed, similarity
+        return tuple(column[similarity > 0] for column in columns)
 
     def match(self, chart: Chart, count: int) -> Matches:
         levels = parallel_map(
             lambda level: self._match_level(chart, level), range(len(chart.lens) > 1, len(chart.lens))
         )
         pixels, angles, level, filed, similarity = map(np.concatenate, zip(*levels, strict=True))
-        ratios, features = np.exp((similarity.astype(np.float64) - EVEN) / SLOPE), self._filed[filed]
+        ratios, matched = np.exp((similarity.astype(np.float64) - EVEN) / SLOPE), self._filed[filed]
         # A feature shows once, so the keypoints that resemble it compete: one that resembles many says little.
-        weights = ratios / (1 + np.bincount(features, ratios)[features])
+        weights = ratios / (1 + np.bincount(matched, ratios)[matched])
         best = np.argsort(-weights, kind="stable")[: min(count, np.count_nonzero(weights > MIN_WEIGHT))]
-        feature, lens, features = features[best], chart.lens[level[best]], self._features
+        feature, lens, features = matched[best], chart.lens[level[best]], self._features
         rolled, radii_px = roll_matrices(angles[best]) @ features.rotations[feature], features.radii_px[feature, None]
         offsets = (rolled @ features.means[feature, :, None])[:, :2, 0] * radii_px
         translations = spheres_at(pixels[best] - offsets, lens, radii_px)

@@ -13,12 +13,10 @@ from viewsphere.recognition.conclude import LIKELY, conclude
 from viewsphere.recognition.decide import Bid, Verdict, decide, log_priors
 from viewsphere.recognition.detection import Detection
 from viewsphere.recognition.hypothesis import NO_HINTS, Hints, NarrowableSearch, Search
+from viewsphere.recognition.lens import with_better_lens
 from viewsphere.recognition.limits import Limits
 from viewsphere.recognition.methods import method_named
 
-# Nearer than this, perspective shapes the picture, and a wrongly assumed lens spoils the fit. Such a picture is as
-# likely a crop or a zoomed photo, so a lens this many times longer is tried too.
-CLOSE_UP_RADII, LONG_LENS = 3.5, 4
 # Copies this probable are left out of the next search, which tries more poses. Each search finds about ten more.
 SURE, CROWD_EFFORT, MAX_SEARCHES = 0.9, 1.5, 100
 
@@ -68,12 +66,9 @@ class Recognizer:
         """
         (image, camera), limits = checked_input(image, camera), Limits(region, distances, max_count)
         limits.check_units(self.models)
-        height, width = image.shape[:2]
         bids = self._search(image, camera, limits)
-        if camera.origin == "assumed" and any(map(_is_close_up, bids)):
-            long_lens = Camera.centred(width, height, LONG_LENS * camera.fx, "assumed")
-            if _best_log_odds(rivals := self._search(image, long_lens, limits)) > _best_log_odds(bids):
-                camera, bids = long_lens, rivals
+        if camera.origin == "assumed":
+            camera, bids = with_better_lens(camera, bids, lambda lens: self._search(image, lens, limits))
         verdicts = self._decide_with_all_copies(bids, image, camera, limits)
         # Likely objects hide others whether or not they are reported.
         verdicts = [verdict for verdict in verdicts if verdict.probability >= min(min_probability, LIKELY)]
@@ -120,14 +115,6 @@ class Recognizer:
                 number = members[claim.model]
                 bids.append(Bid.of(claim, self.models[number], self._log_priors[number], camera))
         return [bid for bid in bids if limits.admit(bid.footprint)]
-
-
-def _is_close_up(bid: Bid) -> bool:
-    return bid.footprint.distance < CLOSE_UP_RADII * bid.model.shape.radius
-
-
-def _best_log_odds(bids: list[Bid]) -> float:
-    return max((bid.claim.log_odds for bid in bids), default=-np.inf)
 
 
 def checked_input(image: np.ndarray, camera: Camera | np.ndarray | None) -> tuple[np.ndarray, Camera]:
