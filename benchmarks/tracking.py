@@ -6,7 +6,7 @@
 
 Models are learned from rendered views with their true poses, in another room and light. The clutter holds toys and
 cartons of the same design in other colours and prints; a detection of one of those counts as false. The tracker was
-developed on seeds 0 to 4.
+developed on seeds 0 to 7, which include the default ones.
 """
 
 import argparse
@@ -106,7 +106,11 @@ def diameters_off(T_camera_object: Pose, truth: Truth) -> float:
 def score_clip(
     recognizer: viewsphere.Recognizer, frames: Iterator[tuple[np.ndarray, list[Truth]]], totals: dict
 ) -> None:
-    """Waits are in frames. A detection belongs to the nearest true object of its name within half a diameter."""
+    """Waits are in frames. A detection belongs to the nearest true object of its name within half a diameter.
+
+    A copy that first comes in while its twin is out of view looks just like that twin coming back. If it gets the
+    twin's id, that is counted once as inherited, and not as a swap.
+    """
     tracker, ids, owners, waited = viewsphere.Tracker(recognizer), {}, {}, defaultdict(int)
     for image, truths in frames:
         started = time.process_time()
@@ -118,7 +122,12 @@ def score_clip(
             if off > 0.5 or n in found or not truths[n].shown:
                 totals["false"].append(1)
                 continue
-            totals["swaps"].append(ids.get(n, detection.id) != detection.id or owners.get(detection.id, n) != n)
+            owner = owners.get(detection.id, n)
+            if n not in ids and owner != n and not truths[owner].shown:
+                totals["inherited"].append(1)
+                del owners[detection.id]
+                ids[owner] = None
+            totals["swaps"].append(ids.get(n) not in (None, detection.id) or owners.get(detection.id, n) != n)
             found[n], ids[n], owners[detection.id] = T, detection.id, n
         for n, truth in enumerate(truths):
             waited[n] = waited[n] + 1 if truth.shown >= 0.5 and n not in found else 0
@@ -136,7 +145,7 @@ def moving(seeds: list[int], frames: int) -> None:
 
     def row(name: object, totals: dict) -> list:
         counts = [max(totals[key], default=0) for key in ("waits at first", "waits again")]
-        counts += [sum(totals["swaps"]), len(totals["false"])]
+        counts += [sum(totals["swaps"]), len(totals["inherited"]), len(totals["false"])]
         cpu_ms = f"{1000 * np.mean(totals['seconds']):.1f}"
         return [name, len(totals["right"]), percent(totals["seen"]), percent(totals["right"]), *counts, cpu_ms]
 
@@ -146,7 +155,8 @@ def moving(seeds: list[int], frames: int) -> None:
         rows.append(row(seed, totals))
         for key, values in totals.items():
             everything[key] += values
-    heading = ["clip", "half shown", "seen", "5°, 0.1 d", "wait: new", "again", "id swaps", "false", "CPU ms"]
+    heading = ["clip", "half shown", "seen", "5°, 0.1 d", "wait: new", "again"]
+    heading += ["id swaps", "inherited", "false", "CPU ms"]
     print(markdown_table(heading, [*rows, row("all", everything)]))
 
 

@@ -13,6 +13,7 @@ from viewsphere.geometry.symmetry import CONTINUOUS
 from viewsphere.recognition.track_motion import Motion
 from viewsphere.recognition.track_windows import OVERLAP_PX, WHOLE_PIXELS, tile_levels, window_around
 from viewsphere.recognition.tracker import LONGEST_GAP
+from viewsphere.synthetic.objects import plain_object
 from viewsphere.synthetic.shots import scattered_views
 from viewsphere.synthetic.solids import assemble, cylinder
 
@@ -74,6 +75,22 @@ def test_every_copy_in_a_crowd_gets_an_id(recognizer, shoot):
     tracker, picture = viewsphere.Tracker(recognizer), shoot(*places, camera=Camera.centred(720, 340, 400))
     *_, detections = (tracker.update(picture.image, picture.camera) for _ in range(4))
     assert [detection.id for detection in detections] == list(range(1, 16))
+
+
+def test_a_look_alike_in_other_colours_is_no_second_copy(shoot):
+    """The two ducks are of one design: the first crimson, and the second orange."""
+    duck, other = plain_object(6), plain_object(903)
+    model = viewsphere.learn(scattered_views(duck, 20, Camera.centred(160, 120, 170), elevation_deg=(25, 45)))
+    recognizer, copies = viewsphere.Recognizer([model]), shoot((-0.11, 0, 0), (0.11, 0, 0), solid=duck)
+    camera, left = copies.camera, np.arange(320)[:, None] < 160
+
+    def followed(image):
+        tracker = viewsphere.Tracker(recognizer)
+        *_, detections = (tracker.update(image, camera) for _ in range(5))
+        return sorted(np.sign(detection.T_camera_object.translation[0]) for detection in detections)
+
+    assert followed((copies.image * (0.7, 1.0, 0.5)).astype(np.uint8)) == [-1, 1]
+    assert followed(np.where(left, copies.image, shoot((0.11, 0, 0), solid=other).image)) == [-1]
 
 
 def test_the_filter_neither_jitters_nor_lags():

@@ -7,6 +7,7 @@ import numpy as np
 
 from viewsphere.appearance.probes import Resolution
 from viewsphere.appearance.views import Expectation
+from viewsphere.compute import single_threaded
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, turn_towards
 from viewsphere.recognition.candidates import Candidates
@@ -28,8 +29,12 @@ SHIFT, TURN = 0.25, 0.25
 SURVIVORS = (6, 3, 1)
 # Depth is seen only as size, so a step along the line of sight counts as its share of the distance, times this.
 DEPTH_WEIGHT = 2.0
-# Within this turn, an outline moves off the probes of an earlier drawing by a pixel at most.
-SAME_DIRECTION, SAME_SIZE = np.radians(1.5), 0.05
+# Within this turn, an outline moves off the probes of an earlier drawing by a pixel at most. A drawing that is
+# smaller than the last value may turn further.
+SAME_DIRECTION, SAME_SIZE, LARGE_PICTURE_PX = np.radians(1.5), 0.05, 160
+# A shaking hand puts an object up to 0.25 radii from its prediction, and the last step reaches 3 px. So the rough
+# probes, which need no drawing, first aim it from these starts.
+_AIMS = np.array([[0, 0, 0], [1, 1, 0], [1, -1, 0], [-1, 1, 0], [-1, -1, 0]]) * 0.12
 _AXES = np.diag([SHIFT, SHIFT, 0, TURN, TURN, TURN])[[0, 1, 3, 4, 5]]
 _NUDGES = np.r_[np.zeros((1, 6)), _AXES, -_AXES]
 
@@ -61,7 +66,8 @@ class ThriftyPolisher(Polisher):
         if last := self._last:
             drawn = last[0]
             changes = distance / drawn.distance - 1, resolution.size / len(drawn.mean) - 1
-            if rotation[2] @ drawn.rotation[2] > np.cos(SAME_DIRECTION) and max(map(abs, changes)) < SAME_SIZE:
+            turn = SAME_DIRECTION * max(LARGE_PICTURE_PX / resolution.size, 1)
+            if rotation[2] @ drawn.rotation[2] > np.cos(turn) and max(map(abs, changes)) < SAME_SIZE:
                 return last
         self._last = last = super().probed(rotation, distance, resolution, without)
         return last
@@ -88,8 +94,12 @@ class Follower:
         self._no_matches: Matches | None = None
         self._usual, self._unchecked = -np.inf, 0
 
+    @single_threaded()
     def __call__(self, image: np.ndarray, camera: Camera, expected: Pose, enough: float) -> list[Claim]:
-        """Most frames need only a glance, which must reach `enough` log-odds. Else a small contest is held."""
+        """Most frames need only a glance, which must reach `enough` log-odds. Else a small contest is held.
+
+        Its steps are too short to be worth handing to other threads.
+        """
         scene = Scene.of(image, camera)
         if enough < np.inf and (glance := self._glance(scene, expected)):
             usual, self._usual = self._usual, glance.log_odds
@@ -104,14 +114,24 @@ class Follower:
         return [direct, *(self._finalist(scene, matches, other).judged() for other in others)]
 
     def _glance(self, scene: Scene, pose: Pose) -> Claim | None:
-        """The last step of the search alone, without keypoints. None if the pose does not come to rest."""
+        """The last step of the search alone, without keypoints. None if it neither comes to rest nor fits clearly."""
         self._no_matches = self._no_matches or self._features.match(scene.chart, 0)
+        pose = self._aimed(scene, self._no_matches, pose)
         for _ in range(GLANCES):
             glance = self._finalist(scene, self._no_matches, self._candidates([pose])).judged()
             start, pose = pose, glance.candidate.pose(0)
             if pose_gap(start, pose) < SMALL_MOVE:
                 return glance
-        return None
+        return glance if glance.log_odds > CLEAR_LOG_ODDS else None
+
+    def _aimed(self, scene: Scene, matches: Matches, expected: Pose) -> Pose:
+        """Only shifted sideways: the prediction knows the distance and rotation better than rough probes do."""
+        sight = turn_towards(expected.translation)
+        starts = self._candidates([expected] * len(_AIMS))._replace(translation=expected.translation + _AIMS @ sight.T)
+        fits = self._contest.heat(scene, matches, starts, len(HEATS) - 1)
+        best = fits.translation[fits.score.argmax()]
+        aimed = Pose(expected.rotation, best * np.linalg.norm(expected.translation) / np.linalg.norm(best))
+        return aimed if pose_gap(expected, aimed) > SMALL_MOVE else expected
 
     def _contest_around(self, scene: Scene, matches: Matches, expected: Pose) -> Candidates:
         nudges = (_NUDGES.reshape(-1, 3) @ turn_towards(expected.translation).T).reshape(-1, 6)

@@ -1,5 +1,6 @@
 """One model, sought where it is expected: by the last frame of a video, or by another camera."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,18 +9,22 @@ import numpy as np
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, rotation_from_vector, rotation_vector
 from viewsphere.geometry.similarity import Similarity
+from viewsphere.geometry.symmetry import MAX_ORDER
 from viewsphere.model import Model
 from viewsphere.recognition.decide import Bid
 from viewsphere.recognition.follow import FollowingSearch
 from viewsphere.recognition.footprint import Footprint
 from viewsphere.recognition.hypothesis import Hypothesis
 from viewsphere.recognition.recognizer import Recognizer
-from viewsphere.recognition.track_windows import window_around
+from viewsphere.recognition.track_windows import Window, window_around
 
 # A search's log-odds pay for trying every pose. An object that is expected at one pose is refunded this much.
 EXPECTED_LOG_ODDS = 6.0
 # What lies beyond the border is no evidence either way, so with less of its box in view, expectation alone would win.
 MIN_SHARE_IN_VIEW = 0.35
+# A window, and with it the table that undoes the lens, is kept until the object has moved this many radii.
+SAME_WINDOW = 0.25
+_TRACE_NEARER_THAN_ANY_TWIN = 1 + 2 * np.cos(np.pi / MAX_ORDER)
 
 
 class Measurement(NamedTuple):
@@ -44,10 +49,11 @@ class Target:
         self._S_unit_learned = self._S_learned_unit.inverse()
         self.S_object_unit = model.S_object_learned @ self._S_learned_unit
         self.symmetry = learned.symmetry.moved(self._S_unit_learned)
+        self._window: tuple[np.ndarray, Camera, Window | None] | None = None
 
     def bids_near(self, image: np.ndarray, camera: Camera, expected: Pose, enough: float = np.inf) -> list[Bid]:
         """Their log-odds are those of a search that expected nothing. It may stop early at `enough`."""
-        if not (window := window_around(expected.translation, camera)):
+        if not (window := self._window_around(expected.translation, camera)):
             return []
         part = window.cut(image, camera)
         claims = self._follower(*part, expected, enough - self._log_prior) if self._follower else self._search(*part)
@@ -75,8 +81,18 @@ class Target:
         )
         return replace(bid, claim=claim)
 
+    def _window_around(self, centre: np.ndarray, camera: Camera) -> Window | None:
+        last = self._window
+        if last is None or last[1] != camera or math.dist(last[0], centre) > SAME_WINDOW:
+            self._window = last = centre, camera, window_around(centre, camera)
+        return last[2]
+
     def _twin(self, pose: Pose, near: Pose | None) -> Pose:
-        return self.symmetry.nearest_twin(pose, near) if self.symmetry and near else pose
+        if not (self.symmetry and near):
+            return pose
+        if not self.symmetry.continuous and np.vdot(pose.rotation, near.rotation) > _TRACE_NEARER_THAN_ANY_TWIN:
+            return pose
+        return self.symmetry.nearest_twin(pose, near)
 
 
 def _is_in_view(footprint: Footprint) -> bool:

@@ -52,7 +52,7 @@ def window_around(centre: np.ndarray, camera: Camera) -> Window | None:
 
 def _projects_truly(point: np.ndarray, camera: Camera) -> bool:
     """Far outside the image, a lens's polynomial folds back."""
-    return not camera.distortion or np.allclose(camera.rays(camera.project(point)[0]), point / point[2], atol=0.05)
+    return not camera.distortion or np.abs(camera.rays(camera.project(point)[0]) - point / point[2]).max() < 0.05
 
 
 @lru_cache(maxsize=8)

@@ -13,11 +13,12 @@ import numpy as np
 from viewsphere.compute import parallel_map, serial_blas
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
+from viewsphere.model import Model
 from viewsphere.recognition.conclude import LIKELY, conclude
 from viewsphere.recognition.decide import Bid, Verdict, decide
 from viewsphere.recognition.detection import Detection
 from viewsphere.recognition.follow import pose_gap
-from viewsphere.recognition.hypothesis import Hints
+from viewsphere.recognition.hypothesis import Hints, Hypothesis
 from viewsphere.recognition.recognizer import Recognizer, checked_input
 from viewsphere.recognition.target import EXPECTED_LOG_ODDS, Measurement, Target
 from viewsphere.recognition.track_motion import Motion
@@ -45,6 +46,9 @@ WHOLE_FRACTION, BORDER_SHARE = 0.8, 0.5
 # An object that was never found with these log-odds may have been clutter, so nobody waits for its return.
 # A video is searched so often that clutter will get lucky, so an object that joins others must also reach them.
 CONFIRMED_LOG_ODDS = 3.0
+# A search forgives a colour cast, but one light falls on all copies. In benchmarks/tracking.py, their casts differ by
+# up to the first value, in log colour. A weaker copy loses the second value for each such step beyond that.
+SAME_CAST, OFF_COLOUR_LOG_ODDS = 0.3, 10.0
 # The share of a pose's covariance that changes from frame to frame. The rest is the model's error, which does not.
 NOISE_SHARE = 0.1
 
@@ -68,23 +72,28 @@ class _Track:
     def __init__(self, id: int, target: Target) -> None:
         self.id, self.target, self.missed = id, target, 0
         self.confirmed = self.whole = self.shaken = False
+        # The highest log-odds that it has had, and its colour cast when it was last seen clearly.
+        self.best = 0.0
+        self.cast: np.ndarray | None = None
         self._trust = 0.0
         self._motion: Motion
         self._last: Measurement | None = None
 
-    def bids(self, image: np.ndarray, camera: Camera, steps: float) -> list[Bid]:
-        """Moves on to the next frame. Its bids are favoured by how near they are to the prediction."""
+    def bids(self, image: np.ndarray, camera: Camera, steps: float, doubt: float) -> list[Bid]:
+        """Moves on to the next frame. Its bids lose `doubt`, and gain by how near they are to the prediction."""
+        # Nobody waits for the return of a look-alike.
+        self.confirmed &= not doubt or self.best - doubt > CONFIRMED_LOG_ODDS
         if self._last is None or self.missed >= COASTING_FRAMES:
             return []
         self._motion.predict(steps)
         expected = self._motion.pose @ self._last.T_pose_fitted
         # While it is not seen, the prediction spreads, and says less of any one pose.
-        favour = max(min(self._trust, EXPECTED_LOG_ODDS) - 2 * np.log1p(self.missed), 0)
+        favour = max(min(self._trust - doubt, EXPECTED_LOG_ODDS) - 2 * np.log1p(self.missed), 0)
         spread = EXPECTED_GAP * np.sqrt(1 + self.missed)
         bids = self.target.bids_near(image, camera, expected, np.inf if self.missed else CONFIRMED_LOG_ODDS - favour)
         gaps = [pose_gap(expected, self.target.pose_of(bid, expected)) / spread for bid in bids]
         return [
-            replace(bid, log_odds=bid.log_odds + max(favour - gap**2 / 2, 0))
+            replace(bid, log_odds=bid.log_odds - doubt + max(favour - gap**2 / 2, 0))
             for bid, gap in zip(bids, gaps, strict=True)
         ]
 
@@ -96,6 +105,16 @@ class _Track:
         if jumped and not (self.whole and _is_clear_of_border(bid)):
             return np.inf
         return gap + EXPECTED_GAP * np.log1p(self.missed)
+
+    def doubt_of(self, cast: np.ndarray | None, log_odds: float) -> float:
+        """The log-odds that a supposed copy loses because its colours are not this one's."""
+        if cast is None or self.cast is None or log_odds >= self.best:
+            return 0.0
+        if np.linalg.norm(cast) <= np.linalg.norm(self.cast):
+            return 0.0
+        excess = max(float(np.linalg.norm(cast - self.cast)) / SAME_CAST - 1, 0)
+        # While this one is lost, the light may have changed.
+        return OFF_COLOUR_LOG_ODDS * (min(excess, 1) if self.missed else excess)
 
     @property
     def forgotten(self) -> bool:
@@ -111,6 +130,8 @@ class _Track:
             self._motion = Motion(pose, noise)
         self._last, self.missed = measurement._replace(pose=self._motion.pose), 0
         self._trust = max(self._trust - FADING_LOG_ODDS, min(bid.claim.log_odds, 2 * EXPECTED_LOG_ODDS), 0)
+        if bid.claim.log_odds > CONFIRMED_LOG_ODDS:
+            self.cast, self.best = _cast_of(measurement.hypothesis), max(self.best, bid.claim.log_odds)
         self.confirmed |= self._trust > CONFIRMED_LOG_ODDS
         self.shaken = bid.claim.log_odds < self._trust - SHAKEN_LOG_ODDS
         return self.target.settled(bid, self._last)
@@ -145,9 +166,10 @@ class Tracker:
         """
         image, camera = checked_input(image, camera)
         steps = self._steps_to(time)
-        followed = parallel_map(lambda track: track.bids(image, camera, steps), self._tracks)
+        doubts = {track: self._doubt(track.target.model, track.cast, track.best) for track in self._tracks}
+        followed = parallel_map(lambda track: track.bids(image, camera, steps, doubts[track]), self._tracks)
         bids = [bid for own in followed for bid in own]
-        bids += self._search(image, camera, bids)
+        bids += [self._doubted(bid) for bid in self._search(image, camera, bids)]
         seen = self._identify([verdict for verdict in decide(bids) if verdict.probability >= self._min_probability])
         for track in self._tracks:
             track.missed += track not in seen
@@ -163,6 +185,17 @@ class Tracker:
     def _steps_to(self, time: float | None) -> float:
         last, self._time = self._time, time
         return (time - last) * STEPS_PER_S if time is not None and last is not None and time > last else 1.0
+
+    def _doubt(self, model: Model, cast: np.ndarray | None, log_odds: float) -> float:
+        """By the copy that has been seen most surely."""
+        surest = max((track for track in self._tracks if track.target.model is model), key=lambda track: track.best)
+        return surest.doubt_of(cast, log_odds)
+
+    def _doubted(self, bid: Bid) -> Bid:
+        if bid.log_odds < 0 or all(track.target.model is not bid.model for track in self._tracks):
+            return bid
+        doubt = self._doubt(bid.model, _cast_of(bid.claim.finished()), bid.claim.log_odds)
+        return replace(bid, log_odds=bid.log_odds - doubt)
 
     def _search(self, image: np.ndarray, camera: Camera, followed: list[Bid]) -> list[Bid]:
         """All of the first frame. After it, at most one tile a frame, with the scales taking turns."""
@@ -205,6 +238,11 @@ class Tracker:
                 self._tracks.append(_Track(next(self._ids), Target(self._recognizer, verdict.bids[0].model)))
                 seen[self._tracks[-1]], self._gap = verdict, SHORTEST_GAP
         return seen
+
+
+def _cast_of(hypothesis: Hypothesis) -> np.ndarray | None:
+    """The shift of log chromaticity (2,) from the model to the image, if the method knows it."""
+    return hypothesis.portrait.light[1:] if hypothesis.portrait else None
 
 
 def _is_clear_of_border(bid: Bid) -> bool:
