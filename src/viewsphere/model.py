@@ -28,7 +28,7 @@ class SelfCheck(ArrayRecord):
     passed: np.ndarray = array("bool", "views")
     probability: np.ndarray = array("float32", "views")
     error_deg: np.ndarray = array("float32", "views")
-    """Between the rotation found and the capture's; 180 if nothing was found."""
+    """Between the rotation found and the capture's, allowing for symmetry; 180 if nothing was found."""
     overlap: np.ndarray = array("float32", "views")
     """The intersection over union of the outlines at the two poses."""
 

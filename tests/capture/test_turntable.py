@@ -6,10 +6,11 @@ import pytest
 
 from viewsphere.capture.frames import ArrayFrame
 from viewsphere.capture.turntable import capture_turntable
+from viewsphere.capture.turntable.steps import check_steps
 from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.raster import rasterise
-from viewsphere.synthetic.objects import plain_object
+from viewsphere.synthetic.objects import plain_object, textured_object
 from viewsphere.synthetic.scene import Scene
 from viewsphere.synthetic.shots import distance_for, film, looking_from, standing
 
@@ -87,3 +88,13 @@ def test_what_is_not_one_turn_in_order_is_refused():
         capture_turntable(frames(truth[::2]))
     with pytest.raises(CaptureError, match="backdrop"):
         capture_turntable([ArrayFrame(index, np.full((64, 64, 3), 90, np.uint8)) for index in range(8)])
+
+
+def test_unequal_steps_are_refused_and_equal_ones_pass():
+    solid = textured_object(1)
+    T, distance = standing(solid, 0.008), distance_for(solid, CAMERA, 0.8)
+    path = [looking_from(T.translation * (0, 0, 1), distance, a, 0.4) for a in np.radians(np.arange(0, 360, 10))]
+    views = film(Scene([(solid, T)], "black"), CAMERA, path)
+    check_steps(views), check_steps(views[::2])
+    with pytest.raises(CaptureError, match="turns further"):
+        capture_turntable(frames([view for n, view in enumerate(views) if n % 4 != 3]))

@@ -11,6 +11,7 @@ from viewsphere import Pose
 from viewsphere.cli.main import app, run
 from viewsphere.formats.media import open_media
 from viewsphere.formats.video import video_writer
+from viewsphere.synthetic.shots import scattered_views
 
 
 @pytest.fixture
@@ -83,6 +84,11 @@ def test_overlays_go_to_a_picture_a_video_or_a_folder(command, tmp_path, toy_vie
     [
         ("find photo.png --models toy.vsm --draw photo.png", "destroy an input"),
         ("find photo.png empty.png --models toy.vsm --draw out.jpg", "needs a folder"),
+        ("find photo.png --models toy.vsm --draw empty.png", "not drawn by viewsphere"),
+        ("find photo.png --models toy.vsm --draw out.heic", "ending in .jpg"),
+        ("find photo.png --models toy.vsm --draw out.pdf", "ending in .jpg"),
+        ("find photo.png --models toy.vsm --region 0.1,0.1,0.9,0.9", "too small"),
+        ("edit toy.vsm --origin bottom", "centre, base"),
         ("find photo.png --models photo.png", "not a viewsphere model"),
         ("find photo.png --models toy.vsm --prior mug=2", "names no loaded model"),
         ("find photo.png --models toy.vsm --min-probability 50", "between 0 and 1"),
@@ -100,6 +106,35 @@ def test_a_failure_names_its_cause_and_changes_no_file(command, tmp_path, line, 
     status, _, err = command(line)
     assert status == 1 and "Error: " in err and message in err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("out", ["out.jpg", "out.png", "out.mp4", "out.mov", "out.mkv"])
+def test_only_our_own_drawings_are_replaced(command, tmp_path, out):
+    for name in ("clip.mp4", "holiday.mp4"):
+        with video_writer(tmp_path / name) as write:
+            write(np.zeros((48, 64, 3), np.uint8))
+    source = "empty.png" if out.endswith("g") else "clip.mp4"
+    assert [command(f"find {source} --models toy.vsm --draw {out}")[0] for _ in range(2)] == [0, 0]
+    assert "left alone" in command("find clip.mp4 --models toy.vsm --draw holiday.mp4")[2]
+
+
+def test_the_json_gives_the_long_lens_that_the_pose_holds_for(command, toy):
+    view = scattered_views(toy, 1, viewsphere.Camera.centred(128, 128, 600), seed=4, fill=1.0)[0]
+    Image.fromarray(view.image).save("crop.png")
+    (line,) = lines(command("find crop.png --models toy.vsm --json")[1])
+    distance = np.linalg.norm(Pose.from_matrix(line["detections"][0]["T_camera_object"]).translation)
+    true_distance = np.linalg.norm(view.T_camera_object.translation)
+    assert line["camera"]["fx"] > 400
+    assert line["camera"]["fx"] / distance == pytest.approx(600 / true_distance, rel=0.1)
+
+
+def test_sources_after_the_models_are_explained(command):
+    status, _, err = command("find --models toy.vsm photo.png")
+    assert status == 2 and "videos first" in err
+
+
+def test_replacing_another_model_is_reported(command):
+    assert ["replacing" in command("edit toy.vsm --name mug -o mug.vsm")[1] for _ in range(2)] == [False, True]
 
 
 def test_edit_then_inspect(command):

@@ -8,8 +8,10 @@ from PIL import Image
 import viewsphere
 from viewsphere import Camera, CaptureError, InputError, Pose, Recognizer
 from viewsphere.capture.shape import carve_shape
+from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import rotation_from_vector
 from viewsphere.geometry.similarity import Similarity
+from viewsphere.geometry.symmetry import NO_SYMMETRY, Symmetry, turn_about
 from viewsphere.progress import silent
 from viewsphere.synthetic.objects import textured_object
 from viewsphere.synthetic.scene import Scene
@@ -63,7 +65,57 @@ def test_the_self_check_refuses_a_model_that_disagrees_with_its_capture(toy_view
     wrong_pixels = [replace(view, image=np.full_like(view.image, 0), mask=view.mask & False) for view in trial.testing]
     for views in (wrong_poses, wrong_pixels):
         with pytest.raises(CaptureError, match="self-check"):
-            check_model(toy_model, trial._replace(testing=views))
+            check_model(toy_model, trial._replace(testing=views), toy_model.symmetry, "")
+
+
+def test_the_self_checks_rotation_error_allows_for_symmetry(toy_views, toy_model):
+    trial, centre, up = plan_trial(toy_views, toy_model.shape), toy_model.shape.centre, np.array([0.0, 0, 1])
+    turned = replace(trial.testing[0], T_camera_object=trial.testing[0].T_camera_object @ turn_about(up, centre, np.pi))
+    trial = trial._replace(testing=[turned, trial.testing[1]])
+    assert check_model(toy_model, trial, NO_SYMMETRY, "").error_deg[0] > 170
+    assert check_model(toy_model, trial, Symmetry(up[None], centre[None], np.array([2])), "").error_deg[0] < 10
+
+
+def test_a_refusal_names_the_options_that_may_be_at_fault():
+    with pytest.raises(CaptureError, match=r"too few.*wrong --camera.*leave --turntable out"):
+        viewsphere.learn([np.zeros((48, 64, 3), np.uint8)] * 3, camera="300", turntable=True)
+
+
+def test_a_failed_self_check_of_a_published_method_advises_the_default(toy_views, monkeypatch):
+    monkeypatch.setattr(viewsphere.Recognizer, "find", lambda *_, **__: [])
+    with pytest.raises(CaptureError, match=r"self-check.*Try --method default\.$"):
+        viewsphere.learn(toy_views[:12], method="wavelet")
+
+
+def test_a_flat_objects_height_is_up_in_its_photo_and_a_sliver_sets_no_scale(toy_model):
+    label = np.zeros((140, 240, 4), np.uint8)
+    label[20:120, 20:220] = np.kron(np.random.default_rng(0).integers(256, size=(10, 20, 4)), np.ones((10, 10, 1)))
+    label[20:120, 20:220, 3] = 255
+    model = viewsphere.learn([label], flat=True, size="height=50mm")
+    assert np.ptp(model.shape.bounds, axis=0)[:2] == pytest.approx((0.1, 0.05), rel=0.03)
+    coin = replace(toy_model, shape=Mesh(toy_model.shape.vertices * (1, 1, 0.03), toy_model.shape.faces))
+    with pytest.raises(InputError, match="longest side"):
+        viewsphere.edit(coin, size="height=2mm")
+
+
+def test_slips_in_python_name_their_remedy_and_lose_nothing(toy_model, toy_views, tmp_path):
+    photo = tmp_path / "holiday.jpg"
+    Image.new("RGB", (8, 8)).save(photo)
+    before = photo.read_bytes()
+    for slip, message in [
+        (lambda: viewsphere.save(toy_model, photo), "left alone"),
+        (lambda: viewsphere.save(tmp_path / "a.vsm", toy_model), "model first"),
+        (lambda: viewsphere.Recognizer(toy_model), "list of loaded models"),
+        (lambda: viewsphere.Recognizer(["can.vsm"]), "list of loaded models"),
+        (lambda: viewsphere.Recognizer([toy_model]).find(toy_views[0].image, min_probability=50), "between 0 and 1"),
+        (lambda: viewsphere.edit(toy_model, size=95), '"95mm"'),
+    ]:
+        with pytest.raises(InputError, match=message):
+            slip()
+    assert photo.read_bytes() == before
+    for name in ("first", "second"):
+        viewsphere.save(toy_model.renamed(name), tmp_path / "mug.model")
+    assert viewsphere.load(tmp_path / "mug.model").name == "second"
 
 
 def test_poses_that_go_round_a_picture_that_never_changes_are_refused(toy_views, toy_model):
@@ -159,6 +211,8 @@ def test_a_capture_of_the_object_on_its_side_joins_the_first_and_another_objects
         ({"box": "1,2,3"}, "left,top,right,bottom"),
         ({"box": "40,30,20,10"}, "within the frame's 64×48"),
         ({"box": "1,2,30,40", "box_frame": 3}, "no frame 3"),
+        ({"box_frame": 2}, "needs --box"),
+        ({"camera": "26"}, "looks like millimetres"),
         ({"masks": "."}, "No mask"),
         ({"camera": Camera.assumed(64, 36)}, "calibration is for 64×36"),
         ({}, "over the limit"),

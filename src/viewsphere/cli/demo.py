@@ -18,12 +18,12 @@ def demo(*, output: Annotated[Path, Parameter(alias="-o")] = Path("viewsphere-de
     seed
         Chooses the object and the scenes.
     """
-    from viewsphere.formats.photo import write_photo
+    from viewsphere.formats.drawn import write_drawing
     from viewsphere.report.overlay import draw
     from viewsphere.workflows.demo import run_demo
 
     with working() as progress:
         result = run_demo(output, seed, progress)
     for trial in result.trials:
-        write_photo(output / f"{trial.name}.jpg", draw(trial.image, trial.detections))
+        write_drawing(output / f"{trial.name}.jpg", draw(trial.image, trial.detections))
     say(f"{result}\n\nThe scenes are in {output}, with what was found drawn on them.")

@@ -36,16 +36,15 @@ def edit(
     origin
         The new origin: centre, base, or X,Y,Z in the unit and axes that --size and --turn leave.
     """
-    from viewsphere.formats.files import check_output
-    from viewsphere.formats.model_file import SUFFIX, load, save
+    from viewsphere.formats.model_file import check_model_output, load, save
     from viewsphere.report.summary import size_text
     from viewsphere.workflows.edit import edit
 
     if name is size is turn is origin is None:
         raise InputError("Say what to change, with --name, --size, --turn or --origin.")
-    if output:
-        check_output(output, suffixes=[SUFFIX])
+    replaces = output is not None and check_model_output(output)
     edited = edit(load(model), name=name, size=size, turn_deg=turn, origin=origin)
     output = output or model
     save(edited, output)
-    say(f"Saved {edited.name if edited.named else output.stem}, {size_text(edited)}, as {output}.")
+    ending = ", replacing the model that was there" * replaces
+    say(f"Saved {edited.name if edited.named else output.stem}, {size_text(edited)}, as {output}{ending}.")

@@ -44,16 +44,15 @@ def evaluate(
         A folder in which to save reliability.png and failures.jpg.
     """
     from viewsphere.compute import parallel_map
-    from viewsphere.formats.files import check_output
+    from viewsphere.formats.drawn import check_drawing, write_drawing
     from viewsphere.formats.model_file import load, model_paths
-    from viewsphere.formats.photo import write_photo
     from viewsphere.report.evaluation import evaluation_json, evaluation_text, frame_warnings, reliability_plot
     from viewsphere.report.failures import failure_sheet
     from viewsphere.workflows import evaluate as workflow
 
     pictures = [draw / "reliability.png", draw / "failures.jpg"] if draw else []
     for path in pictures:
-        check_output(path)
+        check_drawing(path)
     loaded = parallel_map(load, model_paths(models))
     ids = dict(_object_id(text, [model.name for model in loaded]) for text in object_id or [])
     with working() as progress:
@@ -68,8 +67,8 @@ def evaluate(
     for warning in [] if align else frame_warnings(evaluation):
         notice(warning)
     if pictures:
-        write_photo(pictures[0], reliability_plot(evaluation.scores().reliability))
-        write_photo(pictures[1], failure_sheet(evaluation))
+        write_drawing(pictures[0], reliability_plot(evaluation.scores().reliability))
+        write_drawing(pictures[1], failure_sheet(evaluation))
         notice(f"Saved {pictures[0]} and {pictures[1]}. True outlines are green, and found ones yellow.")
 
 

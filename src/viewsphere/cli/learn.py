@@ -79,7 +79,7 @@ def learn(
     from dataclasses import fields
 
     from viewsphere.formats.files import check_output
-    from viewsphere.formats.model_file import SUFFIX, save
+    from viewsphere.formats.model_file import check_model_output, save
     from viewsphere.formats.results import write_poses
     from viewsphere.report.summary import check_text, size_text
     from viewsphere.workflows.learn import learn_with_poses
@@ -87,7 +87,7 @@ def learn(
 
     options = LearnOptions(**{option.name: chosen[option.name] for option in fields(LearnOptions)})
     scene = {save_scene.resolve()} if save_scene else set()
-    check_output(output, scene, [SUFFIX])
+    replaces = check_model_output(output, scene)
     if save_poses:
         inputs = {Path(path).resolve() for path in (*sources, output, camera) if path}
         check_output(save_poses, inputs | scene, [".jsonl", ".json", ".ndjson", ".txt", ""])
@@ -99,4 +99,5 @@ def learn(
     assert model.survey
     say(f"Learned {name or output.stem}, {size_text(model)}, from {len(poses)} posed frames.")
     say(f"Self-check: {check_text(model.survey.check)}.")
-    say(f"Saved {output}. `viewsphere inspect` shows what to film next.")
+    ending = ", replacing the model that was there" * replaces
+    say(f"Saved {output}{ending}. `viewsphere inspect` shows what to film next.")

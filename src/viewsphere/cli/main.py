@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, MissingArgumentError, Parameter
 
 from viewsphere.cli.calibrate import calibrate
 from viewsphere.cli.demo import demo
@@ -18,7 +18,7 @@ from viewsphere.cli.find import find
 from viewsphere.cli.fuse import fuse
 from viewsphere.cli.inspect import inspect
 from viewsphere.cli.learn import learn
-from viewsphere.cli.terminal import complain
+from viewsphere.cli.terminal import complain, notice
 from viewsphere.cli.track import track
 from viewsphere.errors import ViewsphereError
 
@@ -40,13 +40,20 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status."""
     try:
         return app(list(arguments), exit_on_error=False) or 0
-    except CycloptsError:
+    except CycloptsError as error:
+        if isinstance(error, MissingArgumentError) and _lists_several_models(arguments):
+            notice("--models takes every name after it, so put the photos and videos first: photo.jpg --models mug.vsm")
         return MISUSED
     except BrokenPipeError:
         raise
     except (ViewsphereError, OSError) as error:
         complain(str(error))
         return FAILED
+
+
+def _lists_several_models(arguments: Sequence[str]) -> bool:
+    following = arguments[arguments.index("--models") + 1 :][:2] if "--models" in arguments else []
+    return len(following) == 2 and not any(word.startswith("-") for word in following)
 
 
 def main() -> NoReturn:

@@ -108,6 +108,11 @@ def _from_numbers(text: str) -> Calibration:
         numbers = []
     if len(numbers) == 1 and not fisheye and numbers[0] >= 100:
         return Calibration(Camera.centred(1, 1, numbers[0]), sized=False, centred=True)
+    if len(numbers) == 1 and not fisheye and numbers[0] > 0:
+        raise InputError(
+            f"The focal length {text} looks like millimetres, and the camera needs pixels. Leave it out, or multiply a "
+            "35 mm equivalent by the image's diagonal in pixels and divide by 43.3."
+        )
     if len(numbers) < 4 or not 0.25 < numbers[0] / (numbers[1] or np.inf) < 4:
         raise InputError(
             f"Cannot read the camera {text!r}. Give a file, a focal length in pixels, or fx,fy,cx,cy and then any "

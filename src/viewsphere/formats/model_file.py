@@ -5,7 +5,7 @@ import math
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
@@ -16,7 +16,7 @@ import numpy as np
 
 from viewsphere.arrays import ArrayRecord
 from viewsphere.errors import InputError
-from viewsphere.formats.files import PathLike, read_bytes, replacing
+from viewsphere.formats.files import PathLike, check_output, read_bytes, replacing
 from viewsphere.formats.limits import MAX_MODEL_ARRAYS, MAX_MODEL_BYTES
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.similarity import Similarity
@@ -45,7 +45,10 @@ class _Header(_Identity, forbid_unknown_fields=True):
 
 
 def save(model: Model, path: PathLike) -> None:
-    """Write a model. An earlier file is replaced only by a whole one, and equal models give equal bytes."""
+    """Write a model. Only an earlier model is replaced, and only by a whole one. Equal models give equal bytes."""
+    if not isinstance(model, Model):
+        raise InputError(f'Pass the model first and then the path, as in save(model, "mug.vsm"), not {model!r:.60}.')
+    check_model_output(Path(path))
     header = _Header(FORMAT, VERSION, model.name if model.named else None, model.method, model.unit)
     entries = {_HEADER: msgspec.json.encode(header)}
     for part in _parts(model.method):
@@ -58,6 +61,18 @@ def save(model: Model, path: PathLike) -> None:
             sample = content[len(content) // 2 :][:32768]
             shrinks = len(zlib.compress(sample, 1)) < WORTH_DEFLATING * len(sample)
             archive.writestr(entry, content, zipfile.ZIP_DEFLATED if shrinks else zipfile.ZIP_STORED, 1)
+
+
+def check_model_output(path: Path, inputs: Container[Path] = ()) -> bool:
+    """Whether saving here would replace a model. Any other file is refused: a slip must not replace the video."""
+    taken = path.is_file() and path.stat().st_size > 0
+    if taken and path.suffix.lower() != SUFFIX:
+        try:
+            _header(path, _unpack(path))
+        except InputError:
+            raise InputError(f"{path} exists and is not a model, so it is left alone. Choose another name.") from None
+    check_output(path, inputs)
+    return taken
 
 
 def load(path: PathLike) -> Model:

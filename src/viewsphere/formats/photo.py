@@ -168,13 +168,22 @@ def photo_paths(folder: Path) -> list[Path]:
     return sorted((path for path in paths if not path.is_dir()), key=natural_order)
 
 
-def write_photo(path: Path, rgb: np.ndarray) -> None:
-    """In the format that the suffix names, and with no metadata."""
+def write_photo(path: Path, rgb: np.ndarray, software: str | None = None) -> None:
+    """In the format that the suffix names, and with no metadata but any `software` tag."""
     kind = Image.registered_extensions().get(path.suffix.lower())
     if kind not in _FORMATS:
         raise InputError(f"Cannot write a picture named {path.name}. End its name with .jpg or .png.")
+    options: dict[str, Any] = {"quality": 92} if kind == "JPEG" else {}
+    if software:
+        options["exif"] = Image.Exif()
+        options["exif"][ExifTags.Base.Software] = software
     with replacing(path) as file:
-        Image.fromarray(rgb).save(file, kind, **({"quality": 92} if kind == "JPEG" else {}))
+        Image.fromarray(rgb).save(file, kind, **options)
+
+
+def photo_software(path: Path) -> str | None:
+    with _opened(path) as image:
+        return image.getexif().get(ExifTags.Base.Software)
 
 
 @contextmanager

@@ -10,6 +10,8 @@ METRES = {"mm": 0.001, "cm": 0.01, "m": 1.0, "in": 0.0254}
 _SPELLINGS = {"millimet": "mm", "centimet": "cm", "met": "m", "inch": "in", '"': "in"}
 # From a grain of sand to a ship.
 MIN_LENGTH_M, MAX_LENGTH_M = 1e-5, 1e3
+# A car's length. A larger number without a unit is more likely millimetres or centimetres.
+MAX_BARE_M = 5
 
 
 def length_m(length: str | float) -> float:
@@ -22,6 +24,8 @@ def length_m(length: str | float) -> float:
         if re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", match[1]):
             raise InputError(f"The comma in {length!r} may mark decimals or thousands. Use a point, or no comma.")
         length = float(match[1].replace(",", ".")) * METRES[unit]
+    elif length > MAX_BARE_M:
+        raise InputError(f'A bare number is in metres. Write "{length:g}mm", or "{length:g}m" if it is that large.')
     if not MIN_LENGTH_M <= length <= MAX_LENGTH_M:
         raise InputError(f"A length must lie between 0.01 mm and 1000 m, not {length:g} m.")
     return length

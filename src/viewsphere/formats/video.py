@@ -96,7 +96,9 @@ class Video:
 
 
 @contextmanager
-def video_writer(path: Path, rate: Fraction | int = 30, quality: int = 18) -> Iterator[Callable[..., None]]:
+def video_writer(
+    path: Path, rate: Fraction | int = 30, quality: int = 18, comment: str | None = None
+) -> Iterator[Callable[..., None]]:
     """Gives `write(rgb, time=None)`, which adds a frame to an H.264 file. `quality` is x264's CRF."""
     import av
 
@@ -105,6 +107,7 @@ def video_writer(path: Path, rate: Fraction | int = 30, quality: int = 18) -> It
     with ExitStack() as stack:
         file = stack.enter_context(replacing(path))
         container = stack.enter_context(av.open(file, "w", _CONTAINERS[path.suffix.lower()]))
+        container.metadata.update({"comment": comment} if comment else {})
         # x264's output depends on its number of threads, so that is fixed.
         stream = container.add_stream("libx264", rate, {"crf": str(quality), "preset": "veryfast", "threads": "2"})
         stream.codec_context.time_base = time_base = Fraction(1, 90000)
@@ -126,6 +129,12 @@ def video_writer(path: Path, rate: Fraction | int = 30, quality: int = 18) -> It
         yield write
         if last is not None:
             container.mux(stream.encode())
+
+
+def video_comment(path: Path) -> str | None:
+    with _opened(path) as (container, _):
+        # Matroska keeps its tags in capitals.
+        return {key.lower(): value for key, value in container.metadata.items()}.get("comment")
 
 
 @contextmanager

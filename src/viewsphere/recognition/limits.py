@@ -15,6 +15,8 @@ from viewsphere.recognition.footprint import Footprint
 REGION_MARGIN, REGION_MARGIN_PX = 0.15, 16
 # From here, an object of the smallest size that is searched needs a focal length of 48,000 px.
 FARTHEST_RADII = 2000
+# No object can be found in fewer pixels. The likeliest slip is shares of the image for pixels.
+MIN_REGION_PX = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,10 @@ class Limits:
             if not (np.isfinite(region).all() and (region[:2] < region[2:]).all()):
                 raise InputError(
                     f"A region is left, top, right and bottom in pixels, in that order, not {self.region}."
+                )
+            if (region[2:] - region[:2]).min() < MIN_REGION_PX:
+                raise InputError(
+                    f"The region {self.region} is too small. Give it in pixels, at least {MIN_REGION_PX} each way."
                 )
         if self.distances is not None:
             near, far = _floats(self.distances, 2)

@@ -29,7 +29,7 @@ class Recognizer:
 
     @serial_blas()
     def __init__(self, models: Iterable[Model], priors: Mapping[str, float] | None = None) -> None:
-        self.models = tuple(models)
+        self.models = _checked_models(models)
         names = [model.name for model in self.models]
         if not names:
             raise InputError("A Recognizer needs at least one model.")
@@ -64,6 +64,8 @@ class Recognizer:
         search: the `region` (left, top, right, bottom) that the objects lie in, their nearest and farthest
         `distances` in the models' unit, and the `max_count` of detections.
         """
+        if not 0 <= min_probability <= 1:
+            raise InputError(f"The least probability must lie between 0 and 1, not {min_probability}.")
         (image, camera), limits = checked_input(image, camera), Limits(region, distances, max_count)
         limits.check_units(self.models)
         bids = self._search(image, camera, limits)
@@ -121,6 +123,13 @@ def checked_input(image: np.ndarray, camera: Camera | np.ndarray | None) -> tupl
     image = _checked_image(image)
     height, width = image.shape[:2]
     return image, Camera.assumed(width, height) if camera is None else _checked_camera(camera, width, height)
+
+
+def _checked_models(models: Iterable[Model]) -> tuple[Model, ...]:
+    listed = tuple(models) if isinstance(models, Iterable) else None
+    if listed is None or not all(isinstance(model, Model) for model in listed):
+        raise InputError('Pass a list of loaded models, as in Recognizer([viewsphere.load("mug.vsm")]).')
+    return listed
 
 
 def _checked_camera(camera: Camera | np.ndarray, width: int, height: int) -> Camera:

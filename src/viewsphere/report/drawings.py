@@ -1,18 +1,18 @@
 """Where the overlays of a batch go: one picture, one video, or a folder of both."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from viewsphere.errors import InputError
-from viewsphere.formats.files import check_output
+from viewsphere.formats.drawn import PICTURE_SUFFIXES, VIDEO_SUFFIXES, check_drawing, drawing_writer, write_drawing
 from viewsphere.formats.media import Media
-from viewsphere.formats.photo import PHOTO_SUFFIXES, write_photo
-from viewsphere.formats.video import video_writer
 from viewsphere.report.overlay import draw
 from viewsphere.workflows.search import Searched
 
-VIDEO_SUFFIXES = {".mp4", ".mov", ".mkv", ".m4v", ".avi", ".webm"}
+# A name that ends like this is meant as a file, unless such a folder exists.
+_FILE_SUFFIX = re.compile(r"\.[a-z][a-z0-9]{2,3}", re.IGNORECASE)
 
 
 @contextmanager
@@ -27,11 +27,11 @@ def drawings(out: Path, sources: Sequence[Media]) -> Iterator[Callable[[Searched
             nonlocal writer
             frame, picture = result.frame, draw(result.image, result.detections)
             if frame.path not in rates:
-                write_photo(targets[frame.path], picture)
+                write_drawing(targets[frame.path], picture)
                 return
             if writer is None or frame.index == 0:
                 current_video.close()
-                writer = current_video.enter_context(video_writer(targets[frame.path], rates[frame.path]))
+                writer = current_video.enter_context(drawing_writer(targets[frame.path], rates[frame.path]))
             writer(picture, frame.time)
 
         yield write
@@ -42,7 +42,7 @@ def _targets(out: Path, sources: Sequence[Media]) -> dict[Path, Path]:
     suffixes: dict[Path, str] = {}
     for source in sources:
         suffixes |= {photo.path: ".jpg" for photo in source} if isinstance(source, list) else {source.path: ".mp4"}
-    if out.is_dir() or out.suffix.lower() not in PHOTO_SUFFIXES | VIDEO_SUFFIXES:
+    if out.is_dir() or not _FILE_SUFFIX.fullmatch(out.suffix):
         targets, taken = {}, dict[str, int]()
         for path, suffix in suffixes.items():
             count = taken[path.stem.casefold()] = taken.get(path.stem.casefold(), 0) + 1
@@ -51,9 +51,12 @@ def _targets(out: Path, sources: Sequence[Media]) -> dict[Path, Path]:
         raise InputError(f"There are {len(suffixes)} files to draw on, so --draw needs a folder, not {out.name}.")
     else:
         targets = dict.fromkeys(suffixes, out)
-        if any((suffix == ".mp4") != (out.suffix.lower() in VIDEO_SUFFIXES) for suffix in suffixes.values()):
-            raise InputError("--draw needs a name ending in .jpg or .png for a photo, and in .mp4 for a video.")
+        if out.suffix.lower() not in (VIDEO_SUFFIXES if ".mp4" in suffixes.values() else PICTURE_SUFFIXES) and suffixes:
+            raise InputError(
+                f"Cannot draw to {out.name}. --draw needs a name ending in .jpg or .png for a photo, or in .mp4, .mov "
+                "or .mkv for a video, or a folder."
+            )
     inputs = {path.resolve() for path in suffixes}
     for target in targets.values():
-        check_output(target, inputs)
+        check_drawing(target, inputs)
     return targets

@@ -8,7 +8,7 @@ from viewsphere.formats.results import symmetry_json
 from viewsphere.geometry.symmetry import Symmetry
 from viewsphere.model import Model, SelfCheck
 from viewsphere.report.coverage import BANDS, Coverage
-from viewsphere.workflows.edit import measured
+from viewsphere.workflows.edit import filmed_sides
 
 # In diameters. A flat object's views are drawn from its photos, so no filming would add to them.
 FLAT_HEIGHT = 0.02
@@ -63,10 +63,13 @@ def advice(model: Model) -> list[str]:
     """What would widen or improve the model. An object is found only from directions that were filmed."""
     sentences = []
     if survey := model.survey:
+        is_flat = filmed_sides(model)[2] <= FLAT_HEIGHT * model.shape.diameter
         if not survey.check.passed.all():
+            remedy = "Take that view again, sharp and in even light."
+            remedy = remedy if model.method == "default" else "`learn --method default` misses fewer."
             missed = ", ".join(map(str, survey.check.frame[~survey.check.passed]))
-            sentences.append(f"The self-check missed it in frame {missed}. Film that part more slowly, in even light.")
-        if measured(model, "height") > FLAT_HEIGHT * model.shape.diameter:
+            sentences.append(f"The self-check missed it in frame {missed}. {remedy}")
+        if not is_flat:
             sentences += Coverage.of(model, survey).gaps()
     if model.unit == "diameter":
         sentences.append("For poses in metres, measure its longest side and run `viewsphere edit MODEL --size 95mm`.")

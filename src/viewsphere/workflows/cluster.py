@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import count
 from typing import Any, NamedTuple
@@ -139,7 +138,7 @@ def _answer(job: Searched, future: Any, recognizer: Recognizer, workforce: _Work
         return Unreadable(job.frame.path, job.frame.index, answer)
     reader = _Unpickler(io.BytesIO(answer))
     reader.shared = _shared(recognizer)
-    return replace(job, detections=reader.load())
+    return job.with_detections(reader.load())
 
 
 def _work(release: str, setup: bytes, content: bytes) -> bytes | str:

@@ -11,6 +11,10 @@ from viewsphere.geometry.similarity import Similarity
 from viewsphere.model import Model
 
 MEASURES = ("longest", "height", "diameter")
+# In diameters. Only a flat object is this thin: its thickness is made up, and carving gives nothing so fine.
+FLAT_THICKNESS = 0.006
+# In diameters. A shape is exact to about a hundredth, which would put the scale from a shorter side off by a fifth.
+SHORTEST_MEASURE = 0.05
 
 
 def edit(
@@ -49,9 +53,21 @@ def parse_size(size: str | float) -> tuple[str, float]:
 
 
 def measured(model: Model, measure: str) -> float:
-    """A length in the model's unit, taken as the object stood when it was filmed, whatever its axes are now."""
-    sides = np.ptp(model.as_learned().shape.bounds, axis=0) * model.S_object_learned.scale
-    return float({"longest": sides.max(), "height": sides[2], "diameter": model.shape.diameter}[measure])
+    """A length in the model's unit. A flat object's height is up in its first photo."""
+    sides, diameter = filmed_sides(model), model.shape.diameter
+    height = sides[1 if sides[2] < FLAT_THICKNESS * diameter else 2]
+    length = float({"longest": sides.max(), "height": height, "diameter": diameter}[measure])
+    if length < SHORTEST_MEASURE * diameter:
+        raise InputError(
+            f"The object's {measure} is only {length / diameter:.1%} of its diameter, which is too little to set the "
+            "scale. Give its longest side, such as --size 95mm."
+        )
+    return length
+
+
+def filmed_sides(model: Model) -> np.ndarray:
+    """The bounding box (3,) as the object stood when it was filmed, whatever its axes are now."""
+    return np.ptp(model.as_learned().shape.bounds, axis=0) * model.S_object_learned.scale
 
 
 def _point(model: Model, origin: str | Sequence[float]) -> np.ndarray:
@@ -60,7 +76,10 @@ def _point(model: Model, origin: str | Sequence[float]) -> np.ndarray:
         return model.shape.centre
     if word == "base":
         return np.r_[model.shape.centre[:2], model.shape.bounds[0, 2]]
-    point = np.array(numbers(origin, "x,y,z"))
+    try:
+        point = np.array(numbers(origin, "x,y,z"))
+    except InputError as error:
+        raise InputError(f"Cannot read the origin {origin!r}. Give centre, base, or the numbers x,y,z.") from error
     # The likeliest slip is millimetres for metres.
     if np.linalg.norm(point - model.shape.centre) > 100 * model.shape.diameter:
         raise InputError(f"The origin {origin} is over 100 diameters from the object. Its unit must be {model.unit}.")

@@ -1,6 +1,7 @@
 """Learning, from a source to a checked model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,19 +55,33 @@ def learn_with_poses(sources: Sources, options: LearnOptions | None = None, prog
     if options.save_scene:
         _check_scene(Path(options.save_scene), opened, options)
     captures: list[Capture] = []
-    for source in opened:
-        number = captures[-1].poses[-1].capture + 1 if captures else 0
-        captures.append(_captured(source, options, progress, number, len(opened)))
-    capture = join_captures(captures, [source.label for source in opened], options, progress)
-    model = _in_users_frame(
-        checked_model(capture, Path(opened[0].label).resolve().stem, options, progress), capture, options
-    )
+    with _naming_suspects(options):
+        for source in opened:
+            number = captures[-1].poses[-1].capture + 1 if captures else 0
+            captures.append(_captured(source, options, progress, number, len(opened)))
+        capture = join_captures(captures, [source.label for source in opened], options, progress)
+        model = checked_model(capture, Path(opened[0].label).resolve().stem, options, progress)
+    model = _in_users_frame(model, capture, options)
     if options.save_scene:
         progress("Saving the scene", 0, None)
         views = [model.S_object_learned.view(view) for view in capture.views]
         object_id = 1 if options.object_id is None else options.object_id
         write_scene(Path(options.save_scene), views, *coloured_shape(model), object_id)
     return Learned(model, moved_poses(capture.poses, model.S_object_learned))
+
+
+@contextmanager
+def _naming_suspects(options: LearnOptions) -> Iterator[None]:
+    """What the user said about a capture is taken on trust, so if it is wrong, the capture seems to be at fault."""
+    try:
+        yield
+    except CaptureError as error:
+        suspects = {
+            "A wrong --camera can cause this too: try without it.": options.is_given("camera") and not options.flat,
+            "If the steps are not equal or not one whole turn, leave --turntable out.": options.turntable,
+        }
+        error.args = (" ".join([str(error), *(text for text, applies in suspects.items() if applies)]),)
+        raise
 
 
 def _check_scene(folder: Path, sources: Sequence[Source], options: LearnOptions) -> None:
@@ -85,7 +100,9 @@ def _captured(source: Source, options: LearnOptions, progress: Progress, number:
 
     try:
         # The first capture takes the user's help and sets the scale.
-        capture = capture_source(source, replace(options, box=None, marker=None) if number else options, labelled)
+        capture = capture_source(
+            source, replace(options, box=None, box_frame=0, marker=None) if number else options, labelled
+        )
     except CaptureError as error:
         raise CaptureError(f"{source.label}: {error}") from error
     return replace(capture, poses=[pose._replace(capture=number + pose.capture) for pose in capture.poses])
@@ -111,10 +128,27 @@ def checked_model(capture: Capture, name: str, options: LearnOptions, progress: 
     trial = plan_trial(capture.views, capture.shape, independent=not options.flat)
     model = learn_from(trial.learning)
     progress("Checking the model", 0, None)
-    check = check_model(model, trial)
+    symmetry = find_symmetry(capture.views, capture.shape)
+    check = check_model(model, trial, symmetry, _remedy(capture, options))
     if not trial.spare:
         model = learn_from(capture.views)
-    return replace(model, survey=_survey(capture, check), symmetry=find_symmetry(capture.views, capture.shape))
+    return replace(model, survey=_survey(capture, check), symmetry=symmetry)
+
+
+def _remedy(capture: Capture, options: LearnOptions) -> str:
+    """What to do about a model that fails its self-check."""
+    if options.method != "default":
+        return f"The {options.method} method suits fewer objects than the default one. Try --method default."
+    if options.flat:
+        return "Photograph it again, square on, sharp and closer, on a plain surface of another colour."
+    if options.turntable:
+        return "Take more steps, closer and in even light, before a plain backdrop of another colour."
+    if capture.S_given_capture:
+        return "Check that the poses and any masks belong to their images, and add closer, sharper views."
+    return (
+        "Film again in even light, more slowly and closer, with the object still and standing alone on a surface of "
+        "another colour."
+    )
 
 
 def _survey(capture: Capture, check: SelfCheck) -> Survey:

@@ -61,6 +61,8 @@ class LearnOptions:
             length_m(self.marker)
         if self.box is not None:
             numbers(self.box, BOX_LAYOUT)
+        elif self.box_frame:
+            raise InputError("--box-frame says which frame the box is in, so it needs --box.")
         if self.pose_unit not in (None, *METRES):
             raise InputError(f"The unit of the poses must be one of {', '.join(METRES)}, not {self.pose_unit!r}.")
         if not 0 <= self.seed < 2**31:

@@ -34,6 +34,10 @@ class Searched:
     def image(self) -> np.ndarray:
         return self.frame.rgb(self.frame.size) if self.pixels is None else self.pixels
 
+    def with_detections(self, detections: Sequence[Detection]) -> "Searched":
+        """And with the camera that their poses hold for, since a search may swap an assumed lens for a longer one."""
+        return replace(self, detections=detections, camera=detections[0].camera if detections else self.camera)
+
 
 @dataclass(frozen=True)
 class Unreadable:
@@ -97,7 +101,7 @@ def _searched(find: Find, job: Searched | Unreadable) -> Searched | Unreadable:
         image = job.image
     except InputError as error:
         return Unreadable(job.frame.path, job.frame.index, str(error))
-    return replace(job, pixels=image, detections=find(image, job.camera))
+    return replace(job, pixels=image).with_detections(find(image, job.camera))
 
 
 def _share_of_memory(job: Searched | Unreadable) -> float:

@@ -11,6 +11,7 @@ from viewsphere.compute import parallel_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.raster import rasterise
+from viewsphere.geometry.symmetry import Symmetry
 from viewsphere.geometry.view import View, spread_views
 from viewsphere.model import Model, SelfCheck
 from viewsphere.recognition.recognizer import Recognizer
@@ -68,17 +69,16 @@ def plan_trial(views: Sequence[View], shape: Mesh, independent: bool = True) -> 
     return Trial(learning, [views[n] for n in sorted(held)], held_back=True, spare=spare)
 
 
-def check_model(model: Model, trial: Trial) -> SelfCheck:
+def check_model(model: Model, trial: Trial, symmetry: Symmetry, remedy: str) -> SelfCheck:
     """Search each test view with its background removed, so that the room cannot help. Half must be found."""
     recognizer = Recognizer([model])
     crops = Crops(trial.testing, model.shape.centre, MARGIN * model.shape.radius, PICTURE_PX)
-    outcomes = parallel_map(lambda index: _search(recognizer, crops, index), range(len(trial.testing)))
+    outcomes = parallel_map(lambda index: _search(recognizer, symmetry, crops, index), range(len(trial.testing)))
     passed, probability, error_deg, overlap = map(np.array, zip(*outcomes, strict=True))
     if 2 * passed.sum() < len(passed):
         raise CaptureError(
             f"The model failed its self-check: it found the object in {passed.sum()} of {len(passed)} views of its "
-            "own capture. Film again in even light, more slowly and closer, with the object still and standing alone "
-            "on a surface of another colour."
+            f"own capture. {remedy}"
         )
     frames = np.array([view.frame for view in trial.testing])
     return SelfCheck(frames, np.full(len(frames), trial.held_back), passed, probability, error_deg, overlap)
@@ -147,7 +147,7 @@ def on_plain_background(crops: Crops, index: int) -> np.ndarray:
     return np.where(mask[..., None], image, np.uint8(190 if is_dark else 0))
 
 
-def _search(recognizer: Recognizer, crops: Crops, index: int) -> tuple[bool, float, float, float]:
+def _search(recognizer: Recognizer, symmetry: Symmetry, crops: Crops, index: int) -> tuple[bool, float, float, float]:
     """Whether the object was found, its probability, its error in degrees and its overlap."""
     shape, camera, T_expected = recognizer.models[0].shape, crops.camera(index), crops.pose(index)
     detections = recognizer.find(on_plain_background(crops, index), camera, min_probability=0)
@@ -158,7 +158,7 @@ def _search(recognizer: Recognizer, crops: Crops, index: int) -> tuple[bool, flo
     error = np.linalg.norm(found - expected, axis=1).mean() * crops.pixel / (2 * shape.radius)
     overlap = _overlap(crops.draw(shape, index).mask, rasterise(shape, camera, T_found).mask)
     passed = probability >= 0.5 and (error < MAX_ERROR or overlap > MIN_OVERLAP)
-    return passed, probability, np.degrees(T_found.angle_to(T_expected)), overlap
+    return passed, probability, np.degrees(symmetry.nearest_twin(T_found, T_expected).angle_to(T_expected)), overlap
 
 
 def _overlap(first: np.ndarray, second: np.ndarray) -> float:

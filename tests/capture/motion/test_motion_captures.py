@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from viewsphere.capture.frames import ArrayFrame
 from viewsphere.capture.motion import reconstruct
-from viewsphere.errors import CaptureError
+from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, rotation_from_vector
 from viewsphere.synthetic.objects import plain_object, textured_object
@@ -82,6 +82,20 @@ def test_a_given_camera_is_kept_and_the_result_repeats(walk):
     assert set(first.cameras.values()) == {walk[0].camera}
     assert_posed(first, walk[:24:3])
     np.testing.assert_array_equal(first.points, second.points)
+
+
+@pytest.mark.parametrize("focal_px", [230, 600])
+def test_a_focal_length_that_the_capture_contradicts_is_refused(walk, focal_px):
+    with pytest.raises(InputError, match=rf"{focal_px} px, but the capture fits about 3[1-4]\d px"):
+        run(images_of(walk[:60]), Camera.centred(320, 240, focal_px), video=True)
+
+
+def test_a_right_focal_length_passes_without_its_distortion_and_with_weak_perspective(walk):
+    assert run(images_of(walk[:60]), CAMERA, video=True).cameras[0] == CAMERA
+    lens, target = Camera.centred(320, 240, 6000), standing(SOLID).translation
+    path = [looking_from(target, distance_for(SOLID, lens, 0.9), a, 0.5) for a in np.radians(np.arange(0, 160, 4))]
+    views = film(Scene([(SOLID, standing(SOLID))], "black", Light(), 0), lens, path)
+    assert set(run(images_of(views), lens, video=True).cameras.values()) == {lens}
 
 
 def test_a_video_survives_a_pause_blur_and_a_covered_lens(walk):

@@ -9,6 +9,7 @@ import numpy as np
 from viewsphere.capture.frames import Frame
 from viewsphere.capture.motion import checks, flow
 from viewsphere.capture.motion.corners import new_corners
+from viewsphere.capture.motion.focal import check_focal_length
 from viewsphere.capture.motion.photos import MAX_PHOTOS, map_photos
 from viewsphere.capture.motion.scene import Scene
 from viewsphere.capture.motion.shots import Picture, clarity, view_of
@@ -47,6 +48,7 @@ def reconstruct(
     else:
         scene, pictures = map_photos(frames, total, camera, seed, progress)
     checks.usable(scene, pictures, is_video)
+    check_focal_length(scene)
     return _reconstruction(scene, pictures, between)
 
 

@@ -24,6 +24,7 @@ from viewsphere.capture.shape import (
 from viewsphere.capture.surface import vertex_normals
 from viewsphere.capture.turntable.backdrop import mask_turning_object
 from viewsphere.capture.turntable.orbit import Orbit, outline_corners
+from viewsphere.capture.turntable.steps import check_steps
 from viewsphere.compute import parallel_map
 from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.camera import Camera
@@ -76,6 +77,8 @@ def capture_turntable(
         raise InputError(f"There are {len(masks)} masks for {len(sizes)} frames.")
     given = [None if masks is None else masks[place] for place in places.tolist()]
     views = _masked(views, given)
+    if not _tightly_cropped(views):
+        check_steps(views)
     progress(STAGE, 1, 3)
     turns = 2 * np.pi * np.arange(len(sizes)) / len(sizes)
     orbit, unknowns, sense = _find_orbit(views, turns[places])
