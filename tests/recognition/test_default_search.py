@@ -7,6 +7,7 @@ import pytest
 from viewsphere import Recognizer
 from viewsphere.geometry.camera import Camera
 from viewsphere.recognition.candidates import Candidates
+from viewsphere.recognition.decide import log_priors
 from viewsphere.recognition.keypoint_index import FeatureIndex
 from viewsphere.recognition.propose import with_quotas
 from viewsphere.recognition.refine import Scene
@@ -108,3 +109,11 @@ def test_a_model_that_scores_low_keeps_its_share():
     scores, models = np.r_[np.arange(10.0, 30), np.arange(5.0)], np.repeat([0, 1], [20, 5])
     first = np.argsort(-with_quotas(scores, models, 10))[:10]
     assert sorted(scores[first]) == [1, 2, 3, 4, 24, 25, 26, 27, 28, 29]
+
+
+def test_a_large_library_expects_no_more_objects_than_a_small_one():
+    def total_odds(count, priors):
+        return np.exp(log_priors(priors, [str(n) for n in range(count)])).sum()
+
+    assert total_odds(3, {}) == pytest.approx(3) and total_odds(3, {"0": 5}) == pytest.approx(7)
+    assert total_odds(8, {}) == pytest.approx(total_odds(100, {})) == pytest.approx(total_odds(1000, {}))

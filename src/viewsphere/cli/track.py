@@ -111,12 +111,12 @@ def _event_printer() -> Callable[["TrackedFrame"], None]:
 @contextmanager
 def _recording(out: Path, source: "Source") -> Iterator[Callable[["TrackedFrame"], None]]:
     """A live source cannot be played again, so its recording is kept however it ends."""
-    from viewsphere.formats.files import check_output
-    from viewsphere.formats.video import Video, video_writer
+    from viewsphere.formats.drawn import check_drawing, drawing_writer
+    from viewsphere.formats.video import Video
     from viewsphere.report.overlay import draw
     from viewsphere.workflows.track import is_live
 
-    check_output(out, {source.path.resolve()} if isinstance(source, Video) else set())
+    check_drawing(out, {source.path.resolve()} if isinstance(source, Video) else set())
     ending, origin, written = None, None, False
 
     def output(result: "TrackedFrame") -> None:
@@ -126,7 +126,7 @@ def _recording(out: Path, source: "Source") -> Iterator[Callable[["TrackedFrame"
         write(draw(result.image, result.detections), None if moment is None or origin is None else moment - origin)
         written = True
 
-    with video_writer(out, source.rate if isinstance(source, Video) else 30) as write:
+    with drawing_writer(out, source.rate if isinstance(source, Video) else 30) as write:
         try:
             yield output
         except (KeyboardInterrupt, SystemExit, BrokenPipeError, InputError) as error:

@@ -36,6 +36,8 @@ DISTANCE_ERROR, COPY_DISTANCE_ERROR = 0.05, 0.015
 # Two copies would pass through each other if their surfaces were nearer in depth than this many radii, or their
 # centres nearer than this share of their thickness.
 MIN_DEPTH_GAP, MIN_CENTRE_GAP = 0.2, 0.7
+# Up to this many models are each as likely to appear as one that is loaded alone.
+USUAL_MODELS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,13 +80,14 @@ def decide(bids: Iterable[Bid]) -> list[Verdict]:
 
 
 def log_priors(priors: Mapping[str, float], names: Sequence[str]) -> np.ndarray:
+    """A picture holds no more objects because more models are loaded, so in a large library each is rarer."""
     for name, prior in priors.items():
         if name not in names:
             raise InputError(f"The prior for {name!r} names no loaded model. The models are {', '.join(names)}.")
         if not 0 <= prior < np.inf:
             raise InputError(f"The prior for {name!r} must be a number from 0 up, not {prior}.")
     with np.errstate(divide="ignore"):
-        return np.log([priors.get(name, 1.0) for name in names])
+        return np.log([priors.get(name, 1.0) for name in names]) - np.log(max(len(names) / USUAL_MODELS, 1))
 
 
 def depth_order(first: Bid, second: Bid) -> int:
