@@ -21,7 +21,7 @@ import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.extending import is_jitted
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from viewsphere.errors import InputError
 
@@ -221,6 +221,8 @@ class _SerialBlas:
         with self._lock:
             if not self._callers:
                 self._limit = _blas_libraries().limit(limits=1)
+                # Otherwise only this thread could change the limit again, and the last one out may be another.
+                OpenBLASController.clear_controlling_thread()
             self._callers += 1
         try:
             yield
@@ -229,6 +231,7 @@ class _SerialBlas:
                 self._callers -= 1
                 if not self._callers:
                     self._limit.restore_original_limits()
+                    OpenBLASController.clear_controlling_thread()
 
 
 serial_blas = _SerialBlas()
