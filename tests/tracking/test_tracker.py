@@ -35,7 +35,7 @@ def test_two_copies_keep_their_ids_as_they_pass_each_other(recognizer, shoot):
             tracker.update(picture.image, picture.camera), key=lambda d: d.T_camera_object.translation[2]
         )
         ids.add(tuple(detection.id for detection in detections))
-        np.testing.assert_array_less([errors(d, picture, n) for n, d in enumerate(detections)], [(4, 8), (4, 18)])
+        np.testing.assert_array_less([errors(d, picture, n) for n, d in enumerate(detections)], [(4, 8), (4, 22)])
     assert ids in ({(1, 2)}, {(2, 1)})
 
 

@@ -35,7 +35,7 @@ def learn_palette(bank: ViewBank) -> np.ndarray:
 
 def colour_shares(bins: np.ndarray) -> np.ndarray:
     counts = np.bincount(bins.ravel(), minlength=BINS + 1)[:BINS].reshape(HUES, HUES, SHADES).astype(np.float32)
-    return cv2.GaussianBlur(counts, (3, 3), 0.7).ravel() / np.float32(max(counts.sum(), 1))
+    return cv2.GaussianBlur(counts, (3, 3), 0.7).ravel() / max(float(counts.sum()), 1.0)
 
 
 def log_ratios(palettes: np.ndarray, image_bins: np.ndarray) -> np.ndarray:

@@ -125,6 +125,6 @@ def _without_dust(mask: np.ndarray, may_touch_border: bool = True) -> np.ndarray
     areas[0] = 0
     if not may_touch_border:
         areas[np.r_[labels[[0, -1]].ravel(), labels[:, [0, -1]].ravel()]] = 0
-    mask = (areas > MIN_PIECE * areas.max())[labels]
+    mask = (areas > MIN_PIECE * areas.max())[labels.astype(int)]
     _, labels, statistics, _ = cv2.connectedComponentsWithStats((~mask).view(np.uint8), connectivity=4)
-    return mask | (statistics[:, cv2.CC_STAT_AREA] < MIN_HOLE * areas.max())[labels]
+    return mask | (statistics[:, cv2.CC_STAT_AREA] < MIN_HOLE * areas.max())[labels.astype(int)]

@@ -56,7 +56,7 @@ def _whitened(cutout: Cutout) -> tuple[np.ndarray, np.ndarray]:
     grey = cv2.cvtColor(cutout.image, cv2.COLOR_RGB2GRAY).astype(np.float32)
     inside = grey[coverage > 0.5]
     # The floor keeps the noise and the shading of a plain part from passing for print.
-    picture = coverage * (1 + 0.5 * (grey - inside.mean()) / (inside.std() + 15))
+    picture: np.ndarray = coverage * (1 + 0.5 * (grey - inside.mean()) / (inside.std() + 15))
     picture = cv2.GaussianBlur(picture, (0, 0), max(0.4 * np.sqrt(np.linalg.det(linear)), 0.3))
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return H_cutout_square, cv2.warpAffine(picture, H_cutout_square[:2], (SQUARE_PX, SQUARE_PX), flags=flags)

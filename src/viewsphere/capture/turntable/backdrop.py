@@ -169,4 +169,6 @@ def _main_parts(coverage: np.ndarray) -> np.ndarray:
     """Without the parts that are less than a tenth of the largest."""
     _, labels, statistics, _ = cv2.connectedComponentsWithStats((coverage > 0.5).view(np.uint8))
     areas = statistics[:, cv2.CC_STAT_AREA]
-    return np.where((labels > 0) & (areas < 0.1 * areas[1:].max(initial=0))[labels], np.float32(0), coverage)
+    return np.where(
+        (labels > 0) & (areas < 0.1 * areas[1:].max(initial=0))[labels.astype(int)], np.float32(0), coverage
+    )
