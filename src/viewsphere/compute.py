@@ -42,7 +42,10 @@ f32: Callable[[Any], float] = np.float32  # type: ignore[assignment]
 
 def kernel(function: Function) -> Function:
     """Compile a loop over plain arrays on first use, and cache it on disk. Indices are not checked."""
-    compiled: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    # A kernel that calls another gets its own copy. A shared one would be whichever was loaded first, and round
+    # differently in the run that compiles than in those that follow.
+    options: Any = {"nogil": True, "forceinline": True}
+    compiled: Any = numba.njit(fastmath=_FAST_MATH, error_model="numpy", **options)(function)
     # With nowhere to write, as in a read-only container, each run compiles.
     with suppress(RuntimeError):
         compiled._cache = _KernelCache(compiled)
