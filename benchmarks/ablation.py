@@ -11,7 +11,8 @@ import numpy as np
 from scoring import markdown_table, percent
 
 import viewsphere
-from viewsphere.compute import parallel_map, serial_blas
+from viewsphere.compute.blas import serial_blas
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.matches import fit_twist
 from viewsphere.geometry.pose import Pose

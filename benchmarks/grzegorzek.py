@@ -16,7 +16,7 @@ import cyclopts
 import numpy as np
 from scoring import NOT_THE_PAPERS_IMAGES, Outcome, judge, markdown_table, percent
 
-from viewsphere.compute import serial_blas
+from viewsphere.compute.blas import serial_blas
 from viewsphere.errors import CaptureError
 from viewsphere.formats.media import open_media
 from viewsphere.formats.model_file import load, save

@@ -18,7 +18,8 @@ from scoring import NOT_THE_PAPERS_IMAGES, Outcome, judge, markdown_table, perce
 
 from viewsphere.capture.flat import capture_flat
 from viewsphere.capture.shape import carve_shape
-from viewsphere.compute import parallel_map, serial_blas
+from viewsphere.compute.blas import serial_blas
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.similarity import Similarity

@@ -6,7 +6,9 @@ import numba
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from viewsphere.compute import batched_map, on_first_compilation, parallel_map, prefetched, serial_blas
+from viewsphere.compute.blas import serial_blas
+from viewsphere.compute.kernels import on_first_compilation
+from viewsphere.compute.threads import batched_map, parallel_map, prefetched
 
 
 def test_maps_keep_their_order_and_nest():
@@ -57,7 +59,7 @@ def test_compilation_is_announced_once():
 def test_the_disk_cache_is_used_until_a_callee_or_a_constant_in_another_file_changes(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    imports = "from viewsphere.compute import inlined, kernel\n"
+    imports = "from viewsphere.compute.kernels import inlined, kernel\n"
     (tmp_path / "caller.py").write_text(f"{imports}from callee import part\n@kernel\ndef whole(x): return part(x)")
 
     def run(constant, expression):

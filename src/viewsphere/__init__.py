@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from viewsphere.compute import use_threads as use_threads
+    from viewsphere.compute.threads import use_threads as use_threads
     from viewsphere.errors import CaptureError as CaptureError
     from viewsphere.errors import InputError as InputError
     from viewsphere.errors import ViewsphereError as ViewsphereError
@@ -59,7 +59,7 @@ _MODULES = {
     "read_camera": "formats.camera_file",
     "read_image": "formats.media",
     "save": "formats.model_file",
-    "use_threads": "compute",
+    "use_threads": "compute.threads",
     # The structure density on plain arrays of points and relations.
     "Observation": "structure.density",
     "StructureDensity": "structure.density",

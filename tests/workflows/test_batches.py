@@ -13,8 +13,8 @@ from distributed import LocalCluster
 from PIL import Image
 
 import viewsphere
-from viewsphere import compute
 from viewsphere.cli.main import run
+from viewsphere.compute import threads as compute
 from viewsphere.formats.results import detection_json
 from viewsphere.formats.video import video_writer
 from viewsphere.workflows.cluster import search_on_cluster

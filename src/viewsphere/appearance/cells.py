@@ -5,7 +5,7 @@ They take the place of the paper's two Haar features (eq. 3), which change with 
 
 import numpy as np
 
-from viewsphere.compute import f32, inlined, kernel
+from viewsphere.compute.kernels import f32, inlined, kernel
 
 CELL_PX = 4
 CHANNELS = 10

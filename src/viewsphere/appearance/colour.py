@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from viewsphere.compute import f32, inlined, kernel
+from viewsphere.compute.kernels import f32, inlined, kernel
 
 # Added before the logarithm, so that noise in the dark does not look like colour.
 DARK = 12

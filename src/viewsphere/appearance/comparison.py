@@ -7,7 +7,7 @@ import numpy as np
 from viewsphere.appearance.colour import log_colour, rgb_of, three
 from viewsphere.appearance.matching import agreement, lit, spread_of
 from viewsphere.appearance.views import Expectation, radius_px
-from viewsphere.compute import kernel
+from viewsphere.compute.kernels import kernel
 from viewsphere.geometry.chart import Chart, placement, project_posed, sample
 from viewsphere.geometry.pose import Pose
 

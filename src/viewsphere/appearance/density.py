@@ -9,7 +9,7 @@ from viewsphere.appearance.probes import COLOUR, COLUMNS, POINT, Resolution, pla
 from viewsphere.appearance.templates import ROLLS, Templates, learn_templates
 from viewsphere.appearance.views import Expectation, ViewBank, expect
 from viewsphere.arrays import ArrayRecord, array
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import InputError
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import look_at, sphere_directions

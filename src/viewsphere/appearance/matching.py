@@ -19,7 +19,7 @@ from viewsphere.appearance.colour import (
     usual_density,
 )
 from viewsphere.appearance.probes import COLOUR, NORMAL, POINT, SIDE_PX, STEP, TRUST
-from viewsphere.compute import f32, inlined
+from viewsphere.compute.kernels import f32, inlined
 from viewsphere.geometry.chart import Placement, project_posed, sample
 from viewsphere.geometry.matches import JACOBIAN, OFFSETS, PEAKS, RATIOS, SHARE
 

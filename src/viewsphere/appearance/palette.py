@@ -9,7 +9,7 @@ import numpy as np
 
 from viewsphere.appearance.cells import cell_features
 from viewsphere.appearance.views import NEAREST_DEPTH, ViewBank
-from viewsphere.compute import kernel
+from viewsphere.compute.kernels import kernel
 
 # Bins of a cell's last three features: two chromaticities and brightness. One more is for cells with no data.
 HUES, SHADES = 16, 8

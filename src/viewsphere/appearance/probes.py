@@ -11,7 +11,7 @@ import numpy as np
 
 from viewsphere.appearance.colour import DARK, contrast, log_colour, minus, rgb_of
 from viewsphere.appearance.views import Expectation, radius_px
-from viewsphere.compute import f32, inlined, kernel
+from viewsphere.compute.kernels import f32, inlined, kernel
 from viewsphere.geometry.chart import sample
 
 # Columns. POINT and NORMAL are in the unit frame; COLOUR (behind the edge) and STEP (across it) are log colours.

@@ -16,7 +16,8 @@ from viewsphere.appearance.cells import CELL_PX, CHANNELS, cell_features
 from viewsphere.appearance.views import MARGIN, Expectation
 from viewsphere.arrays import ArrayRecord, array
 from viewsphere.clustering import cluster, normalised
-from viewsphere.compute import kernel, parallel_map
+from viewsphere.compute.kernels import kernel
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.pose import roll_matrices
 
 WINDOW_CELLS = 10

@@ -15,7 +15,8 @@ import cv2
 import numpy as np
 
 from viewsphere.arrays import ArrayRecord, array
-from viewsphere.compute import kernel, parallel_map
+from viewsphere.compute.kernels import kernel
+from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from viewsphere.capture.frames import Frame
-from viewsphere.compute import batched_map
+from viewsphere.compute.threads import batched_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import rotation_from_vector

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from viewsphere.compute import kernel, parallel_map
+from viewsphere.compute.kernels import kernel
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, turn_towards

@@ -15,7 +15,7 @@ from viewsphere.capture.flat_cutout import CUTOUT_PX, TOO_THIN, Cutout, cut_out
 from viewsphere.capture.flat_register import Reference
 from viewsphere.capture.shape import FACE_COUNT, signed_distance
 from viewsphere.capture.surface import Grid, extract_surface, simplify
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh

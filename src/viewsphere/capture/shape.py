@@ -16,7 +16,7 @@ from viewsphere.capture.surface import (
     smooth,
     vertex_normals,
 )
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.raster import rasterise

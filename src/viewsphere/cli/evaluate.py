@@ -43,7 +43,7 @@ def evaluate(
     draw
         A folder in which to save reliability.png and failures.jpg.
     """
-    from viewsphere.compute import parallel_map
+    from viewsphere.compute.threads import parallel_map
     from viewsphere.formats.drawn import check_drawing, write_drawing
     from viewsphere.formats.model_file import load, model_paths
     from viewsphere.report.evaluation import evaluation_json, evaluation_text, frame_warnings, reliability_plot

@@ -72,7 +72,7 @@ def find(
     """
     import cv2
 
-    from viewsphere.compute import parallel_map, use_threads
+    from viewsphere.compute.threads import parallel_map, use_threads
     from viewsphere.formats.camera_file import calibration_from
     from viewsphere.formats.model_file import load, model_paths
     from viewsphere.formats.quantities import numbers

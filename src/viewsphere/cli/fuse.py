@@ -38,7 +38,7 @@ def fuse(
     prior
         NAME=X says that an object is X times likelier than usual to appear. May be repeated.
     """
-    from viewsphere.compute import parallel_map
+    from viewsphere.compute.threads import parallel_map
     from viewsphere.formats.model_file import load, model_paths
     from viewsphere.recognition.recognizer import Recognizer
     from viewsphere.workflows.fuse import fuse_sources

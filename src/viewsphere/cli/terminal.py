@@ -32,7 +32,7 @@ def working(bars: bool = True) -> Iterator[Progress]:
     """Around long work: shows its progress on a terminal, and says if it must first compile."""
     from PIL import Image
 
-    from viewsphere.compute import on_first_compilation
+    from viewsphere.compute.kernels import on_first_compilation
 
     # Our own limit applies instead, which admits 200-megapixel photos.
     Image.MAX_IMAGE_PIXELS = None

@@ -54,7 +54,7 @@ def track(
     """
     import cv2
 
-    from viewsphere.compute import parallel_map
+    from viewsphere.compute.threads import parallel_map
     from viewsphere.formats.camera_file import calibration_from
     from viewsphere.formats.model_file import load, model_paths
     from viewsphere.recognition.recognizer import Recognizer

@@ -10,7 +10,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import InputError
 from viewsphere.formats.bop import object_id_in
 from viewsphere.formats.files import new_folder, replacing, write_bytes

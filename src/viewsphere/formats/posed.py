@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from viewsphere.compute import batched_map
+from viewsphere.compute.threads import batched_map
 from viewsphere.errors import InputError
 from viewsphere.formats.photo import Photo
 from viewsphere.formats.pixels import at_most, fitted_camera, resample

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from viewsphere.compute import f32, inlined, kernel
+from viewsphere.compute.kernels import f32, inlined, kernel
 from viewsphere.geometry.camera import Camera
 
 LEVELS_PER_OCTAVE = 3

@@ -11,7 +11,7 @@ The constant term is the soft form of the maximum in Grzegorzek's eq. 7, and Hor
 
 import numpy as np
 
-from viewsphere.compute import inlined, kernel
+from viewsphere.compute.kernels import inlined, kernel
 
 PEAKS = 3
 JACOBIAN, OFFSETS, RATIOS, SHARE, COLUMNS = 0, 6, 6 + PEAKS, 6 + 2 * PEAKS, 7 + 2 * PEAKS

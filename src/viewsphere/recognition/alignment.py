@@ -12,7 +12,7 @@ import numpy as np
 
 from viewsphere.appearance.views import ViewBank, close_ups, learn_view_bank, unit_mesh
 from viewsphere.arrays import ArrayRecord, array
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, rotation_from_vector, rotation_vector
 from viewsphere.geometry.view import View

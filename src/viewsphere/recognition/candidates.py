@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viewsphere.compute import kernel
+from viewsphere.compute.kernels import kernel
 from viewsphere.geometry.pose import Pose
 
 # Candidates this close in rotation, position (in radii) and log distance refine to the same pose.

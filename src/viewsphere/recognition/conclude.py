@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 from viewsphere.recognition.decide import Bid, Verdict, depth_order

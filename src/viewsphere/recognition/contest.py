@@ -7,7 +7,7 @@ import numpy as np
 
 from viewsphere.appearance.density import COARSE, MEDIUM, AppearanceDensity
 from viewsphere.appearance.probes import Resolution
-from viewsphere.compute import core_count, parallel_map
+from viewsphere.compute.threads import core_count, parallel_map
 from viewsphere.recognition.candidates import Candidates
 from viewsphere.recognition.evidence import log_odds
 from viewsphere.recognition.keypoint_matches import Matches

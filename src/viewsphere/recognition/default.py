@@ -10,7 +10,7 @@ import numpy as np
 from viewsphere.appearance.density import AppearanceDensity, learn_appearance
 from viewsphere.appearance.views import unit_mesh
 from viewsphere.arrays import ArrayRecord
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.chart import Chart, chart_pixels, chart_rays
 from viewsphere.geometry.mesh import Mesh

@@ -11,7 +11,7 @@ from viewsphere.appearance.colour import dot, three
 from viewsphere.appearance.comparison import Cells
 from viewsphere.appearance.matching import Light, chroma_misfit, spread_of
 from viewsphere.appearance.probes import COLOUR, NORMAL, SPAN, TRUST
-from viewsphere.compute import f32, inlined
+from viewsphere.compute.kernels import f32, inlined
 
 # Evidence grows with the object's radius in the image, up to that of the finest expectation.
 USUAL_RADIUS_PX, FULL_RADIUS_PX = 40, 64

@@ -7,7 +7,7 @@ import numpy as np
 
 from viewsphere.appearance.probes import Resolution
 from viewsphere.appearance.views import Expectation
-from viewsphere.compute import single_threaded
+from viewsphere.compute.threads import single_threaded
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, turn_towards
 from viewsphere.recognition.candidates import Candidates

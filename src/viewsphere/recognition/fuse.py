@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from viewsphere.compute import parallel_map, serial_blas
+from viewsphere.compute.blas import serial_blas
+from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose

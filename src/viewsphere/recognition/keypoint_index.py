@@ -8,7 +8,8 @@ import numpy as np
 from viewsphere.appearance.background import standard_clutter
 from viewsphere.appearance.views import ViewBank, expect, radius_px
 from viewsphere.clustering import cluster, normalised
-from viewsphere.compute import kernel, parallel_map
+from viewsphere.compute.kernels import kernel
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.chart import Chart, spheres_at
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import roll_matrices, turn_towards

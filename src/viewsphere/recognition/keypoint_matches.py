@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viewsphere.compute import inlined, kernel
+from viewsphere.compute.kernels import inlined, kernel
 from viewsphere.geometry.chart import project_posed
 from viewsphere.geometry.matches import COLUMNS, JACOBIAN, OFFSETS, RATIOS, SHARE
 from viewsphere.recognition.candidates import Candidates

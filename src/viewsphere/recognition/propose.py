@@ -8,7 +8,8 @@ from viewsphere.appearance.density import AppearanceDensity
 from viewsphere.appearance.templates import (
     ROLL_MATRICES,
 )
-from viewsphere.compute import kernel, parallel_map
+from viewsphere.compute.kernels import kernel
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.chart import Chart
 from viewsphere.geometry.pose import turn_towards
 from viewsphere.recognition.candidates import Candidates

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from viewsphere.compute import serial_blas
+from viewsphere.compute.blas import serial_blas
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.model import Model

@@ -8,7 +8,7 @@ import numpy as np
 from viewsphere.appearance.colour import colour_density
 from viewsphere.appearance.matching import Light, match_area, match_edge
 from viewsphere.appearance.probes import Resolution
-from viewsphere.compute import inlined, kernel
+from viewsphere.compute.kernels import inlined, kernel
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.chart import Chart, Placement, draw_chart, placement
 from viewsphere.geometry.matches import COLUMNS, apply_twist, fit_twist

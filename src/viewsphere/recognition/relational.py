@@ -6,7 +6,7 @@ from itertools import cycle
 import cv2
 import numpy as np
 
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.raster import rasterise

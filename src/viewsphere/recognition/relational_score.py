@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viewsphere.compute import inlined, kernel
+from viewsphere.compute.kernels import inlined, kernel
 
 U, V, LOG_SCALE, INVERSE_FOCAL = 9, 10, 11, 12
 POSE_SIZE, STEP_SIZE = 13, 7

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from viewsphere.compute import kernel
+from viewsphere.compute.kernels import kernel
 from viewsphere.geometry.pose import sphere_directions, turn_towards
 from viewsphere.recognition.relational_score import MIN_DISTANCE, MIN_RADIUS_PER_NOISE, POSE_SIZE, Problem
 from viewsphere.structure.density import StructureDensity

@@ -10,7 +10,8 @@ import numpy as np
 
 from viewsphere.appearance.templates import SCREEN_RANK, SCREENS, Templates, clutter_windows
 from viewsphere.clustering import cluster, normalised
-from viewsphere.compute import core_count, kernel, parallel_map
+from viewsphere.compute.kernels import kernel
+from viewsphere.compute.threads import core_count, parallel_map
 from viewsphere.recognition.windows import CHUNK, Windows
 
 # Objects share much of their rough look, so the basis grows only with a root of their number.

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viewsphere.compute import parallel_map, serial_blas
+from viewsphere.compute.blas import serial_blas
+from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.model import Model

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from viewsphere.appearance.colour import colour_bin, colour_density, log_colour, minus, plus, rgb_of, three
-from viewsphere.compute import kernel
+from viewsphere.compute.kernels import kernel
 from viewsphere.recognition.footprint import Footprint
 from viewsphere.recognition.hypothesis import Portrait
 

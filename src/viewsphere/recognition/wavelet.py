@@ -10,7 +10,7 @@ from viewsphere.appearance.wavelet.density import CellGrid, WaveletDensity
 from viewsphere.appearance.wavelet.features import Pyramid
 from viewsphere.appearance.wavelet.likelihood import Comparison
 from viewsphere.appearance.wavelet.placement import Placement
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.solver import minimise
 from viewsphere.model import Model

@@ -9,7 +9,7 @@ from viewsphere.appearance.wavelet.density import OBJECT_THRESHOLD, WaveletDensi
 from viewsphere.appearance.wavelet.features import DETAIL_FLOOR, UNSEEN, Pyramid, grid_features
 from viewsphere.appearance.wavelet.likelihood import LOG_BACKGROUND
 from viewsphere.appearance.wavelet.placement import Placement, polar_angles, upright_rotation
-from viewsphere.compute import kernel
+from viewsphere.compute.kernels import kernel
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import rotation_from_vector, sphere_directions, turn_towards
 

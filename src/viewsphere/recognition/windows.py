@@ -9,7 +9,8 @@ from viewsphere.appearance.templates import (
     WINDOW_RADIUS_PX,
     gather_windows,
 )
-from viewsphere.compute import kernel, parallel_map
+from viewsphere.compute.kernels import kernel
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.chart import Chart, chart_pixels, spheres_at
 
 # Empty cells around each level, so that an object may hang over the image's border.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 
-from viewsphere.compute import kernel
+from viewsphere.compute.kernels import kernel
 from viewsphere.structure.density import Observation
 
 Relation = Callable[[np.ndarray, np.ndarray], np.ndarray]

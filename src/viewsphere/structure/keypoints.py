@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from viewsphere.compute import f32, inlined, kernel
+from viewsphere.compute.kernels import f32, inlined, kernel
 
 BLUR_PX = 1.1
 # At most one keypoint in each block this wide: a strong texture cannot crowd out a faint object.

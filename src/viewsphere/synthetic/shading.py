@@ -5,7 +5,7 @@ Brightness goes with the square root of the light, which is near enough to a cam
 
 import numpy as np
 
-from viewsphere.compute import kernel
+from viewsphere.compute.kernels import kernel
 from viewsphere.synthetic.textures import TEXTURE_SIZE, sample
 
 TABLE_HALF_WIDTH = 0.45

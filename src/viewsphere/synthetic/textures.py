@@ -5,7 +5,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from viewsphere.compute import kernel
+from viewsphere.compute.kernels import kernel
 
 TEXTURE_SIZE = 1024
 LEVELS = 8

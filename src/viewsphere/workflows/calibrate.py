@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 from viewsphere.capture.board import BoardFit, calibrate_camera
-from viewsphere.compute import serial_blas
+from viewsphere.compute.blas import serial_blas
 from viewsphere.errors import InputError
 from viewsphere.formats.files import PathLike
 from viewsphere.formats.media import MediaFrame, open_media

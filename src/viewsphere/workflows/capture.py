@@ -12,7 +12,7 @@ from viewsphere.capture.motion import reconstruct
 from viewsphere.capture.reconstruction import Reconstruction
 from viewsphere.capture.shape import carve_shape
 from viewsphere.capture.turntable import capture_turntable
-from viewsphere.compute import batched_map
+from viewsphere.compute.threads import batched_map
 from viewsphere.errors import InputError
 from viewsphere.formats.media import Media, MediaFrame, pick_frames
 from viewsphere.formats.pixels import at_most

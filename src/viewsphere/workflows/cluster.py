@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from viewsphere.compute import single_threaded, started_ahead
+from viewsphere.compute.threads import single_threaded, started_ahead
 from viewsphere.errors import InputError, ViewsphereError
 from viewsphere.formats.camera_file import Calibration
 from viewsphere.formats.media import Media

@@ -8,7 +8,7 @@ import numpy as np
 from viewsphere.capture.crops import Crops
 from viewsphere.capture.shape import FACE_COUNT, Field, mesh_field
 from viewsphere.capture.surface import face_normals, simplify, vertex_normals
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, rotation_from_vector

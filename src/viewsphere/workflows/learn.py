@@ -10,7 +10,7 @@ import numpy as np
 
 from viewsphere.capture.crops import Crops
 from viewsphere.capture.symmetry import find_symmetry
-from viewsphere.compute import serial_blas
+from viewsphere.compute.blas import serial_blas
 from viewsphere.errors import CaptureError, InputError
 from viewsphere.formats.bop_output import write_scene
 from viewsphere.formats.files import check_new_folder

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from viewsphere.compute import serial_blas, streamed_map
+from viewsphere.compute.blas import serial_blas
+from viewsphere.compute.threads import streamed_map
 from viewsphere.errors import InputError
 from viewsphere.formats.camera_file import Calibration
 from viewsphere.formats.media import Media, MediaFrame, open_media

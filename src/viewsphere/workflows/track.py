@@ -8,7 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from viewsphere.compute import prefetched, serial_blas
+from viewsphere.compute.blas import serial_blas
+from viewsphere.compute.threads import prefetched
 from viewsphere.formats.camera_file import Calibration
 from viewsphere.formats.live import Stream, Webcam
 from viewsphere.formats.media import Media, MediaFrame, open_media

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from viewsphere.compute import inlined, kernel
+from viewsphere.compute.kernels import inlined, kernel
 
 # In grey levels. Below these, the logarithms would magnify sensor noise.
 BRIGHTNESS_FLOOR = 16.0

@@ -9,7 +9,7 @@ import numpy as np
 from viewsphere.appearance.wavelet.density import OBJECT_THRESHOLD, CellGrid, WaveletDensity
 from viewsphere.appearance.wavelet.features import BRIGHTNESS_FLOOR, DETAIL_FLOOR, Pyramid, grid_features
 from viewsphere.appearance.wavelet.placement import Placement
-from viewsphere.compute import kernel
+from viewsphere.compute.kernels import kernel
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.solver import NormalEquations
 

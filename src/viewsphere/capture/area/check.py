@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from viewsphere.capture.area.survey import Survey
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.view import View

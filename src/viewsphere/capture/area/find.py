@@ -13,7 +13,7 @@ from viewsphere.capture.area.support import cameras_up
 from viewsphere.capture.area.survey import Survey
 from viewsphere.capture.reconstruction import Reconstruction
 from viewsphere.capture.shape import carve_shape, finish_shape, mask_overlap
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.raster import rasterise

@@ -22,7 +22,7 @@ from viewsphere.capture.area.survey import Survey
 from viewsphere.capture.area.volume import Volume, measure_volume
 from viewsphere.capture.crops import Crops
 from viewsphere.capture.shape import crop_distance, mask_to_distance, signed_distance
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.mesh import Mesh
 
 BLEED_PX = 3.0

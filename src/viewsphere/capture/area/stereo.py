@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 
 from viewsphere.capture.crops import Crops
-from viewsphere.compute import kernel, parallel_map
+from viewsphere.compute.kernels import kernel
+from viewsphere.compute.threads import parallel_map
 
 BEST_PAIR_DEG = 11.0
 """Narrower pairs measure depth badly, and wider ones match badly."""

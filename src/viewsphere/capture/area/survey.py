@@ -11,7 +11,7 @@ from viewsphere.capture.area.still import still_pixels
 from viewsphere.capture.area.support import Plane, cameras_up, find_support
 from viewsphere.capture.crops import Crops
 from viewsphere.capture.surface import Grid, blur, label_parts, sum_at
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.pose import sphere_directions
 

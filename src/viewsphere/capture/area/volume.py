@@ -9,7 +9,7 @@ from viewsphere.capture.area.survey import Survey
 from viewsphere.capture.crops import Crops
 from viewsphere.capture.shape import Field, hull_field, mesh_field
 from viewsphere.capture.surface import Grid, blur, dilate
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import sphere_directions
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viewsphere.compute import inlined, kernel
+from viewsphere.compute.kernels import inlined, kernel
 from viewsphere.geometry.solver import minimise
 
 # Weak priors, which decide only what the pictures leave open, such as the lens of a distant camera.

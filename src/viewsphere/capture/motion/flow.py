@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from viewsphere.compute import inlined, kernel
+from viewsphere.compute.kernels import inlined, kernel
 
 WINDOW = 9
 SMALLEST_LEVEL_PX = 30

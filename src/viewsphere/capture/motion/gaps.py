@@ -6,7 +6,7 @@ from viewsphere.capture.motion.photos import map_regions
 from viewsphere.capture.motion.regions import find_regions
 from viewsphere.capture.motion.scene import Scene
 from viewsphere.capture.motion.shots import Picture, evenly
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.progress import Progress
 
 FIRM_LINK = 20

@@ -9,7 +9,7 @@ import numpy as np
 from viewsphere.capture.motion.bundle import Observations
 from viewsphere.capture.motion.matching import CELLS, Pair, cells_of
 from viewsphere.capture.motion.scene import MAX_ERROR_PX, MIN_INLIERS, Scene
-from viewsphere.compute import kernel
+from viewsphere.compute.kernels import kernel
 
 MIN_OVERLAP_SHARE = 0.6
 """Where several partners make offers for one part of a shot, only those that overlap the shot most are heard."""

@@ -11,7 +11,7 @@ from viewsphere.capture.motion.bundle import Observations
 from viewsphere.capture.motion.consensus import consensus
 from viewsphere.capture.motion.scene import MAX_ERROR_PX, Scene
 from viewsphere.capture.motion.shots import Picture, clarity, evenly
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
 
 MAX_VIEW_CHANGE = np.radians(55)

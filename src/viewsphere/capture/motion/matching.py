@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from viewsphere.capture.motion.regions import Regions
-from viewsphere.compute import kernel
+from viewsphere.compute.kernels import kernel
 
 DIMENSIONS = 48
 RATIO = 0.9

@@ -7,7 +7,7 @@ import numpy as np
 from viewsphere.capture.motion.matching import Pair, cells_of, compressed, match
 from viewsphere.capture.motion.regions import Regions
 from viewsphere.capture.motion.shots import Shot
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.progress import Progress
 
 PREVIEW_REGIONS = 300

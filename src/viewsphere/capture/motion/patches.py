@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viewsphere.compute import kernel
+from viewsphere.compute.kernels import kernel
 
 RADIUS = 6
 SIDE = 2 * RADIUS + 1

@@ -18,7 +18,7 @@ from viewsphere.capture.motion.registration import FIRM
 from viewsphere.capture.motion.scene import MAX_ERROR_PX, Scene
 from viewsphere.capture.motion.shots import Album, Picture, Shot, evenly, optics_of, reduced, view_of
 from viewsphere.capture.motion.start import MIN_SHARED
-from viewsphere.compute import core_count, parallel_map
+from viewsphere.compute.threads import core_count, parallel_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.progress import Progress
 

@@ -16,7 +16,8 @@ from viewsphere.capture.motion.shots import Picture, clarity, view_of
 from viewsphere.capture.motion.tracking import working_size
 from viewsphere.capture.motion.video import map_video
 from viewsphere.capture.reconstruction import Reconstruction
-from viewsphere.compute import parallel_map, serial_blas
+from viewsphere.compute.blas import serial_blas
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.view import View

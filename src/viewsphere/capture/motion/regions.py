@@ -12,7 +12,7 @@ import numpy as np
 
 from viewsphere.capture.motion import patches
 from viewsphere.capture.motion.corners import spread
-from viewsphere.compute import kernel
+from viewsphere.compute.kernels import kernel
 
 REGIONS = 2000
 BASE_SIGMA = 1.0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from viewsphere.compute import kernel
+from viewsphere.compute.kernels import kernel
 
 MAX_PAIRS = 12
 

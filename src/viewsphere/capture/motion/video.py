@@ -15,7 +15,7 @@ from viewsphere.capture.motion.mapping import grow, largest
 from viewsphere.capture.motion.scene import MAX_ERROR_PX, MIN_INLIERS, NOISE_PX, Scene
 from viewsphere.capture.motion.shots import Optics, Picture, optics_of
 from viewsphere.capture.motion.tracking import STILL_PX, Sighting, Tracker, working_size
-from viewsphere.compute import prefetched
+from viewsphere.compute.threads import prefetched
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 from viewsphere.progress import Progress

@@ -7,7 +7,7 @@ import numpy as np
 
 from viewsphere.capture.area.segment import SETTLED, Guess, segment, to_colours, unlike_object
 from viewsphere.capture.shape import mask_to_distance
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 
 CANVAS = 176

@@ -25,7 +25,7 @@ from viewsphere.capture.surface import vertex_normals
 from viewsphere.capture.turntable.backdrop import mask_turning_object
 from viewsphere.capture.turntable.orbit import Orbit, outline_corners
 from viewsphere.capture.turntable.steps import check_steps
-from viewsphere.compute import parallel_map
+from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh

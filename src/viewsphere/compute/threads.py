@@ -1,0 +1,134 @@
+"""Python threads that run kernels side by side.
+
+Unlike numba's own parallel loops, this compiles quickly and is safe when several of the caller's threads use the
+library at once.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from itertools import islice
+from typing import TypeVar, cast
+
+from viewsphere.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_THREAD_PREFIX = "viewsphere-worker"
+_thread_limit: int | None = None
+_this_thread = threading.local()
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def thread_count() -> int:
+    return min(_thread_limit or core_count(), core_count())
+
+
+def use_threads(count: int | None) -> None:
+    """From now on, work on at most this many threads, or with None on every core. Results do not depend on it."""
+    global _thread_limit
+    if count is not None and count < 1:
+        raise InputError(f"The number of threads must be 1 or more, not {count}.")
+    _thread_limit = count
+
+
+@contextmanager
+def single_threaded(wanted: bool = True) -> Iterator[None]:
+    """Within this, the calling thread hands no work to others. For callers that keep the cores busy themselves."""
+    before, _this_thread.alone = getattr(_this_thread, "alone", False), wanted
+    try:
+        yield
+    finally:
+        _this_thread.alone = before
+
+
+def _works_alone() -> bool:
+    in_pool = threading.current_thread().name.startswith(_THREAD_PREFIX)
+    return in_pool or getattr(_this_thread, "alone", False) or thread_count() == 1
+
+
+@cache
+def _pool(process_id: int, threads: int) -> ThreadPoolExecutor:
+    """One pool a process, because threads do not survive a fork."""
+    return ThreadPoolExecutor(threads, _THREAD_PREFIX)
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map on every core, in order. A call from inside a worker runs serially, so nesting cannot deadlock."""
+    items = list(items)
+    if len(items) < 2 or _works_alone():
+        return [function(item) for item in items]
+    return list(_pool(os.getpid(), thread_count()).map(function, items))
+
+
+def batched_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`parallel_map` for items that are too large to hold all at once, such as a video's frames."""
+    iterator, results = iter(items), []
+    while batch := list(islice(iterator, 8 * min(core_count(), 4))):
+        results += parallel_map(function, batch)
+    return results
+
+
+def streamed_map(
+    function: Callable[[Item], Result], items: Iterable[Item], share: Callable[[Item], float] = lambda _: 0
+) -> Iterator[Result]:
+    """Map lazily and in order, one item a thread. `share` is as for `started_ahead`.
+
+    The first item has all threads to itself, so that its result is not late. So do items with few others beside them.
+    """
+    iterator, threads = iter(items), thread_count()
+    yield from map(function, islice(iterator, None if _works_alone() else 1))
+    pool, unfinished = ThreadPoolExecutor(threads, "viewsphere-stream"), set[object]()
+
+    def run(item: Item, ticket: object) -> Result:
+        try:
+            with single_threaded(2 * len(unfinished) > threads):
+                return function(item)
+        finally:
+            unfinished.discard(ticket)
+
+    def start(item: Item) -> Future[Result]:
+        unfinished.add(ticket := object())
+        return pool.submit(run, item, ticket)
+
+    try:
+        for future in started_ahead(start, iterator, lambda item: max(share(item), 1 / (2 * threads))):
+            yield future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def started_ahead(
+    start: Callable[[Item], Result], items: Iterable[Item], share: Callable[[Item], float]
+) -> Iterator[Result]:
+    """`map(start, items)`, run ahead of its caller while the shares of the items in hand add up to at most 1."""
+    started, held = deque[tuple[Result, float]](), 0.0
+    for item in items:
+        held += (size := share(item))
+        while started and held > 1 + 1e-9:
+            held -= started[0][1]
+            yield started.popleft()[0]
+        started.append((start(item), size))
+    while started:
+        yield started.popleft()[0]
+
+
+def prefetched(items: Iterable[Item], ahead: int = 2) -> Iterator[Item]:
+    """The same items in the same order, made on another thread while the caller works on the last one."""
+    iterator, end = iter(items), object()
+    thread = ThreadPoolExecutor(1, "viewsphere-reader")
+    try:
+        pending = deque(thread.submit(next, iterator, end) for _ in range(ahead))
+        while (item := pending.popleft().result()) is not end:
+            pending.append(thread.submit(next, iterator, end))
+            yield cast(Item, item)
+    finally:
+        thread.shutdown(cancel_futures=True)
