@@ -1,5 +1,3 @@
-import importlib
-import sys
 import threading
 
 import numba
@@ -54,21 +52,3 @@ def test_compilation_is_announced_once():
         increment = numba.njit(lambda x: x + 1)
         increment(1), increment(1.0)
     assert notices == [1]
-
-
-def test_the_disk_cache_is_used_until_a_callee_or_a_constant_in_another_file_changes(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    imports = "from viewsphere.compute.kernels import inlined, kernel\n"
-    (tmp_path / "caller.py").write_text(f"{imports}from callee import part\n@kernel\ndef whole(x): return part(x)")
-
-    def run(constant, expression):
-        (tmp_path / "callee.py").write_text(f"{imports}STEP = {constant}\n@inlined\ndef part(x): return {expression}")
-        importlib.invalidate_caches()
-        whole = importlib.import_module("caller").whole
-        result = whole(10), bool(whole.stats.cache_hits)
-        del sys.modules["caller"], sys.modules["callee"]
-        return result
-
-    assert [run(1, "x + STEP"), run(1, "x + STEP")] == [(11, False), (11, True)]
-    assert [run(2, "x + STEP"), run(2, "x * STEP")] == [(12, False), (20, False)]

@@ -59,6 +59,8 @@ def _lists_several_models(arguments: Sequence[str]) -> bool:
 def main() -> NoReturn:
     # BLAS reads this as it loads, and then starts no threads that we would only have to stop.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage. `working` starts the collector again.
+    gc.disable()
     # Unwinding removes any half-written file.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

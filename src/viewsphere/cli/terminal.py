@@ -1,5 +1,6 @@
 """What every command shares: progress and notices on stderr, and results on stdout."""
 
+import gc
 import sys
 import warnings
 from collections.abc import Iterator
@@ -34,6 +35,9 @@ def working(bars: bool = True) -> Iterator[Progress]:
 
     from viewsphere.compute.kernels import on_first_compilation
 
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
     # Our own limit applies instead, which admits 200-megapixel photos.
     Image.MAX_IMAGE_PIXELS = None
     # Pillow warns of broken EXIF tags, which it then skips, as we would.

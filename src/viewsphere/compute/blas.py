@@ -41,6 +41,7 @@ serial_blas = _SerialBlas()
 
 @cache
 def _blas_libraries() -> ThreadpoolController:
-    import scipy.linalg.cython_blas  # noqa: F401  numba loads this copy with the first kernel, too late to be found.
+    """NumPy and OpenCV each bring their own. Kernels use none: numba would load SciPy's for them."""
+    import cv2  # noqa: F401
 
     return ThreadpoolController().select(user_api="blas")
