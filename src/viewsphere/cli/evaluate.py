@@ -1,25 +1,26 @@
 """`viewsphere eval`."""
 
-import json
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from viewsphere.cli.terminal import notice, say, working
-from viewsphere.errors import InputError
+from viewsphere.cli.options import (
+    AsJson,
+    Models,
+    check_probability,
+    read_object_id,
+)
+from viewsphere.cli.terminal import notice, say, say_json, searching
 
 
 def evaluate(
     scene: Path,
     /,
     *,
-    models: Annotated[list[Path], Parameter(consume_multiple=True)],
+    models: Models,
     object_id: list[str] | None = None,
     models_info: Path | None = None,
     align: bool = False,
     min_probability: float = 0.5,
-    as_json: Annotated[bool, Parameter(name="--json")] = False,
+    as_json: AsJson = False,
     draw: Path | None = None,
 ) -> None:
     """Score models on a BOP scene with true poses, and draw their worst failures.
@@ -28,8 +29,6 @@ def evaluate(
     ----------
     scene
         A folder with rgb/, scene_camera.json and scene_gt.json.
-    models
-        Model files, or folders of them.
     object_id
         NAME=ID says which of the scene's objects a model is, unless its name does, as obj_000006. May be repeated.
     models_info
@@ -43,25 +42,25 @@ def evaluate(
     draw
         A folder in which to save reliability.png and failures.jpg.
     """
-    from viewsphere.compute.threads import parallel_map
     from viewsphere.formats.drawn import check_drawing, write_drawing
-    from viewsphere.formats.model_file import load, model_paths
+    from viewsphere.formats.model_file import load_for_search
     from viewsphere.report.evaluation import evaluation_json, evaluation_text, frame_warnings, reliability_plot
     from viewsphere.report.failures import failure_sheet
     from viewsphere.workflows import evaluate as workflow
 
+    check_probability(min_probability)
     pictures = [draw / "reliability.png", draw / "failures.jpg"] if draw else []
     for path in pictures:
         check_drawing(path)
-    loaded = parallel_map(load, model_paths(models))
-    ids = dict(_object_id(text, [model.name for model in loaded]) for text in object_id or [])
-    with working() as progress:
+    loaded = load_for_search(models)
+    ids = dict(read_object_id(text, [model.name for model in loaded]) for text in object_id or [])
+    with searching() as progress:
         evaluation = workflow.evaluate(
             scene, loaded, object_ids=ids, models_info=models_info, align=align, min_probability=min_probability,
             progress=progress,
         )  # fmt: skip
     if as_json:
-        print(json.dumps(evaluation_json(evaluation)), flush=True)
+        say_json(evaluation_json(evaluation))
     else:
         say(evaluation_text(evaluation))
     for warning in [] if align else frame_warnings(evaluation):
@@ -70,11 +69,3 @@ def evaluate(
         write_drawing(pictures[0], reliability_plot(evaluation.scores().reliability))
         write_drawing(pictures[1], failure_sheet(evaluation))
         notice(f"Saved {pictures[0]} and {pictures[1]}. True outlines are green, and found ones yellow.")
-
-
-def _object_id(text: str, names: list[str]) -> tuple[str, int]:
-    """With one model, the number alone will do."""
-    name, _, number = (part.strip() for part in text.rpartition("="))
-    if not (number.isdecimal() and len(number) < 10 and (name or len(names) == 1)):
-        raise InputError(f"Cannot read the object id {text!r}. Write it as NAME=ID, such as mug=6.")
-    return name or names[0], int(number)

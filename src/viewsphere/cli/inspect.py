@@ -1,17 +1,14 @@
 """`viewsphere inspect`."""
 
-import json
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
+from viewsphere.cli.options import (
+    AsJson,
+)
+from viewsphere.cli.terminal import notice, say, say_json
 
-from viewsphere.cli.terminal import notice, say
 
-
-def inspect(
-    model: Path, /, *, as_json: Annotated[bool, Parameter(name="--json")] = False, html: Path | None = None
-) -> None:
+def inspect(model: Path, /, *, as_json: AsJson = False, html: Path | None = None) -> None:
     """Show what a model holds, how well it was filmed, and what to film next.
 
     Parameters
@@ -29,7 +26,7 @@ def inspect(
 
     loaded = load(model)
     if as_json:
-        print(json.dumps(summary_json(loaded)))
+        say_json(summary_json(loaded))
     else:
         say(summary_text(loaded))
     if html:

@@ -1,6 +1,7 @@
 """What every command shares: progress and notices on stderr, and results on stdout."""
 
 import gc
+import json
 import sys
 import warnings
 from collections.abc import Iterator
@@ -11,13 +12,19 @@ from viewsphere.progress import Progress, silent
 
 def printable(text: str) -> str:
     """Names from files and folders may hold control codes, or characters that the terminal cannot show."""
-    text = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    if not text.replace("\n", "").isprintable():
+        text = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
     encoding = sys.stdout.encoding or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def say(text: str) -> None:
     print(printable(text), flush=True)
+
+
+def say_json(line: object) -> None:
+    sys.stdout.write(json.dumps(line) + "\n")
+    sys.stdout.flush()
 
 
 def notice(text: str) -> None:
@@ -48,6 +55,16 @@ def working(bars: bool = True) -> Iterator[Progress]:
                 yield progress
         else:
             yield silent
+
+
+@contextmanager
+def searching(bars: bool = True) -> Iterator[Progress]:
+    """`working`, where the search and the decoder already keep every core busy."""
+    import cv2
+
+    cv2.setNumThreads(1)
+    with working(bars) as progress:
+        yield progress
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import fields
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -15,6 +15,7 @@ import msgspec
 import numpy as np
 
 from viewsphere.arrays import ArrayRecord
+from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import InputError
 from viewsphere.formats.files import PathLike, check_output, read_bytes, replacing
 from viewsphere.formats.limits import MAX_MODEL_ARRAYS, MAX_MODEL_BYTES
@@ -77,8 +78,15 @@ def check_model_output(path: Path, inputs: Container[Path] = ()) -> bool:
 
 def load(path: PathLike) -> Model:
     """Read and check a model. Unless it was given a name, it takes the file's stem."""
-    path = Path(path)
-    entries = _unpack(path)
+    return _model(Path(path), _unpack(Path(path)))
+
+
+def load_for_search(paths: Iterable[PathLike]) -> list[Model]:
+    """The models in these files and folders, without their surveys, which no search reads."""
+    return parallel_map(lambda path: _model(path, _unpack(path, leaving="survey/")), _model_paths(paths))
+
+
+def _model(path: Path, entries: dict[str, bytes]) -> Model:
     header = _header(path, entries)
     try:
         parts = {part: _build(kind, part, entries) for part, kind in _parts(header.method).items()}
@@ -88,7 +96,7 @@ def load(path: PathLike) -> Model:
     return Model(name, header.method, header.unit, **parts, named=header.name is not None)
 
 
-def model_paths(paths: Iterable[PathLike]) -> list[Path]:
+def _model_paths(paths: Iterable[PathLike]) -> list[Path]:
     """Files as they are, and the model files in folders."""
     found: dict[Path, Path] = {}
     for path in map(Path, paths):
@@ -157,18 +165,27 @@ def _decode(name: str, entries: dict[str, bytes], dtype: np.dtype) -> np.ndarray
     """Only the declared type is accepted, so nothing is ever unpickled, and no more is allocated than was read."""
     if name not in entries:
         raise InputError(f"It lacks {name}.")
-    buffer = io.BytesIO(entries[name])
+    content = entries[name]
+    # Version 1.0 of the format states its header's length in the ninth and tenth bytes.
+    start = 10 + int.from_bytes(content[8:10], "little")
     try:
-        np.lib.format.read_magic(buffer)
-        shape, fortran_order, stored = np.lib.format.read_array_header_1_0(buffer)
+        shape, fortran_order, stored = _array_header(content[:start])
         if stored == dtype.newbyteorder("<") and not fortran_order and min(shape, default=0) >= 0:
-            return np.frombuffer(entries[name], stored, math.prod(shape), buffer.tell()).reshape(shape).astype(dtype)
+            return np.frombuffer(content, stored, math.prod(shape), start).reshape(shape).astype(dtype)
     except (ValueError, TypeError, OverflowError, SyntaxError, tokenize.TokenError) as error:
         raise InputError(f"{name} is not a whole array.") from error
     raise InputError(f"{name} must hold {dtype} in C order.")
 
 
-def _unpack(path: Path) -> dict[str, bytes]:
+@lru_cache(1024)
+def _array_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """Parsing one takes longer than reading most arrays, and models have many in common."""
+    buffer = io.BytesIO(header)
+    np.lib.format.read_magic(buffer)
+    return np.lib.format.read_array_header_1_0(buffer)
+
+
+def _unpack(path: Path, leaving: str | tuple[str, ...] = ()) -> dict[str, bytes]:
     if path.is_file():
         _check_size(path, 0, path.stat().st_size)
     content = read_bytes(path)
@@ -180,8 +197,9 @@ def _unpack(path: Path) -> dict[str, bytes]:
             _check_size(path, len(listed), sum(entry.file_size for entry in listed))
             if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in listed):
                 raise zipfile.BadZipFile("unknown compression")
+            wanted = [entry for entry in listed if not entry.filename.startswith(leaving)]
             # Reading no further than the listed size bounds what an entry can inflate to.
-            return {entry.filename: archive.open(entry).read(entry.file_size + 1) for entry in listed}
+            return {entry.filename: archive.open(entry).read(entry.file_size + 1) for entry in wanted}
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OverflowError) as error:

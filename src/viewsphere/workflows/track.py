@@ -1,7 +1,8 @@
 """Track objects through a video, a folder of images, a webcam or a stream."""
 
 import re
-from collections.abc import Generator, Sequence
+import time
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -15,6 +16,9 @@ from viewsphere.formats.live import Stream, Webcam
 from viewsphere.formats.media import Media, MediaFrame, open_media
 from viewsphere.geometry.camera import Camera
 from viewsphere.recognition.tracker import Lost, TrackedDetection, Tracker
+
+# A pause in a video's timestamps is played for at most this long.
+LONGEST_PAUSE_S = 1.0
 
 Source: TypeAlias = Media | Webcam | Stream
 
@@ -41,6 +45,11 @@ def is_live(source: Source) -> bool:
     return isinstance(source, Webcam | Stream)
 
 
+def live_name(source: Source) -> str | None:
+    """What to call a webcam or a stream. A stream's address is given without its password."""
+    return source.name if isinstance(source, Webcam | Stream) else None
+
+
 def track_source(source: Source, tracker: Tracker, calibration: Calibration | None = None) -> Generator[TrackedFrame]:
     """One result a frame. A file's next frames are decoded meanwhile; a live source's would be stale by their turn."""
     decoded = ((frame, frame.rgb(frame.size)) for frame in source)
@@ -49,3 +58,14 @@ def track_source(source: Source, tracker: Tracker, calibration: Calibration | No
             camera = calibration.for_frame(frame) if calibration else frame.camera or Camera.assumed(*frame.size)
             detections = tracker.update(image, camera, frame.time)
             yield TrackedFrame(frame, image, camera, detections, tracker.lost)
+
+
+def paced(results: Iterator[TrackedFrame]) -> Iterator[TrackedFrame]:
+    """No faster than they were filmed. Images have no times, and go at 30 a second."""
+    due, last = time.monotonic(), None
+    for result in results:
+        moment = result.frame.index / 30 if result.frame.time is None else result.frame.time
+        due = max(due + (0 if last is None else min(moment - last, LONGEST_PAUSE_S)), time.monotonic())
+        time.sleep(max(due - time.monotonic(), 0))
+        last = moment
+        yield result

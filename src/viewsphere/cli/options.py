@@ -1,0 +1,83 @@
+"""The options that several commands share, and how their text is read."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from viewsphere.errors import InputError
+
+if TYPE_CHECKING:
+    from viewsphere.formats.camera_file import Calibration
+    from viewsphere.recognition.limits import Limits
+    from viewsphere.recognition.recognizer import Recognizer
+
+Sources = Annotated[Path, Parameter(required=True)]
+AsJson = Annotated[bool, Parameter(name="--json")]
+Models = Annotated[list[Path], Parameter(consume_multiple=True, help="Model files, or folders of them.")]
+CameraText = Annotated[
+    str | None,
+    Parameter(
+        help="A calibration file, or fx,fy,cx,cy in pixels. By default EXIF gives the focal length, or one is assumed."
+    ),
+]
+Priors = Annotated[
+    list[str] | None,
+    Parameter(help="NAME=X says that an object is X times likelier than usual to appear. May be repeated."),
+]
+Region = Annotated[
+    str | None, Parameter(help="LEFT,TOP,RIGHT,BOTTOM in pixels. Search only this part of each image, which is faster.")
+]
+Distances = Annotated[
+    str | None,
+    Parameter(help="NEAR,FAR from the camera, in the models' unit. Search only this range, which is faster."),
+]
+MaxCount = Annotated[int | None, Parameter(help="Report at most this many detections in each image.")]
+
+
+def check_probability(min_probability: float) -> None:
+    if not 0 <= min_probability <= 1:
+        raise InputError(f"--min-probability must lie between 0 and 1, not {min_probability:g}.")
+
+
+def read_calibration(camera: CameraText) -> "Calibration | None":
+    from viewsphere.formats.camera_file import calibration_from
+
+    return calibration_from(camera) if camera else None
+
+
+def read_limits(region: Region, distances: Distances, max_count: MaxCount) -> "Limits":
+    from viewsphere.formats.quantities import numbers
+    from viewsphere.recognition.limits import Limits
+
+    return Limits(
+        numbers(region, "left,top,right,bottom") if region else None,
+        numbers(distances, "near,far") if distances else None,
+        max_count,
+    )
+
+
+def read_recognizer(models: Models, priors: Priors) -> "Recognizer":
+    from viewsphere.formats.model_file import load_for_search
+    from viewsphere.recognition.recognizer import Recognizer
+
+    factors = dict(map(_prior, priors or []))
+    return Recognizer(load_for_search(models), factors)
+
+
+def read_object_id(text: str, names: list[str]) -> tuple[str, int]:
+    """With one model, the number alone will do."""
+    name, _, number = (part.strip() for part in text.rpartition("="))
+    if not (number.isdecimal() and len(number) < 10 and (name or len(names) == 1)):
+        raise InputError(f"Cannot read the object id {text!r}. Write it as NAME=ID, such as mug=6.")
+    return name or names[0], int(number)
+
+
+def _prior(text: str) -> tuple[str, float]:
+    name, _, number = text.rpartition("=")
+    try:
+        if name:
+            return name.strip(), float(number)
+    except ValueError:
+        pass
+    raise InputError(f"Cannot read the prior {text!r}. Write it as NAME=X, such as mug=3.")
