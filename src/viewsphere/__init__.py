@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from viewsphere.recognition.detection import Detection as Detection
     from viewsphere.recognition.fuse import fuse as fuse
     from viewsphere.recognition.recognizer import Recognizer as Recognizer
-    from viewsphere.recognition.relational_arrays import classify_structure as classify_structure
-    from viewsphere.recognition.relational_arrays import locate_structure as locate_structure
+    from viewsphere.recognition.relational.arrays import classify_structure as classify_structure
+    from viewsphere.recognition.relational.arrays import locate_structure as locate_structure
     from viewsphere.recognition.tracker import Tracker as Tracker
     from viewsphere.report.overlay import draw as draw
     from viewsphere.structure.density import Observation as Observation
@@ -68,8 +68,8 @@ _MODULES = {
     "affine_projection": "structure.normals",
     "perspective_projection": "structure.normals",
     "undistorted": "structure.normals",
-    "locate_structure": "recognition.relational_arrays",
-    "classify_structure": "recognition.relational_arrays",
+    "locate_structure": "recognition.relational.arrays",
+    "classify_structure": "recognition.relational.arrays",
 }
 __all__ = list(_MODULES)
 

@@ -32,7 +32,7 @@ class Tree(ArrayRecord):
 @pytest.fixture
 def saved(tmp_path, monkeypatch):
     """A tiny model of a made-up method, with every kind of field."""
-    monkeypatch.setitem(METHODS, "tree", Method(Tree, None, None))
+    monkeypatch.setitem(METHODS, "tree", lambda: Method(Tree, None, None))
     tree = Tree(Leaf(0.5, np.zeros((0, 2))), None, (Leaf(1, [[1, 0]]), Leaf(2, [[0, 1]])))
     save(Model("object", "tree", "m", Mesh(np.eye(3), [[0, 1, 2]]), tree), tmp_path / "mug.vsm")
     return tmp_path / "mug.vsm"

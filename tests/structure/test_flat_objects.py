@@ -11,7 +11,7 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.raster import rasterise
 from viewsphere.model import Model
 from viewsphere.recognition.recognizer import Recognizer
-from viewsphere.recognition.relational import learn_relational
+from viewsphere.recognition.relational.method import learn_relational
 from viewsphere.synthetic.objects import flat_parts
 from viewsphere.synthetic.shots import scattered_views
 

@@ -11,7 +11,7 @@ from viewsphere.formats.model_file import load, save
 from viewsphere.geometry.camera import Camera
 from viewsphere.model import Model
 from viewsphere.recognition.recognizer import Recognizer
-from viewsphere.recognition.relational import learn_relational
+from viewsphere.recognition.relational.method import learn_relational
 from viewsphere.structure.corners import joined_by_edge, observe
 from viewsphere.synthetic.objects import flat_parts, polyhedra, textured_object
 from viewsphere.synthetic.shots import cluttered_picture, scattered_views

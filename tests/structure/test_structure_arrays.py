@@ -11,10 +11,10 @@ import pytest
 from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, look_at, rotation_from_vector, sphere_directions, turn_towards
-from viewsphere.recognition import relational_score
-from viewsphere.recognition.relational_arrays import classify_structure, locate_structure
-from viewsphere.recognition.relational_scene import Scene
-from viewsphere.recognition.relational_search import Locator
+from viewsphere.recognition.relational import score
+from viewsphere.recognition.relational.arrays import classify_structure, locate_structure
+from viewsphere.recognition.relational.scene import Scene
+from viewsphere.recognition.relational.search import Locator
 from viewsphere.structure.density import Observation
 from viewsphere.structure.em import fit
 from viewsphere.structure.learning import learn_structure
@@ -114,8 +114,8 @@ def test_the_compiled_evidence_is_the_whole_density(density):
             from_axis.ravel(), CAMERA.fx * x / z + 0.4, CAMERA.fx * y / z, np.log(CAMERA.fx / z), 1 / CAMERA.fx
         ]
         work = np.zeros((5, len(scene.points)))
-        compiled = relational_score.evidence(locator.problem(scene), pose, int(locator.cells(pose)), 0.0, work)
-        assert compiled == pytest.approx(locator.placement(scene, pose).evidence, abs=1e-4)
+        compiled = score.evidence(locator.problem(scene), pose, int(locator.judge.cells(pose)), 0.0, work)
+        assert compiled == pytest.approx(locator.judge.placement(scene, pose).evidence, abs=1e-4)
         assert compiled > 30
 
 

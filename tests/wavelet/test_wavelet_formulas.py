@@ -9,7 +9,7 @@ from viewsphere.appearance.wavelet.likelihood import LOG_BACKGROUND, Comparison
 from viewsphere.appearance.wavelet.placement import Placement
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, look_at, rotation_from_vector
-from viewsphere.recognition.wavelet_scan import CELLS, Templates, score_windows
+from viewsphere.recognition.wavelet.scan import CELLS, Templates, score_windows
 from viewsphere.synthetic.objects import polyhedra
 
 SHAPE = polyhedra()[0].mesh

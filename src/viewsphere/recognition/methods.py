@@ -1,21 +1,17 @@
 """The methods: each is a preset of features, proposer and refiner. No other code tests a method's name."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from viewsphere.appearance.wavelet.density import WaveletDensity, learn_density
 from viewsphere.arrays import ArrayRecord
 from viewsphere.errors import InputError
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.view import View
 from viewsphere.model import Model
-from viewsphere.recognition.default import DefaultDensities, DefaultSearch, learn_default
 from viewsphere.recognition.hypothesis import Search
-from viewsphere.recognition.relational import learn_relational, search_points_only, search_relational
-from viewsphere.recognition.wavelet import WaveletSearch
-from viewsphere.structure.density import StructureDensity
 
 
 class Method(NamedTuple):
@@ -25,15 +21,36 @@ class Method(NamedTuple):
     search: Callable[[Sequence[Model]], Search]
 
 
-METHODS: dict[str, Method] = {
-    "default": Method(DefaultDensities, learn_default, DefaultSearch),
-    "wavelet": Method(WaveletDensity, learn_density, WaveletSearch),
-    "relational": Method(StructureDensity, learn_relational, search_relational),
-    "relational-points": Method(StructureDensity, learn_relational, search_points_only),
+def _default() -> Method:
+    from viewsphere.recognition.default import DefaultDensities, DefaultSearch, learn_default
+
+    return Method(DefaultDensities, learn_default, DefaultSearch)
+
+
+def _wavelet() -> Method:
+    from viewsphere.appearance.wavelet.density import WaveletDensity, learn_density
+    from viewsphere.recognition.wavelet.search import WaveletSearch
+
+    return Method(WaveletDensity, learn_density, WaveletSearch)
+
+
+def _relational(points_only: bool = False) -> Method:
+    from viewsphere.recognition.relational.method import learn_relational, search_relational
+    from viewsphere.structure.density import StructureDensity
+
+    return Method(StructureDensity, learn_relational, partial(search_relational, points_only=points_only))
+
+
+METHODS: dict[str, Callable[[], Method]] = {
+    "default": _default,
+    "wavelet": _wavelet,
+    "relational": _relational,
+    "relational-points": partial(_relational, points_only=True),
 }
+"""Each is imported only when it is asked for."""
 
 
 def method_named(name: str) -> Method:
     if name not in METHODS:
         raise InputError(f"There is no method {name!r}. Choose one of {', '.join(METHODS)}.")
-    return METHODS[name]
+    return METHODS[name]()

@@ -1,4 +1,4 @@
-"""Hornegger's model density (eq. 8), for a relation among any number of features, with a background."""
+"""Hornegger's model density, for a relation among any number of features, with a background."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -20,7 +20,9 @@ MAX_TUPLES = 4_000_000
 
 @dataclass(frozen=True, eq=False, init=False)
 class Observation:
-    """One image's points (m, 2), and whether each tuple of them satisfies the relation (eq. 4).
+    """One image's points (m, 2), and whether each tuple of them satisfies the relation.
+
+    That indicator is Hornegger's eq. 4, and its array is Hornegger's eq. 5.
 
     `relation` is a boolean array with q ≥ 2 axes of length m, or a function of q = `arity` points that fills one.
     It need not be symmetric. Tuples that repeat a point are ignored. Without it, no two points are related.
@@ -59,7 +61,7 @@ class Observation:
 
     @property
     def repeats(self) -> int:
-        """How many tuples hold any one point, which is how often eq. 8 counts it."""
+        """How many tuples hold any one point, which is how often the model density counts it."""
         return self.arity * math.perm(max(len(self.points) - 1, 0), self.arity - 1)
 
     def background_density(self, noise: float) -> float:
@@ -73,7 +75,7 @@ class Observation:
 
 @dataclass(frozen=True, eq=False)
 class StructureDensity(ArrayRecord):
-    """The parameters B of eq. 8. The components are the features, followed by the background."""
+    """The parameters B of the model density. The components are the features, followed by the background."""
 
     means: np.ndarray = array("float64", "features", 3)
     covariances: np.ndarray = array("float64", "features", 3, 3)
@@ -122,7 +124,7 @@ class StructureDensity(ArrayRecord):
 
 
 class LogLikelihood(NamedTuple):
-    """Eq. 8 in two parts."""
+    """The model density in two parts."""
 
     points: float
     """Σ ln p(o_k), over the points."""
@@ -136,13 +138,14 @@ class LogLikelihood(NamedTuple):
 
     @property
     def per_point(self) -> float:
-        """Eq. 8 to the power that counts each point once. This is what EM raises."""
+        """The density to the power that counts each point once. This is what EM raises."""
         return self.points + self.relations / max(self.repeats, 1)
 
 
 def log_likelihood(density: StructureDensity, observation: Observation, projection: np.ndarray) -> LogLikelihood:
-    """Eq. 8 in O(nm(n + m)) for pairs, instead of O(n²m²).
+    """Hornegger's eq. 8 in O(nm(n + m)) for pairs, instead of O(n²m²).
 
+    It sums Hornegger's eq. 7, the density of one tuple, over the assignments of its points.
     With W[k, l] the share of component l in point k, a pair's sum over assignments is p(o_k) p(o_k') (W P_v Wᵀ)[k, k'].
     """
     check_same_arity(density, observation)
@@ -155,7 +158,10 @@ def log_likelihood(density: StructureDensity, observation: Observation, projecti
 
 
 def relation_probabilities(table: np.ndarray, shares: np.ndarray, relation: np.ndarray) -> np.ndarray:
-    """p(the observed value | the tuple's points) for every tuple; 1 where a tuple repeats a point."""
+    """p(the observed value | the tuple's points) for every tuple; 1 where a tuple repeats a point.
+
+    These are the factors of Hornegger's eq. 6, averaged over the assignments.
+    """
     related = contract(table, shares, range(table.ndim))
     return np.where(relation, related, 1 - related * distinct_tuples(len(shares), table.ndim))
 

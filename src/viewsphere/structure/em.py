@@ -1,4 +1,4 @@
-"""Expectation maximisation of eq. 8 over posed views, with the assignments and the depths hidden (section 4.2)."""
+"""Expectation maximisation of the model density over posed views, with the assignments and the depths hidden."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -41,7 +41,10 @@ def fit(
     max_steps: int = 100,
     tolerance: float = 1e-3,
 ) -> tuple[StructureDensity, list[float]]:
-    """The fitted density, and the objective before each step. It stops at a gain below `tolerance` a point."""
+    """The fitted density, and the objective before each step, which raises the Q of Hornegger's eq. 9.
+
+    It stops at a gain below `tolerance` a point.
+    """
     objectives: list[float] = []
     point_count = sum(len(observation.points) for observation in observations)
     for _ in range(max_steps):
@@ -56,7 +59,7 @@ def fit(
 def expect(
     density: StructureDensity, observations: Sequence[Observation], projections: np.ndarray
 ) -> tuple[float, list[np.ndarray], np.ndarray]:
-    """The objective, each view's shares, and the relation counts of all views together."""
+    """The objective, each view's shares, and the relation counts of all views together (Hornegger's eq. 10)."""
     features = project_features(density.means, density.covariances, projections, float(density.noise))
     objective, shares, relation_counts = 0.0, [], np.zeros((2, *density.relation_table.shape))
     for observation, cell, *in_view in zip(observations, density.cells(projections), *features, strict=True):
@@ -70,7 +73,7 @@ def expect(
 def view_statistics(
     density: StructureDensity, observation: Observation, features: Projected, rates: np.ndarray
 ) -> Statistics:
-    """The sums of eq. 11, factored like the likelihood. Every member of a tuple counts, not only the last."""
+    """The sums of Hornegger's eq. 11, factored like the likelihood. Every member of a tuple counts, not just one."""
     background = rates[-1] * observation.background_density(float(density.noise))
     mixture, shares = assign(observation.points, features, rates[:-1], background)
     shares[shares < NEGLIGIBLE_SHARE] = 0
@@ -100,7 +103,7 @@ def maximise(
     shares: Sequence[np.ndarray],
     relation_counts: np.ndarray,
 ) -> StructureDensity:
-    """New assignment rates (eq. 12), relation probabilities (4.2.3), means (4.2.4) and covariances."""
+    """New assignment rates (Hornegger's eq. 12), relation probabilities (his section 4.2.3), means and covariances."""
     by_view = [moments(o.points, share[:, :-1]) for o, share in zip(observations, shares, strict=True)]
     seen = Moments(*map(np.array, zip(*by_view, strict=True)))
     means, covariances = update_features(density.means, density.covariances, projections, seen, float(density.noise))

@@ -69,7 +69,10 @@ def project_points(points: np.ndarray, projections: np.ndarray) -> tuple[np.ndar
 
 
 def project_features(means: np.ndarray, covariances: np.ndarray, projections: np.ndarray, noise: float) -> Projected:
-    """N(μ, Σ) becomes N(π(μ), J Σ Jᵀ + noise² I). The noise is also what keeps a variance from collapsing."""
+    """N(μ, Σ) becomes N(π(μ), J Σ Jᵀ + noise² I). The noise is also what keeps a variance from collapsing.
+
+    These are the factors of Hornegger's eq. 1.
+    """
     images, jacobians, in_front = project_points(means, projections)
     return Projected(images, jacobians @ covariances @ jacobians.mT + noise**2 * np.eye(2), jacobians, in_front)
 
@@ -94,6 +97,7 @@ def assign(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mixture Σ weight · N + background at each point, and each component's share (n_points, n_features + 1).
 
+    The shares stand for the hidden assignment of Hornegger's eq. 2. By Hornegger's eq. 3, each point has its own.
     `weights` is (n_features,), or (n_points, n_features) to hold a further density such as a descriptor's.
     `background` is positive, and one number or one a point. It is the last column of the shares.
     """
@@ -138,7 +142,7 @@ def inverse_2x2(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _mean_steps(features: Projected, seen: Moments) -> np.ndarray:
-    """Section 4.2.4: (Σ w Jᵀ D⁻¹ J)⁻¹ Σ w Jᵀ D⁻¹ (o − π(μ)). A depth that no view constrains stays as it is."""
+    """Hornegger's section 4.2.4: (Σ w Jᵀ D⁻¹ J)⁻¹ Σ w Jᵀ D⁻¹ (o − π(μ)). A depth that no view constrains stays."""
     weighted = seen.weights[..., None, None] * features.jacobians.mT @ inverse_2x2(features.covariances)[0]
     information = (weighted @ features.jacobians).sum(0)
     pull = (weighted @ (seen.means - features.means)[..., None]).sum(0)

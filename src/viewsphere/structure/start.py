@@ -28,7 +28,7 @@ VIEWS_PER_DIRECTION = 16
 
 
 def paper_start(observations: Sequence[Observation], projections: np.ndarray, noise: float) -> StructureDensity:
-    """Section 4.2.4: the first view's points as means, depth zero, and uniform probabilities from every direction."""
+    """Hornegger's section 4.2.4: the first view's points as means, depth zero, and uniform probabilities."""
     means, _ = _rays(observations[0].points, projections[0], np.zeros(3))
     if len(means) < 2:
         raise CaptureError(

@@ -48,7 +48,7 @@ class CellGrid(ArrayRecord):
         return self.deviations.shape[1]
 
     def at(self, basis: np.ndarray) -> np.ndarray:
-        """The two means and ξ (n, 3, cells, cells) for rows (n, terms) of the basis."""
+        """The two means and ξ (n, 3, cells, cells) for rows (n, terms) of the basis: Grzegorzek's eq. 5."""
         return (basis @ self._matrix).reshape(-1, *self.coefficients.shape[1:])
 
     @cached_property
@@ -112,7 +112,7 @@ class Series:
 
 
 def learn_density(views: Sequence[View], shape: Mesh, rng: np.random.Generator) -> WaveletDensity:
-    """Eqs. 3 to 6: read every view's cells on the object's grid, and fit the series to them. Nothing is random."""
+    """Read every view's cells on the object's grid, and fit the series to them. Nothing is random."""
     directions = np.array([view.direction(shape.centre) for view in views])
     R_sphere_object = sphere_frame(directions)
     placements = [Placement.of(view.T_camera_object, shape, R_sphere_object) for view in views]
@@ -130,6 +130,7 @@ def learn_density(views: Sequence[View], shape: Mesh, rng: np.random.Generator) 
 def _observe(view: View, shape: Mesh, placement: Placement) -> list[np.ndarray]:
     """For each grid, the two features and ξ̂ (3, cells, cells). They are negative where the view does not show them.
 
+    ξ̂ is Grzegorzek's eq. 4, read from the mask.
     The background becomes its median grey, like the paper's cloth, so that the model holds nothing of the room.
     """
     mask = view.mask

@@ -1,4 +1,4 @@
-"""The two Haar features of a grid cell (eq. 3), and the images that they are read from."""
+"""The two Haar features of a grid cell, and the images that they are read from."""
 
 import math
 
@@ -19,7 +19,7 @@ UNSEEN = -99.0
 
 @inlined
 def cell_features(top_left: float, top_right: float, bottom_left: float, bottom_right: float) -> tuple[float, float]:
-    """c = (ln 2⁻ˢ|b|, ln 2⁻ˢ(|d₀| + |d₁| + |d₂|)) after s Haar steps.
+    """Grzegorzek's eq. 3: c = (ln 2⁻ˢ|b|, ln 2⁻ˢ(|d₀| + |d₁| + |d₂|)) after s Haar steps.
 
     The first s - 1 steps only average, so the features follow from the means of the cell's four quadrants.
     """

@@ -1,4 +1,4 @@
-"""The density of an image's cells at a placement (eqs. 5 to 9), with a step that raises it."""
+"""The density of an image's cells at a placement, with a step that raises it."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -15,7 +15,7 @@ from viewsphere.geometry.solver import NormalEquations
 
 LOG_BACKGROUND = -float(np.log(np.log(255 / BRIGHTNESS_FLOOR) * np.log(255 / DETAIL_FLOOR)))
 """ln p_b: uniform over the range of the two features."""
-# A cell with this squared error has half weight in a step. Dropping cells at eq. 7's maximum narrows the basin.
+# A cell with this squared error has half weight in a step. Dropping cells below the background narrows the basin.
 HALF_WEIGHT_SQUARES = 12.0
 # The cost is rough and steps are few, so the first refusal must already shorten the step.
 DAMPING_FACTOR = 100
@@ -84,7 +84,11 @@ def _orders(count: int) -> list[np.ndarray]:
 def _accumulate(
     features: np.ndarray, expected: np.ndarray, deviations: np.ndarray
 ) -> tuple[float, int, np.ndarray, np.ndarray]:
-    """Slopes across the grid are the model's, which are smooth: those of the image's Haar details mislead."""
+    """Grzegorzek's eq. 7 over p_b, as a logarithm; M; and the gradient and Hessian.
+
+    Each cell has the normal density of Grzegorzek's eq. 6, or the background's if that is higher.
+    Slopes across the grid are the model's, which are smooth: those of the image's Haar details mislead.
+    """
     gradient, hessian, jacobian = np.zeros(6), np.zeros((6, 6)), np.empty(6)
     size, total, cells = deviations.shape[1], 0.0, 0
     for y in range(size):

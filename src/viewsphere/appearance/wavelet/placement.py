@@ -28,7 +28,7 @@ class Placement(NamedTuple):
 
     @staticmethod
     def of(T_camera_object: Pose, shape: Mesh, R_sphere_object: np.ndarray) -> "Placement":
-        """Eqs. 1 and 2: the external rotations are the polar angles of the camera's centre."""
+        """Grzegorzek's eq. 1 and Grzegorzek's eq. 2: the external rotations are the camera's polar angles."""
         centre = T_camera_object.apply(shape.centre)
         R_camera_sphere = T_camera_object.rotation @ R_sphere_object.T
         azimuth, elevation = polar_angles(-centre @ R_camera_sphere)

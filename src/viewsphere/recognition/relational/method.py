@@ -1,4 +1,4 @@
-"""The relational method: Hornegger's structure density on corners and edges, with his own search."""
+"""The relational method on images: learning from posed views, and searching a pyramid of sizes."""
 
 from collections.abc import Sequence
 from itertools import cycle
@@ -13,8 +13,8 @@ from viewsphere.geometry.raster import rasterise
 from viewsphere.geometry.view import View, spread_views
 from viewsphere.model import Model
 from viewsphere.recognition.hypothesis import Hypothesis, Search
-from viewsphere.recognition.relational_scene import Scene
-from viewsphere.recognition.relational_search import Locator
+from viewsphere.recognition.relational.scene import Scene
+from viewsphere.recognition.relational.search import Locator
 from viewsphere.structure.corners import observe
 from viewsphere.structure.density import Observation, StructureDensity
 from viewsphere.structure.learning import learn_structure
@@ -45,8 +45,7 @@ def learn_relational(views: Sequence[View], shape: Mesh, rng: np.random.Generato
 
 def search_relational(models: Sequence[Model], points_only: bool = False) -> Search:
     locators = [Locator(model.densities, points_only) for model in models]
-
-    is_detailed = [np.median(locator.rates.sum(1)) > FEW_CORNERS for locator in locators]
+    is_detailed = [np.median(locator.judge.rates.sum(1)) > FEW_CORNERS for locator in locators]
 
     def search(image: np.ndarray, camera: Camera) -> list[Hypothesis]:
         cameras = _pyramid(camera)[: None if any(is_detailed) else 1]
@@ -60,10 +59,6 @@ def search_relational(models: Sequence[Model], points_only: bool = False) -> Sea
         ]
 
     return search
-
-
-def search_points_only(models: Sequence[Model]) -> Search:
-    return search_relational(models, points_only=True)
 
 
 def _observe_object(view: View, wanted_px: float, shape: Mesh) -> tuple[Observation, np.ndarray, np.ndarray]:

@@ -1,9 +1,8 @@
-"""Eq. 8 against pure background, compiled, and the two optimisers that call it thousands of times an image.
+"""The model density against pure background, compiled, because a search asks for it thousands of times an image.
 
 A pose is 13 numbers, in which the affine map is the perspective camera's limit:
 the rotation relative to the line of sight (9, by rows); the image (u, v) of the object's centre, from the principal
 point; ln of the pixels that one unit spans there; and 1 / the focal length, which is 0 under the affine map.
-A step is 7 numbers, each scaled to move the object's rim by about that many pixels.
 """
 
 from typing import NamedTuple
@@ -13,7 +12,7 @@ import numpy as np
 from viewsphere.compute.kernels import inlined, kernel
 
 U, V, LOG_SCALE, INVERSE_FOCAL = 9, 10, 11, 12
-POSE_SIZE, STEP_SIZE = 13, 7
+POSE_SIZE = 13
 # Beyond this squared Mahalanobis distance, a feature's density is taken as zero.
 GATE = 24.0
 # Points that are background but for this share are left out of the relation term, whose cost is quadratic.
@@ -74,27 +73,13 @@ def fill_projection(pose: np.ndarray, out: np.ndarray) -> None:
 
 
 @inlined
-def move(problem: Problem, pose: np.ndarray, step: np.ndarray, out: np.ndarray) -> None:
-    size = problem.radius * np.exp(pose[LOG_SCALE])
-    for n in range(POSE_SIZE):
-        out[n] = pose[n]
-    # Turning out of the image plane moves points only by their depth, so those steps are longer.
-    turn(out, step[0] / size, step[1] / size, 0.6 * step[2] / size)
-    out[U] += 0.7 * step[3]
-    out[V] += 0.7 * step[4]
-    out[LOG_SCALE] += 1.2 * step[5] / size
-    if problem.focal_is_free:
-        out[INVERSE_FOCAL] = abs(pose[INVERSE_FOCAL] + 4 * step[6] / size**2)
-
-
-@inlined
-def _blur_px(problem: Problem, pose: np.ndarray) -> float:
+def blur_px(problem: Problem, pose: np.ndarray) -> float:
     return min(problem.tolerance * problem.radius * np.exp(pose[LOG_SCALE]), problem.max_blur)
 
 
 @kernel
 def evidence(problem: Problem, pose: np.ndarray, cell: int, blur: float, work: np.ndarray) -> float:
-    """ln p(points, relations | object at this pose) - ln p(points, relations | background).
+    """Hornegger's eq. 8 as ln p(points, relations | object at this pose) - ln p(points, relations | background).
 
     `blur` widens every feature by this share of a starting pose's error. In the relation term, only a point's likeliest
     feature competes with the background. `work` is zeros (5, max(m, 9)), and is left fit for the next call.
@@ -105,7 +90,7 @@ def evidence(problem: Problem, pose: np.ndarray, cell: int, blur: float, work: n
         return -1e9
     P = work[4]
     fill_projection(pose, P)
-    floor, total, matched = problem.noise**2 + (blur * _blur_px(problem, pose)) ** 2, 0.0, 0
+    floor, total, matched = problem.noise**2 + (blur * blur_px(problem, pose)) ** 2, 0.0, 0
     for n in range(len(features)):
         if rates[cell, n] == 0:
             continue
@@ -164,82 +149,3 @@ def evidence(problem: Problem, pose: np.ndarray, cell: int, blur: float, work: n
                 unrelated *= ratio
         total += 0.5 * np.log(max(unrelated, 1e-300))
     return total
-
-
-@kernel
-def random_search(
-    problem: Problem, poses: np.ndarray, cells: np.ndarray, blur: float, drawn: np.ndarray, normals: np.ndarray
-) -> np.ndarray:
-    """Sample a mixture of Gaussians centred on `poses`, and return the evidence of each.
-
-    Sample i is normals[i] from the component drawn[i]. A better sample becomes its component's centre, in place, and
-    widens it; a worse one narrows it, so that about one in five succeeds.
-    """
-    work, step, trial = np.zeros((5, max(problem.points.shape[1], 9))), np.empty(STEP_SIZE), np.empty(POSE_SIZE)
-    values, widths = np.empty(len(poses)), np.empty(len(poses))
-    for c in range(len(poses)):
-        values[c] = evidence(problem, poses[c], cells[c], blur, work)
-        widths[c] = 0.4 * (problem.noise + blur * _blur_px(problem, poses[c]))
-    for i in range(len(drawn)):
-        c = drawn[i]
-        for n in range(STEP_SIZE):
-            step[n] = widths[c] * normals[i, n]
-        move(problem, poses[c], step, trial)
-        value = evidence(problem, trial, cells[c], blur, work)
-        widths[c] *= 1.2 if value > values[c] else 0.955
-        if value > values[c]:
-            values[c] = value
-            for n in range(POSE_SIZE):
-                poses[c, n] = trial[n]
-    return values
-
-
-@kernel
-def downhill_simplex(
-    problem: Problem, pose: np.ndarray, cell: int, blur: float, max_steps: int
-) -> tuple[float, np.ndarray]:
-    """Nelder and Mead's search for the largest evidence near a pose. Returns both."""
-    work, moved = np.zeros((5, max(problem.points.shape[1], 9))), np.empty(POSE_SIZE)
-    size = STEP_SIZE if problem.focal_is_free else STEP_SIZE - 1
-    corners, values, trial = np.zeros((size + 1, STEP_SIZE)), np.empty(size + 1), np.zeros(STEP_SIZE)
-    for n in range(size):
-        corners[n, n] = 1.5 * (problem.noise + blur * _blur_px(problem, pose))
-    unscored, best, worst, factor, reflected = size + 1, 0, 0, -1.0, 0.0
-    for _ in range(max_steps):
-        if unscored:
-            unscored -= 1
-            move(problem, pose, corners[unscored], moved)
-            values[unscored] = evidence(problem, moved, cell, blur, work)
-            continue
-        if factor == -1:
-            for c in range(size + 1):
-                best, worst = c if values[c] > values[best] else best, c if values[c] < values[worst] else worst
-            if values[best] - values[worst] < 0.02:
-                break
-        # The worst corner moves along its line through the others' centroid: -1 reflects, 2 expands, 1/2 contracts.
-        for n in range(size):
-            centroid = -corners[worst, n] / size
-            for c in range(size + 1):
-                centroid += corners[c, n] / size
-            trial[n] = centroid + factor * (corners[worst, n] - centroid)
-        move(problem, pose, trial, moved)
-        value, beaten = evidence(problem, moved, cell, blur, work), 0
-        for c in range(size + 1):
-            beaten += value > values[c] and c != worst
-        if value > values[worst]:
-            values[worst] = value
-            for n in range(size):
-                corners[worst, n] = trial[n]
-        if factor == -1:
-            factor, reflected = 2.0 if beaten == size else 0.5 if beaten == 0 else -1.0, values[worst]
-            continue
-        if factor == 0.5 and value < reflected:
-            unscored = size + 1
-            for c in range(size + 1):
-                for n in range(size):
-                    corners[c, n] = (corners[c, n] + corners[best, n]) / 2
-        factor = -1.0
-    for c in range(unscored, size + 1):
-        best = c if values[c] > values[best] else best
-    move(problem, pose, corners[best], moved)
-    return values[best], moved

@@ -1,4 +1,7 @@
-"""The wavelet method's search: maximise p(C)^(1/M) over the pose (eqs. 8 and 9), from a scan to a fine fit."""
+"""The search, from a scan to a fine fit.
+
+Grzegorzek's eq. 8 and Grzegorzek's eq. 9 maximise p(C)^(1/M) over the pose, and then over the class.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,7 +18,7 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.solver import minimise
 from viewsphere.model import Model
 from viewsphere.recognition.hypothesis import Hypothesis
-from viewsphere.recognition.wavelet_scan import Scanner, Windows
+from viewsphere.recognition.wavelet.scan import Scanner, Windows
 
 # How many candidates are refined on each grid. The numbers are for one model, and grow with the root of the number
 # of models, because few of those are in any one image.
@@ -109,7 +112,7 @@ def _maximise(
 
 
 def _log_odds(middle: Comparison, fine: Comparison) -> float:
-    """Eq. 9 says which pose is best, not whether anything is there: that takes its lead over chance, and M.
+    """p(C)^(1/M) says which pose is best, not whether anything is there: that takes its lead over chance, and M.
 
     A model from few views has wide deviations, which shrink right and wrong leads alike. Dividing by the root of
     the lead that a perfect match would have gives such models and dense ones the same even point.

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from viewsphere.geometry.camera import Camera
-from viewsphere.recognition.relational_starts import Targets, make_targets
+from viewsphere.recognition.relational.starts import Targets, make_targets
 from viewsphere.structure.density import Observation, distinct_tuples
 
 # The background's density at a point comes from the distance to this many others.

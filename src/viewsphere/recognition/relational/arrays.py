@@ -7,8 +7,9 @@ import numpy as np
 
 from viewsphere.geometry.camera import Camera
 from viewsphere.recognition.decide import log_priors
-from viewsphere.recognition.relational_scene import Scene
-from viewsphere.recognition.relational_search import Locator, Placement
+from viewsphere.recognition.relational.placement import Placement
+from viewsphere.recognition.relational.scene import Scene
+from viewsphere.recognition.relational.search import Locator
 from viewsphere.structure.density import Observation, StructureDensity
 
 
@@ -26,7 +27,7 @@ def locate_structure(
     points_only: bool = False,
     seed: int = 0,
 ) -> Placement | None:
-    """The likeliest pose (eq. 13), or None if there are too few points to try one.
+    """The likeliest pose (Hornegger's eq. 13), or None if there are too few points to try one.
 
     With a camera, the points are its pixels. With none, the search is over the paper's affine maps: a rotation, a
     scale, a parallel projection and a shift.
@@ -44,9 +45,10 @@ def classify_structure(
     points_only: bool = False,
     seed: int = 0,
 ) -> list[Classified]:
-    """Each class's posterior (eq. 14) and pose, most probable first (eq. 15). What is left of 1 is "nothing here".
+    """Each class's posterior (Hornegger's eq. 14) and pose, most probable first (Hornegger's eq. 15).
 
-    `priors` says, by name, how many times likelier than usual a class is. Names left out have 1.
+    What is left of 1 is "nothing here". `priors` says, by name, how many times likelier than usual a class is. Names
+    left out have 1.
     """
     log_prior = dict(zip(densities, log_priors(priors or {}, list(densities)), strict=True))
     located = {

@@ -1,4 +1,4 @@
-"""The wavelet method's global search: eq. 7 on a small grid, at every position, size, roll and direction."""
+"""The global search: Grzegorzek's eq. 7 on a small grid, at every position, size, roll and direction."""
 
 from typing import NamedTuple
 
@@ -48,7 +48,7 @@ class Templates(NamedTuple):
     def of(means: np.ndarray, variances: np.ndarray, area: np.ndarray) -> "Templates":
         """From means and variances (n, CELLS², 2), and the object area (n, CELLS²)."""
         counts = area.sum(1)
-        # Dividing the sum by √M, not eq. 9's M, keeps views with few cells from winning by chance.
+        # Dividing the sum by √M, not the paper's M, keeps views with few cells from winning by chance.
         weights = np.repeat(np.maximum(counts, 1) ** -0.5, counts)[:, None]
         peaks = -np.log(2 * np.pi * np.sqrt(variances[area].prod(1, keepdims=True))) - LOG_BACKGROUND
         factors = np.sqrt(weights / (2 * variances[area]))
