@@ -3,12 +3,11 @@
 python benchmarks/library.py MODEL_FOLDER IMAGE_FOLDER
 """
 
-import time
 from pathlib import Path
 
 import cyclopts
-import numpy as np
 from scoring import markdown_table
+from suites.inside import warm_ms
 
 import viewsphere
 
@@ -25,16 +24,11 @@ def main(models: Path, images: Path, counts: tuple[int, ...] = (1, 10, 100), pic
     loaded = [viewsphere.load(path) for path in sorted(models.glob("*.vsm"))]
     arrays = [viewsphere.read_image(path)[0] for path in sorted(images.iterdir())[:pictures]]
     camera = viewsphere.Camera.centred(*arrays[0].shape[1::-1], focal_px=arrays[0].shape[1])
-    rows = []
+    shots, rows = [(image, camera) for image in arrays], []
     for count in counts:
-        recognizer = viewsphere.Recognizer(loaded[:: max(len(loaded) // count, 1)][:count])
-        recognizer.find(arrays[0], camera)
-        start = np.array([time.perf_counter(), time.process_time()])
-        for image in arrays:
-            recognizer.find(image, camera)
-        milliseconds = 1000 * (np.array([time.perf_counter(), time.process_time()]) - start) / len(arrays)
-        rows.append((len(recognizer.models), *(f"{value:.0f}" for value in milliseconds)))
-    print(markdown_table(("models", "ms", "CPU ms"), rows))
+        chosen = loaded[:: max(len(loaded) // count, 1)][:count]
+        rows.append((len(chosen), f"{warm_ms(chosen, shots, 'find'):.0f}"))
+    print(markdown_table(("models", "ms"), rows))
 
 
 if __name__ == "__main__":

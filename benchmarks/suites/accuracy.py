@@ -1,0 +1,114 @@
+"""From a program's answers to its figures. It shares no code with viewsphere, so that no fault can cancel out."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from suites.frames import Alignment, angle_deg, project, transform
+
+# An object of which less shows counts neither way.
+MIN_VISIBLE = 0.1
+LIKELY, BINS = 0.5, 5
+
+
+class Verdict(NamedTuple):
+    """Which tests one detection passes against one true object."""
+
+    placed: bool = False
+    flipped: bool = False
+    coarse: bool = False
+    px5: bool = False
+    add: bool = False
+
+
+class Instance(NamedTuple):
+    """A true object in one image."""
+
+    name: str
+    verdict: Verdict
+    """Of the most probable detection with its name."""
+    recalled: bool
+
+
+class Claim(NamedTuple):
+    probability: float
+    right: bool
+
+
+def score(test: dict, answers: dict[int, list], shapes: dict, alignments: dict[str, Alignment | None]) -> dict:
+    """`answers` holds each frame's detections, as printed by --json."""
+    instances, claims, named = [], [], []
+    for frame, truths in test["truth"].items():
+        detections = sorted(answers[int(frame)], key=lambda detection: -detection["probability"])
+        K = np.reshape(test["cameras"][frame], (3, 3)) if "cameras" in test else None
+        shown, claimed = _compare(detections, truths, shapes, alignments, K)
+        instances += shown
+        claims += claimed
+        if len(truths) == 1:
+            named.append(bool(detections) and detections[0]["object"] == truths[0]["object"])
+    figures = {"false": sum(claim.probability >= LIKELY and not claim.right for claim in claims) / len(test["truth"])}
+    if instances:
+        figures |= {"recall": np.mean([i.recalled for i in instances]), "ece": _calibration_error(claims)}
+    if instances and "cameras" in test:
+        figures |= _pose_figures(instances, by_object=len(shapes) > 1)
+    return figures | ({"named": np.mean(named)} if named and len(alignments) > 1 else {})
+
+
+def _compare(
+    detections: list[dict], truths: list[dict], shapes: dict, alignments: dict, K: np.ndarray | None
+) -> tuple[list[Instance], list[Claim]]:
+    """One image. The most probable detection at a true object's place is right, and any other is wrong."""
+    ignored = {true["object"] for true in truths if true.get("visible", 1) < MIN_VISIBLE}
+    instances, right = [], set()
+    for true in truths:
+        if (name := true["object"]) in ignored:
+            continue
+        verdicts = {
+            n: _judge(detection, true, shapes.get(name), alignments.get(name), K)
+            for n, detection in enumerate(detections)
+            if detection["object"] == name
+        }
+        placed = [n for n, verdict in verdicts.items() if verdict.placed][:1]
+        right.update(placed)
+        recalled = any(detections[n]["probability"] >= LIKELY for n in placed)
+        instances.append(Instance(name, next(iter(verdicts.values()), Verdict()), recalled))
+    claims = [Claim(d["probability"], n in right) for n, d in enumerate(detections) if d["object"] not in ignored]
+    return instances, claims
+
+
+def _judge(detection: dict, true: dict, shape: dict, alignment: Alignment | None, K: np.ndarray) -> Verdict:
+    if "T" not in true:
+        return Verdict(placed=True)
+    if alignment is None:
+        return Verdict()
+    T, T_true = alignment.in_reference(detection["T_camera_object"]), np.array(true["T"])
+    twins = [T_true] + [T_true @ np.array(turn) for turn in shape["symmetries"]]
+    points, diameter = np.array(shape["points"]), shape["diameter"]
+    found, wanted = transform(T, points), transform(T_true, points)
+    distances = KDTree(found).query(wanted)[0] if shape["symmetries"] else np.linalg.norm(found - wanted, axis=1)
+    errors_px = [np.linalg.norm(project(K, found) - project(K, transform(twin, points)), axis=1) for twin in twins]
+    offset_px = np.linalg.norm(project(K, T[:3, 3]) - project(K, T_true[:3, 3]))
+    turned_deg = min(angle_deg(T, twin) for twin in twins)
+    return Verdict(
+        placed=offset_px < 0.25 * diameter * K[0, 0] / T_true[2, 3] and 2 / 3 < T[2, 3] / T_true[2, 3] < 3 / 2,
+        flipped=turned_deg > 30,
+        coarse=offset_px <= 10 and turned_deg <= 15,
+        px5=min(errors.mean() for errors in errors_px) < 5,
+        add=distances.mean() < 0.1 * diameter,
+    )
+
+
+def _pose_figures(instances: list[Instance], by_object: bool) -> dict[str, float]:
+    figures = {key: np.mean([getattr(i.verdict, key) for i in instances]) for key in ("coarse", "px5", "add")}
+    figures["flipped"] = np.mean([i.verdict.flipped for i in instances if i.recalled and i.verdict.placed] or [0])
+    for name in dict.fromkeys(i.name for i in instances) if by_object else ():
+        figures[f"px5.{name}"] = np.mean([i.verdict.px5 for i in instances if i.name == name])
+    return figures
+
+
+def _calibration_error(claims: list[Claim]) -> float:
+    """The lowest bin is left out, so that a flood of improbable detections cannot dilute the error."""
+    probability, right = np.array(claims, float).reshape(-1, 2).T
+    bins = np.minimum(probability * BINS, BINS - 1).astype(int)
+    return sum(abs((probability - right)[bins == b].sum()) for b in range(1, BINS)) / max((bins > 0).sum(), 1)

@@ -1,0 +1,85 @@
+"""Time viewsphere in this process: one warm call, its stages, and the decoding that no program can avoid."""
+
+import time
+from collections.abc import Iterable
+from contextlib import chdir
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+import viewsphere
+from suites.stages import OTHER, STAGES, Clock, watching
+from viewsphere.cli.main import app
+from viewsphere.compute.threads import batched_map
+from viewsphere.formats.camera_file import calibration_from
+from viewsphere.formats.media import MediaFrame, open_media
+from viewsphere.formats.video import Video
+
+WHOLE, DECODING = "whole", "decoding alone"
+Shot = tuple[np.ndarray, viewsphere.Camera | None]
+
+
+def warm_ms(models: Iterable[viewsphere.Model], shots: list[Shot], command: str, clock: Clock | None = None) -> float:
+    """The mean time of `Recognizer.find`, or of `Tracker.update`, after the first call."""
+    recognizer, clock = viewsphere.Recognizer(models), clock or Clock()
+    call = viewsphere.Tracker(recognizer).update if command == "track" else recognizer.find
+    call(*shots[0])
+    clock.restart()
+    for shot in shots[1:]:
+        call(*shot)
+    return 1000 * sum(clock.read().values()) / (len(shots) - 1)
+
+
+class WarmTest:
+    """The first images of one test, decoded. Each pass loads the models anew, so that none profits from the last."""
+
+    def __init__(self, data: Path, arguments: list[str], models: Path, images: int) -> None:
+        self._command, self._source, self._models = arguments[0], data / arguments[1], sorted(models.glob("*.vsm"))
+        given = calibration_from(data / arguments[-1]) if "--camera" in arguments else None
+        self._shots = [(f.rgb(f.size), given.for_frame(f) if given else f.camera) for f in self._frames(images)]
+        # This compiles whatever these images need, also for the command line.
+        self.warm_ms()
+
+    def warm_ms(self, clock: Clock | None = None) -> float:
+        return warm_ms(map(viewsphere.load, self._models), self._shots, self._command, clock)
+
+    def stage_ms(self, threads: int | None) -> dict[str, float | None]:
+        """A stage that never ran has None."""
+        stages, clock, count = STAGES[self._command], Clock(), len(self._shots)
+        viewsphere.use_threads(threads)
+        try:
+            with watching(stages, clock):
+                whole = self.warm_ms(clock)
+            decoding = 1000 * _decoding_s(self._frames(count)) / count
+        finally:
+            viewsphere.use_threads(None)
+        each = {stage: 1000 * seconds / (count - 1) for stage, seconds in clock.seconds.items()}
+        return {stage: each.get(stage) for stage in (*stages, OTHER)} | {WHOLE: whole, DECODING: decoding}
+
+    def _frames(self, count: int) -> Iterable[MediaFrame]:
+        return islice(open_media(self._source), count)
+
+
+def learning_stage_s(data: Path, arguments: list[str]) -> dict[str, float]:
+    """Without the start of Python and the writing of the model, which the command line's time includes."""
+    parsed, clock = app.parse_args(["learn", *arguments, "-o", "unused.vsm"])[1], Clock()
+    options = {name: value for name, value in parsed.kwargs.items() if name != "output"}
+    with chdir(data):
+        clock.restart()
+        viewsphere.learn(list(parsed.args), progress=clock.progress, **options)
+    seconds = clock.read()
+    # Learning needs every frame of a video decoded, but few of them converted to RGB.
+    media = open_media(data / arguments[0])
+    return seconds | {WHOLE: sum(seconds.values()), DECODING: _decoding_s(media, rgb=not isinstance(media, Video))}
+
+
+def playing_s(source: Path) -> float | None:
+    media = open_media(source)
+    return float(len(media) / media.rate) if isinstance(media, Video) else None
+
+
+def _decoding_s(frames: Iterable[MediaFrame], rgb: bool = True) -> float:
+    start = time.perf_counter()
+    batched_map(lambda frame: rgb and frame.rgb(frame.size).shape, frames)
+    return time.perf_counter() - start
