@@ -5,14 +5,16 @@ import os
 import zipfile
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from viewsphere import InputError, Model, Recognizer, load, save
+from viewsphere import Camera, InputError, Model, Pose, Recognizer, load, read_image, save
 from viewsphere.arrays import ArrayRecord, array
 from viewsphere.formats import model_file
 from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.pose import rotation_from_vector
 from viewsphere.recognition.methods import METHODS, Method
 
 
@@ -66,6 +68,21 @@ def test_a_reloaded_model_answers_as_before_and_saves_the_same_bytes(tmp_path, t
     before, after = (Recognizer([m]).find(view.image, view.camera)[0] for m in (toy_model, load(tmp_path / "a.vsm")))
     assert before.probability == after.probability
     np.testing.assert_array_equal(before.T_camera_object, after.T_camera_object)
+
+
+def test_a_file_of_format_version_1_opens_whole_and_finds_its_object(tmp_path):
+    """Release 0.1.0 learned it from four rendered views. It stands for users' files, so it is never made anew."""
+    folder = Path(__file__).with_name("version-1")
+    model = load(folder / "toy.vsm")
+    assert (model.name, model.method, model.unit) == ("toy", "default", "m")
+    assert len(model.survey.viewpoints) == len(model.survey.cutout_cameras.projections) == 4
+    assert model.survey.check.passed.all() and model.survey.cutouts.any()
+    save(model, tmp_path / "again.vsm")
+    for same in (model, *model_file.load_for_search([folder, tmp_path])):
+        (found,) = Recognizer([same]).find(read_image(folder / "photo.jpg")[0], Camera.centred(160, 120, 200))
+        truth = Pose(rotation_from_vector((0.4469, 2.3708, -0.9103)), np.array([0, 0, 0.3723]))
+        error = found.T_camera_object.twist_to(truth)
+        assert found.probability > 0.9 and np.linalg.norm(error[:3]) < 0.012 and np.linalg.norm(error[3:]) < 0.12
 
 
 def test_nested_records_survive_and_numpy_reads_them(saved):
