@@ -1,3 +1,6 @@
+import io
+import struct
+
 import cv2
 import numpy as np
 import pillow_heif
@@ -89,6 +92,22 @@ def test_a_colour_profile_is_applied(tmp_path):
     swapped = swapped.replace("sRGB".encode("utf-16-be"), "sBGR".encode("utf-16-be"))
     Image.fromarray(PICTURE).save(tmp_path / "a.png", icc_profile=swapped)
     assert difference(read_image(tmp_path / "a.png")[0], PICTURE[..., ::-1]) < 1
+
+
+@pytest.mark.parametrize("gamma", [None, 1.8])
+def test_a_wide_profile_gives_the_colours_of_little_cms(tmp_path, gamma):
+    """Display P3's colorants, with sRGB's curve as in phones and with another, in a picture of several bands."""
+    srgb = ImageCms.createProfile("sRGB")
+    profile = bytearray(ImageCms.ImageCmsProfile(srgb).tobytes().replace("sRGB".encode("utf-16-be"), b"\0P" * 4))
+    values = {b"rXYZ": (0.5151, 0.2412, -0.0011), b"gXYZ": (0.292, 0.6922, 0.0419), b"bXYZ": (0.1571, 0.0666, 0.7841)}
+    for tag, numbers in (values | ({b"rTRC": (3, gamma)} if gamma else {})).items():
+        (offset,) = struct.unpack_from(">I", profile, profile.index(tag) + 4)
+        struct.pack_into(f">{len(numbers)}i", profile, offset + 8, *(round(65536 * number) for number in numbers))
+    stored = Image.fromarray(np.random.default_rng(0).integers(0, 256, (500, 600, 3), np.uint8))
+    stored.save(tmp_path / "a.png", icc_profile=bytes(profile), compress_level=0)
+    expected = np.asarray(ImageCms.profileToProfile(stored, io.BytesIO(profile), srgb))
+    assert difference(expected, np.asarray(stored)) > 5
+    assert cv2.absdiff(read_image(tmp_path / "a.png")[0], expected).max() <= 2
 
 
 def test_a_reduced_photo_keeps_its_geometry(tmp_path):

@@ -6,6 +6,7 @@ import struct
 import numpy as np
 
 from viewsphere.capture.surface import vertex_normals
+from viewsphere.formats.colour import linear_light
 from viewsphere.geometry.mesh import Mesh
 
 _FLOAT, _UNSIGNED_INT, _VERTEX_BUFFER, _INDEX_BUFFER = 5126, 5125, 34962, 34963
@@ -34,7 +35,8 @@ def ply_bytes(mesh: Mesh, colours: np.ndarray, unit: str) -> bytes:
 
 def glb_bytes(mesh: Mesh, colours: np.ndarray, unit: str, name: str) -> bytes:
     """The vertices stay in the object's frame, and their node stands them upright."""
-    columns = [values.astype("<f4") for values in (mesh.vertices, _unit_normals(mesh), _linear(colours))]
+    # glTF's vertex colours are proportional to light.
+    columns = [values.astype("<f4") for values in (mesh.vertices, _unit_normals(mesh), linear_light(colours))]
     blocks = [block.tobytes() for block in (*columns, mesh.faces.astype("<u4"))]
     accessors: list[dict] = [
         *({"bufferView": n, "componentType": _FLOAT, "count": len(mesh.vertices), "type": "VEC3"} for n in range(3)),
@@ -67,9 +69,3 @@ def _unit_normals(mesh: Mesh) -> np.ndarray:
     """glTF allows no other length, even where the faces about a vertex cancel."""
     normals = vertex_normals(mesh)
     return np.where(np.linalg.norm(normals, axis=1, keepdims=True) > 0.999, normals, (0, 0, 1))
-
-
-def _linear(colours: np.ndarray) -> np.ndarray:
-    """glTF's vertex colours are proportional to light."""
-    srgb = colours / 255
-    return np.where(srgb <= 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4)

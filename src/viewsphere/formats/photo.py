@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,8 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from viewsphere.errors import InputError
-from viewsphere.formats import hdr
+from viewsphere.formats.colour import srgb_pixels
+from viewsphere.formats.exif import ORIENTATIONS, focal_length_px
 from viewsphere.formats.files import read_bytes, replacing
 from viewsphere.formats.limits import check_pixels
 from viewsphere.formats.pixels import Orientation, Size, resample
@@ -26,17 +27,6 @@ PHOTO_SUFFIXES = {
 }
 # Left to itself, Pillow would also try formats that start other programs.
 _FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "GIF", "PPM", "WEBP", "AVIF"]
-FILM_DIAGONAL_MM = 43.27
-_MM_PER_RESOLUTION_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
-_EXIF_ORIENTATIONS = {
-    2: Orientation(mirror_x=True),
-    3: Orientation(mirror_x=True, mirror_y=True),
-    4: Orientation(mirror_y=True),
-    5: Orientation(transpose=True),
-    6: Orientation(transpose=True, mirror_x=True),
-    7: Orientation(transpose=True, mirror_x=True, mirror_y=True),
-    8: Orientation(transpose=True, mirror_y=True),
-}
 
 
 class _Header(NamedTuple):
@@ -89,7 +79,7 @@ class Photo:
         stored_size = self.orientation.size(size)
         with self._open() as image:
             _decode_reduced(image, stored_size)
-            return self.orientation.image(_srgb(image, stored_size))
+            return self.orientation.image(srgb_pixels(image, stored_size))
 
     def coverage(self, size: Size) -> np.ndarray:
         """Read as a uint8 mask: the alpha channel if that hides anything, else 255 for each bright pixel."""
@@ -112,8 +102,8 @@ class Photo:
             # Pillow decodes a whole PNG in search of late EXIF, and makes a TIFF upright itself.
             exif = image.getexif() if image.format != "PNG" or "exif" in image.info else Image.Exif()
             tag = None if image.format == "TIFF" else exif.get(ExifTags.Base.Orientation)
-            focal_px = _focal_px(exif.get_ifd(ExifTags.IFD.Exif), image.size)
-            orientation = _EXIF_ORIENTATIONS.get(tag or 1, Orientation())
+            focal_px = focal_length_px(exif.get_ifd(ExifTags.IFD.Exif), image.size)
+            orientation = ORIENTATIONS.get(tag or 1, Orientation())
             return _Header(image.size, orientation, focal_px, image.has_transparency_data)
 
 
@@ -224,67 +214,3 @@ def _decode_reduced(image: Image.Image, size: Size) -> None:
 
 def _alpha(image: Image.Image) -> np.ndarray:
     return np.asarray(image.convert("RGBA").getchannel("A"))
-
-
-def _srgb(image: Image.Image, size: Size) -> np.ndarray:
-    """What a viewer would show, with grey behind anything transparent."""
-    profile, transfer = (
-        image.info.get("icc_profile"),
-        image.info.get("nclx_profile", {}).get("transfer_characteristics"),
-    )
-    if image.mode[0] in "IF":
-        values = np.asarray(image, np.float32)
-        # Cameras keep 10 to 14 bits in such files, so white is the next power of two above the brightest pixel.
-        white = 2 ** np.ceil(np.log2(np.nanmax(values, initial=1)))
-        image = Image.fromarray(np.clip(np.nan_to_num(values) * (256 / white), 0, 255).astype(np.uint8))
-    elif image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "grey"), image.convert("RGBA"))
-    elif image.mode == "CMYK" and profile:
-        image, profile = _from_profile(image, profile), None
-    rgb = resample(np.array(image if image.mode == "RGB" else image.convert("RGB")), size)
-    if transfer in (hdr.PQ, hdr.HLG):
-        return hdr.tone_map(rgb * np.uint16(257), transfer)
-    return np.array(_from_profile(Image.fromarray(rgb), profile)) if profile else rgb
-
-
-def _from_profile(image: Image.Image, profile: bytes) -> Image.Image:
-    transform = _transform_to_srgb(profile, image.mode)
-    return transform.apply(image) if transform else image
-
-
-@lru_cache(8)
-def _transform_to_srgb(profile: bytes, mode: str) -> Any:
-    """None if the profile is sRGB already, or is not one for these pixels."""
-    from PIL import ImageCms
-
-    try:
-        source = ImageCms.getOpenProfile(io.BytesIO(profile))
-        if ImageCms.getProfileDescription(source).startswith("sRGB"):
-            return None
-        # Without its one-pixel cache, a transform may be shared among threads.
-        return ImageCms.buildTransform(
-            source, ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE
-        )
-    except ImageCms.PyCMSError:
-        return None
-
-
-def _focal_px(tags: dict[int, Any], size: Size) -> float | None:
-    """The focal length that EXIF implies, unless the picture has been cropped since."""
-
-    def number(tag: int) -> float:
-        try:
-            return float(np.nan_to_num(float(tags.get(tag, 0))))
-        except (TypeError, ValueError, ZeroDivisionError):
-            return 0.0
-
-    base, diagonal = ExifTags.Base, float(np.hypot(*size))
-    original = number(base.ExifImageWidth), number(base.ExifImageHeight)
-    if min(original) > 0 and abs(max(original) / min(original) * min(size) / max(size) - 1) > 0.02:
-        return None
-    focal_px = number(base.FocalLengthIn35mmFilm) / FILM_DIAGONAL_MM * diagonal
-    if not focal_px and min(original) > 0:
-        unit_mm = _MM_PER_RESOLUTION_UNIT.get(int(number(base.FocalPlaneResolutionUnit)), 25.4)
-        focal_px = number(base.FocalLength) * number(base.FocalPlaneXResolution) / unit_mm * max(size) / max(original)
-    # From 9 mm to 2,000 mm on film: anything else is a broken tag.
-    return focal_px if 0.2 < focal_px / diagonal < 50 else None

@@ -10,8 +10,8 @@ from viewsphere.formats.pixels import at_most
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose
-from viewsphere.geometry.raster import rasterise
 from viewsphere.recognition.detection import Detection
+from viewsphere.recognition.footprint import Footprint
 from viewsphere.recognition.tracker import TrackedDetection
 
 OUTLINE, BOX, TEXT, LABEL = (255, 214, 10), (255, 255, 255), (255, 255, 255), (24, 24, 24)
@@ -45,9 +45,13 @@ def draw_outline(
 ) -> None:
     full_size = canvas.shape[1], canvas.shape[0]
     size = at_most(full_size, OUTLINE_PIXELS)
-    mask = rasterise(shape, camera.resized(*size), T_camera_object).mask
+    footprint = Footprint(shape, camera.resized(*size), T_camera_object)
+    corner, end = (np.floor(footprint.bounds).astype(int) + np.c_[[0, 1]]).clip(0, size)
+    if (end <= corner).any():
+        return
+    mask = np.isfinite(footprint.drawn(corner, 1, *(end - corner).tolist()))
     contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-    lines = [_fixed_point((contour + 0.5) * np.divide(full_size, size) - 0.5) for contour in contours]
+    lines = [_fixed_point((contour + corner + 0.5) * np.divide(full_size, size) - 0.5) for contour in contours]
     cv2.polylines(canvas, lines, True, colour, width, cv2.LINE_AA, _SHIFT)
 
 

@@ -1,13 +1,17 @@
 """Search the photos or videos of several cameras together."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from viewsphere.compute.blas import serial_blas
+from viewsphere.compute.threads import parallel_map, streamed_map
 from viewsphere.errors import InputError
 from viewsphere.formats.media import MediaFrame, open_media
 from viewsphere.formats.rig import read_rig
 from viewsphere.recognition.fuse import FusedDetection, fuse
 from viewsphere.recognition.recognizer import Recognizer
+from viewsphere.workflows.search import MAX_PIXELS_IN_HAND
 
 
 def fuse_sources(
@@ -20,7 +24,19 @@ def fuse_sources(
     if len(set(map(len, opened))) > 1:
         counts = ", ".join(f"{source} has {len(media)}" for source, media in zip(sources, opened, strict=True))
         raise InputError(f"Every camera needs the same number of frames, but {counts}. Trim them to the same moments.")
-    for frames in zip(*opened, strict=False):
+
+    def fused(frames: Sequence[MediaFrame]) -> tuple[Sequence[MediaFrame], list[FusedDetection]]:
         cameras = [camera.calibration.for_frame(frame) for camera, frame in zip(rig, frames, strict=True)]
-        images = [frame.rgb(frame.size) for frame in frames]
-        yield frames, fuse(recognizer, images, cameras, [camera.T_camera_rig for camera in rig], min_probability)
+        images = parallel_map(lambda frame: frame.rgb(frame.size), frames)
+        return frames, fuse(recognizer, images, cameras, [camera.T_camera_rig for camera in rig], min_probability)
+
+    with serial_blas():
+        yield from streamed_map(fused, zip(*opened, strict=False), _share_of_memory)
+
+
+def _share_of_memory(frames: Sequence[MediaFrame]) -> float:
+    """An unreadable photo is reported in its turn, after the moments before it."""
+    try:
+        return sum(math.prod(frame.size) for frame in frames) / MAX_PIXELS_IN_HAND
+    except InputError:
+        return 0
