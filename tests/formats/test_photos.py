@@ -103,7 +103,7 @@ def test_a_wide_profile_gives_the_colours_of_little_cms(tmp_path, gamma):
     for tag, numbers in (values | ({b"rTRC": (3, gamma)} if gamma else {})).items():
         (offset,) = struct.unpack_from(">I", profile, profile.index(tag) + 4)
         struct.pack_into(f">{len(numbers)}i", profile, offset + 8, *(round(65536 * number) for number in numbers))
-    stored = Image.fromarray(np.random.default_rng(0).integers(0, 256, (500, 600, 3), np.uint8))
+    stored = Image.fromarray(np.random.default_rng(0).integers(0, 256, (700, 800, 3), np.uint8))
     stored.save(tmp_path / "a.png", icc_profile=bytes(profile), compress_level=0)
     expected = np.asarray(ImageCms.profileToProfile(stored, io.BytesIO(profile), srgb))
     assert difference(expected, np.asarray(stored)) > 5

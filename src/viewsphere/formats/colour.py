@@ -57,7 +57,8 @@ def _eight_bit(image: Image.Image) -> Image.Image:
 
 def _array(image: Image.Image) -> np.ndarray:
     """`np.array(image)` copies the whole picture three times, which takes as long as decoding a JPEG."""
-    image.load()
+    if image.width * image.height <= 4 * BAND_PIXELS:
+        return np.array(image)
     rgb = np.empty((image.height, image.width, 3), np.uint8)
     for rows in _bands(*image.size):
         rgb[rows] = image.crop((0, rows.start, image.width, rows.stop))

@@ -97,9 +97,12 @@ class Video:
 
 @contextmanager
 def video_writer(
-    path: Path, rate: Fraction | int = 30, quality: int = 18, comment: str | None = None
+    path: Path, rate: Fraction | int = 30, quality: int = 18, comment: str | None = None, quick: bool = False
 ) -> Iterator[Callable[..., None]]:
-    """Gives `write(rgb, time=None)`, which adds a frame to an H.264 file. `quality` is x264's CRF."""
+    """Gives `write(rgb, time=None)`, which adds a frame to an H.264 file. `quality` is x264's CRF.
+
+    If `quick`, it encodes four times as fast, and the file is nearly twice as large.
+    """
     import av
 
     if path.suffix.lower() not in _CONTAINERS:
@@ -108,8 +111,9 @@ def video_writer(
         file = stack.enter_context(replacing(path))
         container = stack.enter_context(av.open(file, "w", _CONTAINERS[path.suffix.lower()]))
         container.metadata.update({"comment": comment} if comment else {})
+        effort = {"preset": "ultrafast", "x264-params": "cabac=1:deblock=1"} if quick else {"preset": "veryfast"}
         # x264's output depends on its number of threads, so that is fixed.
-        stream = container.add_stream("libx264", rate, {"crf": str(quality), "preset": "veryfast", "threads": "2"})
+        stream = container.add_stream("libx264", rate, {"crf": str(quality), "threads": "2", **effort})
         stream.codec_context.time_base = time_base = Fraction(1, 90000)
         stream.codec_context.colorspace = 6  # BT.601, which is what the conversion from RGB applies.
         last = None
@@ -117,7 +121,8 @@ def video_writer(
         def write(rgb: np.ndarray, time: float | None = None) -> None:
             nonlocal last
             # H.264 halves the colour planes, so both sides must be even.
-            even = cv2.copyMakeBorder(rgb, 0, rgb.shape[0] % 2, 0, rgb.shape[1] % 2, cv2.BORDER_REPLICATE)
+            below, beside = rgb.shape[0] % 2, rgb.shape[1] % 2
+            even = cv2.copyMakeBorder(rgb, 0, below, 0, beside, cv2.BORDER_REPLICATE) if below or beside else rgb
             if last is None:
                 stream.codec_context.height, stream.codec_context.width = even.shape[:2]
             following = 0 if last is None else last + max(1, round(1 / (rate * time_base)))
