@@ -2,7 +2,7 @@
 
 python benchmarks/side_by_side.py DATA --work WORK --peer-python PEERS/bin/python
 
-docs/benchmarks.md describes the data's layout, the peers' environment and the figures.
+docs/side-by-side.md describes the data's layout, the peers' environment and the figures.
 """
 
 import sys

@@ -9,7 +9,6 @@ cartons of the same design in other colours and prints; a detection of one of th
 developed on seeds 0 to 7, which include the default ones.
 """
 
-import argparse
 import os
 import time
 from collections import defaultdict
@@ -19,6 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cv2
+import cyclopts
 import numpy as np
 from scoring import markdown_table, percent
 
@@ -140,7 +140,8 @@ def score_clip(
                 )
 
 
-def moving(seeds: list[int], frames: int) -> None:
+def moving(*, seeds: tuple[int, ...] = (5, 6, 7), frames: int = 300) -> None:
+    """Each seed gives a clip with other objects in another room."""
     rows, everything = [], defaultdict(list)
 
     def row(name: object, totals: dict) -> list:
@@ -160,7 +161,7 @@ def moving(seeds: list[int], frames: int) -> None:
     print(markdown_table(heading, [*rows, row("all", everything)]))
 
 
-def views(seeds: list[int], scenes: int) -> None:
+def views(*, seeds: tuple[int, ...] = (0, 1), scenes: int = 12) -> None:
     """The second camera is the first, carried round the object. A miss counts as an infinite error."""
     errors, covered = defaultdict(list), defaultdict(list)
     for solid in [
@@ -195,7 +196,7 @@ def _carried(T_camera_world: Pose, centre: np.ndarray, angle: float) -> Pose:
     return Pose(turn, centre - turn @ centre)
 
 
-def memory(frames: int) -> None:
+def memory(*, frames: int = 10_000) -> None:
     """One object is followed, lost and found again, over and over."""
     solid, camera = textured_object(0), Camera.centred(320, 240, 300)
     tracker, lap = viewsphere.Tracker(learned([solid])), []
@@ -212,14 +213,9 @@ def memory(frames: int) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=["moving", "views", "memory"])
-    parser.add_argument("--seeds", type=int, nargs="+", help="the objects and rooms")
-    parser.add_argument("--count", type=int, help="frames, or scenes an object")
-    given = parser.parse_args()
-    if given.part == "moving":
-        moving(given.seeds or [5, 6, 7], given.count or 300)
-    elif given.part == "views":
-        views(given.seeds or [0, 1], given.count or 12)
-    else:
-        memory(given.count or 10_000)
+    app = cyclopts.App(
+        help=__doc__, help_format="plaintext", default_parameter=cyclopts.Parameter(consume_multiple=True, negative=())
+    )
+    for part in moving, views, memory:
+        app.command(part)
+    app()

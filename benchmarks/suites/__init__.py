@@ -1,1 +1,1 @@
-"""The parts of side_by_side.py. docs/benchmarks.md describes the data and defines the figures."""
+"""The parts of side_by_side.py. docs/side-by-side.md describes the data and defines the figures."""

@@ -6,14 +6,17 @@ import tempfile
 from pathlib import Path
 
 import cv2
+import cyclopts
 import numpy as np
 from PIL import Image
 
 import viewsphere
+from viewsphere.formats.media import open_media
 from viewsphere.report.page import write_page
 from viewsphere.synthetic.objects import household_objects
 from viewsphere.synthetic.scene import Scene
-from viewsphere.synthetic.shots import VGA, cluttered_picture, distance_for, handheld_clip, looking_from, standing
+from viewsphere.synthetic.shots import VGA, distance_for, looking_from, standing
+from viewsphere.workflows.demo import Trial, run_demo
 
 HERE = Path(__file__).parent
 OBJECTS = household_objects()
@@ -54,17 +57,23 @@ def guide() -> None:
     save("mistakes.jpg", [[tile(image, 210, caption) for caption, image in frames.items()]])
 
 
-def overview_and_report() -> None:
-    frames = [view.image for view in handheld_clip(TOY, 120, fill=0.65, turns=1.1)]
-    model = viewsphere.learn(frames, name="toy", size=float(np.ptp(TOY.mesh.bounds, axis=0).max()))
+def demo() -> viewsphere.Model:
+    """The demo's own clip and results, cropped to the object."""
+    with tempfile.TemporaryDirectory() as folder:
+        result = run_demo(Path(folder))
+        frames = [frame.rgb(frame.size) for frame in open_media(result.clip)]
     clip = np.vstack([np.hstack([tile(frames[n], 160) for n in row]) for row in ((0, 25), (50, 80))])
-    scenes = [
-        cluttered_picture(TOY, seed, hidden=hidden, fill=(0.6, 0.7), roll_deg=40)
-        for seed, hidden in ((2, 0), (4, 0.15))
-    ]
-    recognizer = viewsphere.Recognizer([model])
-    small = [cv2.resize(scene.image, (480, 360), interpolation=cv2.INTER_AREA) for scene in scenes]
-    save("overview.jpg", [[clip, *(tile(viewsphere.draw(image, recognizer.find(image, VGA)), 320) for image in small)]])
+    save("demo.jpg", [[clip, *(tile(close_up(result.trials[n]), 320) for n in (1, 3))]])
+    return result.trials[0].detections[0].model
+
+
+def close_up(trial: Trial) -> np.ndarray:
+    size, middle = np.array([400, 300]), np.reshape(trial.detections[0].box, (2, 2)).mean(0)
+    left, top = np.clip(middle - size / 2, 0, trial.image.shape[1::-1] - size).astype(int)
+    return viewsphere.draw(trial.image, trial.detections)[top : top + size[1], left : left + size[0]]
+
+
+def report(model: viewsphere.Model) -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_page(Path(folder, "toy.html"), model)
         flags = ["headless", "disable-gpu", "disable-background-networking", "hide-scrollbars", "window-size=1000,1180"]
@@ -82,6 +91,11 @@ def overview_and_report() -> None:
         page.quantize(96, Image.Quantize.FASTOCTREE).save(HERE / "report.png", optimize=True)
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """Render the pictures of the README and the filming guide."""
     guide()
-    overview_and_report()
+    report(demo())
+
+
+if __name__ == "__main__":
+    cyclopts.run(main)

@@ -1,9 +1,7 @@
 """Learning and search on plain arrays, drawn from a density whose parameters are known."""
 
-import re
 from dataclasses import replace
 from itertools import permutations
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -200,11 +198,3 @@ def test_bad_learning_and_bad_densities_are_refused(density):
     for field, value in {"rates": density.rates[:, 1:], "relations": density.relations[1:], "noise": 0}.items():
         with pytest.raises(InputError):
             replace(density, **{field: value})
-
-
-def test_the_documented_example_runs():
-    page = (Path(__file__).parents[2] / "docs/how-it-works/relational.md").read_text("utf-8")
-    (example,) = re.findall(r"(?s)```python\n(.*?)```", page)
-    names = {}
-    exec(example, names)
-    assert names["best"].name == "chain"

@@ -1,7 +1,4 @@
-import re
-import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,7 +14,6 @@ from viewsphere.synthetic.objects import plain_object
 from viewsphere.synthetic.shots import scattered_views
 from viewsphere.synthetic.solids import assemble, cylinder
 
-DOCS = Path(__file__).parents[2] / "docs"
 AWAY = (0.6, 0, 0)
 
 
@@ -162,16 +158,3 @@ def test_a_shrunken_window_has_the_right_camera():
     found = [(weights * axis).sum() for axis in np.indices(weights.shape)[::-1]]
     np.testing.assert_allclose(found, part_camera.project(camera.rays(np.array([x, y])))[0], atol=0.05)
     assert window_around(np.array([16.0, 0, 7]), camera) is None
-
-
-def test_the_examples_in_the_manual_run(model_file, shoot, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(model_file, "mug.vsm")
-    pictures = [shoot((0, 0, 1), azimuth=azimuth) for azimuth in (-1.5, -1.6)]
-    names = {"viewsphere": viewsphere, "images": [p.image for p in pictures], "camera": pictures[0].camera}
-    names |= {"cameras": [p.camera for p in pictures], "T_camera_rig": [p.T_camera_world for p in pictures]}
-    names["recognizer"] = viewsphere.Recognizer([viewsphere.load("mug.vsm")])
-    for page in ("tracking.md", "several-cameras.md"):
-        exec(re.findall(r"(?s)```python\n(.*?)```", (DOCS / page).read_text("utf-8"))[0], names)
-    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == ["1", "[]", "1", "[]", "<b>toy"]
-    assert len(names["overlays"]) == 2

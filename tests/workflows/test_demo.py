@@ -1,13 +1,19 @@
 import numpy as np
 import pytest
 
+from viewsphere.cli.main import run
 from viewsphere.errors import InputError
 from viewsphere.formats.model_file import load
+from viewsphere.workflows import demo
 from viewsphere.workflows.demo import FRAMES, run_demo
 
 
-def test_the_demo_learns_from_pixels_and_finds_the_true_poses(tmp_path):
-    result = run_demo(tmp_path / "new")
+def test_the_demo_learns_from_pixels_and_finds_the_true_poses(tmp_path, monkeypatch, capsys):
+    results = []
+    monkeypatch.setattr(demo, "run_demo", lambda *arguments: results.append(run_demo(*arguments)) or results[0])
+    monkeypatch.chdir(tmp_path)
+    assert run(["demo"]) == 0
+    (result,), printed = results, capsys.readouterr().out
     assert load(result.model).unit == "diameter"
     assert len(result.frame_errors) == FRAMES
     assert (np.median(result.frame_errors, 0) < (0.5, 1)).all()
@@ -15,7 +21,7 @@ def test_the_demo_learns_from_pixels_and_finds_the_true_poses(tmp_path):
     for trial in present:
         assert len(trial.detections) == 1
         assert trial.error.rotation_deg < 5 and trial.error.shift_px < 2
-        assert f"{trial.error.shift_px:.2f} px" in str(result)
+        assert f"{trial.error.shift_px:.2f} px" in printed and (tmp_path / f"viewsphere-demo/{trial.name}.jpg").exists()
     assert absent.detections == []
 
 

@@ -1,4 +1,4 @@
-"""The model file: a zip of a JSON header and NumPy arrays. docs/model-file.md describes it."""
+"""The model file: a zip of a JSON header and NumPy arrays. docs/conventions.md describes it."""
 
 import io
 import math

@@ -1,0 +1,105 @@
+"""Whatever the manual names exists, and whatever users can name is in the manual."""
+
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+import viewsphere
+from viewsphere.cli.main import app
+
+ROOT = Path(__file__).parents[2]
+SOURCE = ROOT / "src/viewsphere"
+PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
+FOLDERS = "|".join(
+    path.name
+    for path in [*SOURCE.iterdir(), *(ROOT / name for name in ("benchmarks", "docs", "examples", "src", "tests"))]
+    if path.is_dir() and not path.name.startswith("_")
+)
+CODE = re.compile(rf"`((?:{FOLDERS})/[\w/.-]*|[\w/]+\.py)(?:::([\w.]+))?`")
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+
+
+def located(path):
+    """From the package, from the repository, or by a bare file name that the page's context places."""
+    found = [place for place in (SOURCE / path, ROOT / path) if place.exists()] or list(SOURCE.rglob(path))
+    assert found, f"{path} does not exist."
+    return found[0]
+
+
+def source_of(path, name):
+    """The text of a file, or of a function, class or method in it."""
+    text = located(path).read_text("utf-8")
+    node = ast.parse(text)
+    for part in name.split(".") if name else ():
+        node = next((child for child in node.body if getattr(child, "name", None) == part), None)
+        assert node, f"{path} has no {name}."
+    return ast.get_source_segment(text, node) if name else text
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", linked.read_text("utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@each_page
+def test_the_code_that_a_page_names_exists(page):
+    for path, name in CODE.findall(PAGES[page]):
+        assert source_of(path, name) if name else located(path)
+
+
+def test_the_pages_that_the_code_names_exist():
+    for path in [*SOURCE.rglob("*.py"), *ROOT.glob("benchmarks/**/*.py")]:
+        for page in re.findall(r"docs/[\w/-]+\.md", path.read_text("utf-8")):
+            assert ROOT / page in PAGES, f"{path} names {page}."
+
+
+def test_every_page_is_in_a_table_of_contents():
+    for page in PAGES:
+        contents = page.with_name("README.md") if page.parent.name == "how-it-works" else ROOT / "README.md"
+        assert page.name == "README.md" or f"{page.name})" in PAGES[contents], page
+
+
+def test_every_option_and_public_name_is_described():
+    manual = "".join(PAGES.values())
+    commands = [app[name] for name in app if not name.startswith("-")]
+    options = {
+        a.name for command in commands for a in command.assemble_argument_collection() if a.field_info.is_keyword_only
+    }
+    names = [*options, *viewsphere.__all__]
+    assert "--min-probability" in options
+    assert [name for name in names if not re.search(rf"[`. ]{name}(?![\w-])", manual)] == []
+
+
+def citations(text):
+    cited = re.findall(r"(Hornegger|Grzegorzek)'s eqs?\. (\d+)(?: and (\d+))?", text)
+    return {(paper, int(number)) for paper, *numbers in cited for number in numbers if number}
+
+
+def test_the_table_of_equations_lists_just_the_places_that_cite_them():
+    listed = set()
+    for paper, table in re.findall(
+        r"### (\w+)'s equations\n((?:(?!#).*\n)*)", PAGES[ROOT / "docs/how-it-works/README.md"]
+    ):
+        for numbers, row in re.findall(r"(?m)^\| ([\d, ]+) \|(.*)", table):
+            equations = {(paper, int(number)) for number in numbers.split(",")}
+            for path, name in CODE.findall(row):
+                cited = equations & citations(source_of(path, name))
+                assert cited, f"{path} {name} does not cite {paper}'s eq. {numbers}."
+                listed |= {(equation, located(path)) for equation in cited}
+    assert listed == {(eq, path) for path in SOURCE.rglob("*.py") for eq in citations(path.read_text("utf-8"))}
+    last = {"Hornegger": 15, "Grzegorzek": 9}
+    assert {equation for equation, _ in listed} == {(paper, n + 1) for paper in last for n in range(last[paper])}
+
+
+def test_the_readmes_figures_are_the_benchmarks():
+    measured = set(re.findall(r"(?<=\| )[\d.]+(?= \|)", PAGES[ROOT / "docs/benchmarks.md"]))
+    headlines = re.findall(r"(?<=\| )([\d.]+)(%| m?s)(?= \|)", PAGES[ROOT / "README.md"])
+    figures = {f"{float(number) / 100:.2f}" if unit == "%" else number for number, unit in headlines}
+    assert figures and figures <= measured
