@@ -31,10 +31,17 @@ class ArrayRecord:
             )
             if not fits:
                 raise InputError(f"{type(self).__name__}.{f.name} has shape {value.shape}; it must be {shape}.")
-            if value.dtype.kind == "f" and not np.isfinite(value).all():
+            if value.dtype.kind == "f" and not _is_finite(value):
                 raise InputError(f"{type(self).__name__}.{f.name} must hold finite numbers.")
             object.__setattr__(self, f.name, value)
         for f in declared:
             value, axis = getattr(self, f.name), f.metadata["indexes"]
             if axis and value.size and not 0 <= value.min() <= value.max() < lengths[axis]:
                 raise InputError(f"{type(self).__name__}.{f.name} must lie between 0 and {lengths[axis] - 1}.")
+
+
+def _is_finite(values: np.ndarray) -> bool:
+    if values.dtype == np.float16:
+        # NumPy tests these one at a time. Only infinity and NaN have every bit of the exponent set.
+        return bool((values.view(np.uint16) & 0x7C00).max(initial=0) < 0x7C00)
+    return bool(np.isfinite(values).all())

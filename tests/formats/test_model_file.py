@@ -93,6 +93,17 @@ def test_nested_records_survive_and_numpy_reads_them(saved):
         np.testing.assert_array_equal(arrays["shape/vertices"], np.eye(3))
 
 
+@pytest.mark.parametrize("bad", [np.inf, -np.inf, np.nan])
+def test_half_floats_must_be_finite_too(bad):
+    @dataclass(frozen=True, eq=False)
+    class Halves(ArrayRecord):
+        values: np.ndarray = array("float16", "n")
+
+    assert len(Halves([-65504, 0, 65504]).values) == 3 and not len(Halves([]).values)
+    with pytest.raises(InputError, match="finite"):
+        Halves([1, bad])
+
+
 def test_the_name_is_the_files_unless_one_was_chosen(saved):
     assert load(saved).name == "mug"
     save(load(saved).renamed("Grüne Tasse"), saved)
