@@ -22,6 +22,7 @@ from viewsphere.formats.media import open_media
 from viewsphere.formats.model_file import load, save
 from viewsphere.formats.posed import evenly
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.frame_fit import align_frames
 from viewsphere.geometry.raster import rasterise
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.view import View
@@ -31,7 +32,7 @@ from viewsphere.synthetic.objects import household_objects
 from viewsphere.synthetic.scene import Backdrop, Light
 from viewsphere.synthetic.shots import handheld_clip
 from viewsphere.synthetic.solids import Solid
-from viewsphere.synthetic.truth import PoseError, align_frames
+from viewsphere.synthetic.truth import PoseError
 from viewsphere.workflows.capture import Capture, capture_source
 from viewsphere.workflows.demo import film_to
 from viewsphere.workflows.learn import checked_model

@@ -21,6 +21,7 @@ from viewsphere.capture.shape import carve_shape
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.frame_fit import align_frames
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.view import View
@@ -33,7 +34,6 @@ from viewsphere.synthetic.objects import flat_parts, polyhedra
 from viewsphere.synthetic.scene import BLACK_LEVEL, Light
 from viewsphere.synthetic.shots import cluttered_picture, scattered_views
 from viewsphere.synthetic.solids import Solid
-from viewsphere.synthetic.truth import align_frames
 
 Part = Literal["polyhedra", "flat", "speed"]
 CAMERA = Camera.centred(320, 240, 400)

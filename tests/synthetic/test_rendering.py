@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.frame_fit import align_frames
 from viewsphere.geometry.pose import rotation_from_vector
 from viewsphere.geometry.raster import rasterise
 from viewsphere.geometry.similarity import Similarity
@@ -12,7 +13,7 @@ from viewsphere.synthetic.objects import flat_parts, household_objects, plain_ob
 from viewsphere.synthetic.scene import BLACK_LEVEL, Light, Scene
 from viewsphere.synthetic.shots import cluttered_picture, handheld_clip, looking_from, scattered_views, standing
 from viewsphere.synthetic.solids import assemble, box, cylinder, ellipsoid, prism
-from viewsphere.synthetic.truth import PoseError, align_frames
+from viewsphere.synthetic.truth import PoseError
 
 CAMERA = Camera.centred(200, 150, 220)
 WHITE = (240, 240, 240)

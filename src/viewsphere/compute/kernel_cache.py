@@ -21,12 +21,15 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import config, serialize
+from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 from numba.misc.appdirs import user_cache_dir
+
+# numba sets its options as it is imported, where the type checker cannot see them.
+config: Any = numba.config
 
 
 class KernelCache(NullCache):
@@ -42,7 +45,7 @@ class KernelCache(NullCache):
                 return CompileResult._rebuild(context, *pickle.loads(stored))
         return None
 
-    def save_overload(self, signature: Any, compiled: CompileResult) -> None:
+    def save_overload(self, signature: Any, compiled: Any) -> None:
         """With nowhere to write, each run compiles."""
         if compiled.library.has_dynamic_globals:
             return  # It holds addresses that are this process's alone.
@@ -101,10 +104,9 @@ def _layouts(types: Any) -> Iterator[Any]:
     """The name of a named tuple's type leaves out its fields, whose order the compiler bakes in."""
     for one in types:
         yield str(one)
-        if isinstance(one, numba.types.BaseNamedTuple):
-            yield one.instance_class.__module__, one.fields
-        if isinstance(one, numba.types.BaseTuple):
-            yield from _layouts(one.types)
+        if hasattr(one, "instance_class"):
+            yield one.instance_class.__module__, getattr(one, "fields", None)
+        yield from _layouts(getattr(one, "types", ()))
 
 
 def _ingredients(value: Any, seen: set[int]) -> Iterator[Any]:
@@ -130,7 +132,7 @@ def _ingredients(value: Any, seen: set[int]) -> Iterator[Any]:
             yield Path(function.__code__.co_filename).read_bytes()
 
 
-def _code_ingredients(function: FunctionType, seen: set[int]) -> Iterator[Any]:
+def _code_ingredients(function: Any, seen: set[int]) -> Iterator[Any]:
     enclosed = tuple(cell.cell_contents for cell in function.__closure__ or ())
     yield from _ingredients((function.__defaults__, enclosed), seen)
     codes = [function.__code__]

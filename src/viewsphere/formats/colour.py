@@ -61,7 +61,7 @@ def _array(image: Image.Image) -> np.ndarray:
         return np.array(image)
     rgb = np.empty((image.height, image.width, 3), np.uint8)
     for rows in _bands(*image.size):
-        rgb[rows] = image.crop((0, rows.start, image.width, rows.stop))
+        rgb[rows] = np.asarray(image.crop((0, rows.start, image.width, rows.stop)))
     return rgb
 
 

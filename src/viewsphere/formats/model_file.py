@@ -1,24 +1,19 @@
 """The model file: a zip of a JSON header and NumPy arrays. docs/conventions.md describes it."""
 
 import io
-import math
-import tokenize
 import zipfile
 import zlib
-from collections.abc import Container, Iterable, Iterator
-from dataclasses import fields
-from functools import cache, lru_cache
+from collections.abc import Container, Iterable
 from pathlib import Path
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any
 
 import msgspec
-import numpy as np
 
-from viewsphere.arrays import ArrayRecord
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import InputError
 from viewsphere.formats.files import PathLike, check_output, read_bytes, replacing
 from viewsphere.formats.limits import MAX_MODEL_ARRAYS, MAX_MODEL_BYTES
+from viewsphere.formats.records import read_record, record_entries
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.symmetry import Symmetry
@@ -53,7 +48,7 @@ def save(model: Model, path: PathLike) -> None:
     header = _Header(FORMAT, VERSION, model.name if model.named else None, model.method, model.unit)
     entries = {_HEADER: msgspec.json.encode(header)}
     for part in _parts(model.method):
-        entries |= {f"{name}.npy": _encode(value) for name, value in _arrays(getattr(model, part), part)}
+        entries |= dict(record_entries(getattr(model, part), part))
     _check_size(Path(path), len(entries), sum(map(len, entries.values())))
     with replacing(Path(path)) as file, zipfile.ZipFile(file, "w") as archive:
         for name, content in entries.items():
@@ -89,7 +84,7 @@ def load_for_search(paths: Iterable[PathLike]) -> list[Model]:
 def _model(path: Path, entries: dict[str, bytes]) -> Model:
     header = _header(path, entries)
     try:
-        parts = {part: _build(kind, part, entries) for part, kind in _parts(header.method).items()}
+        parts = {part: read_record(kind, part, entries) for part, kind in _parts(header.method).items()}
         name = path.stem if header.name is None else checked_name(header.name)
     except InputError as error:
         raise InputError(f"{path} is damaged or comes from another version. Learn it again. {error}") from error
@@ -116,73 +111,6 @@ def _parts(method: str) -> dict[str, Any]:
         "densities": densities,
         "survey": Survey | None,
     }
-
-
-def _arrays(record: ArrayRecord | tuple | None, prefix: str) -> Iterator[tuple[str, np.ndarray]]:
-    """Every array in a record, a tuple of records or nothing, under its path."""
-    if isinstance(record, tuple):
-        for number, member in enumerate(record):
-            yield from _arrays(member, f"{prefix}/{number}")
-    elif record is not None:
-        for f in fields(record):
-            name, value = f"{prefix}/{f.name}", getattr(record, f.name)
-            yield from [(name, value)] if "dtype" in f.metadata else _arrays(value, name)
-
-
-def _build(kind: Any, prefix: str, entries: dict[str, bytes]) -> Any:
-    """The inverse of `_arrays`, guided by the declared type. Each record checks itself as it is made."""
-
-    def present(folder: str) -> bool:
-        return any(name.startswith(f"{folder}/") for name in entries)
-
-    if get_origin(kind) is tuple:
-        members: list[ArrayRecord] = []
-        while present(f"{prefix}/{len(members)}"):
-            members.append(_build(get_args(kind)[0], f"{prefix}/{len(members)}", entries))
-        return tuple(members)
-    if type(None) in get_args(kind):
-        return _build(get_args(kind)[0], prefix, entries) if present(prefix) else None
-    values = {}
-    for f in fields(kind):
-        name = f"{prefix}/{f.name}"
-        if "dtype" in f.metadata:
-            values[f.name] = _decode(f"{name}.npy", entries, f.metadata["dtype"])
-        else:
-            values[f.name] = _build(_field_types(kind)[f.name], name, entries)
-    return kind(**values)
-
-
-_field_types = cache(get_type_hints)
-
-
-def _encode(value: np.ndarray) -> bytes:
-    buffer = io.BytesIO()
-    np.lib.format.write_array(buffer, value.astype(value.dtype.newbyteorder("<"), copy=False), (1, 0), False)
-    return buffer.getvalue()
-
-
-def _decode(name: str, entries: dict[str, bytes], dtype: np.dtype) -> np.ndarray:
-    """Only the declared type is accepted, so nothing is ever unpickled, and no more is allocated than was read."""
-    if name not in entries:
-        raise InputError(f"It lacks {name}.")
-    content = entries[name]
-    # Version 1.0 of the format states its header's length in the ninth and tenth bytes.
-    start = 10 + int.from_bytes(content[8:10], "little")
-    try:
-        shape, fortran_order, stored = _array_header(content[:start])
-        if stored == dtype.newbyteorder("<") and not fortran_order and min(shape, default=0) >= 0:
-            return np.frombuffer(content, stored, math.prod(shape), start).reshape(shape).astype(dtype)
-    except (ValueError, TypeError, OverflowError, SyntaxError, tokenize.TokenError) as error:
-        raise InputError(f"{name} is not a whole array.") from error
-    raise InputError(f"{name} must hold {dtype} in C order.")
-
-
-@lru_cache(1024)
-def _array_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """Parsing one takes longer than reading most arrays, and models have many in common."""
-    buffer = io.BytesIO(header)
-    np.lib.format.read_magic(buffer)
-    return np.lib.format.read_array_header_1_0(buffer)
 
 
 def _unpack(path: Path, leaving: str | tuple[str, ...] = ()) -> dict[str, bytes]:

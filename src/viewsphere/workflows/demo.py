@@ -9,13 +9,14 @@ import numpy as np
 from viewsphere.errors import InputError
 from viewsphere.formats.model_file import save
 from viewsphere.formats.video import video_writer
+from viewsphere.geometry.frame_fit import align_frames
 from viewsphere.geometry.view import View
 from viewsphere.progress import Progress, silent
 from viewsphere.recognition.detection import Detection
 from viewsphere.recognition.recognizer import Recognizer
 from viewsphere.synthetic.objects import household_objects
 from viewsphere.synthetic.shots import cluttered_picture, handheld_clip
-from viewsphere.synthetic.truth import PoseError, align_frames
+from viewsphere.synthetic.truth import PoseError
 from viewsphere.workflows.learn import learn_with_poses
 from viewsphere.workflows.options import LearnOptions
 

@@ -12,6 +12,7 @@ from viewsphere.formats import bop
 from viewsphere.formats.files import PathLike
 from viewsphere.formats.photo import Photo
 from viewsphere.geometry import pose_errors
+from viewsphere.geometry.frame_fit import align_frames
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.symmetry import turn_about
 from viewsphere.geometry.view import View
@@ -19,7 +20,6 @@ from viewsphere.model import Model
 from viewsphere.progress import Progress, silent
 from viewsphere.recognition.detection import Detection
 from viewsphere.recognition.recognizer import Recognizer
-from viewsphere.synthetic.truth import align_frames
 from viewsphere.workflows.join import largest_groups
 from viewsphere.workflows.scores import Errors, Outcome, Scores, score
 from viewsphere.workflows.search import Unreadable, search
