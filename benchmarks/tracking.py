@@ -1,8 +1,6 @@
 """Tracking and fusion on rendered scenes.
 
-    python benchmarks/tracking.py moving    objects that move on their own, hide each other, leave and return
-    python benchmarks/tracking.py views     one camera against two
-    python benchmarks/tracking.py memory    the process's size over 10,000 frames (Linux)
+python benchmarks/tracking.py moving|views|memory
 
 Models are learned from rendered views with their true poses, in another room and light. The clutter holds toys and
 cartons of the same design in other colours and prints; a detection of one of those counts as false. The tracker was
@@ -141,7 +139,7 @@ def score_clip(
 
 
 def moving(*, seeds: tuple[int, ...] = (5, 6, 7), frames: int = 300) -> None:
-    """Each seed gives a clip with other objects in another room."""
+    """Objects move on their own, hide each other, leave and return. Each seed gives another clip."""
     rows, everything = [], defaultdict(list)
 
     def row(name: object, totals: dict) -> list:
@@ -162,7 +160,7 @@ def moving(*, seeds: tuple[int, ...] = (5, 6, 7), frames: int = 300) -> None:
 
 
 def views(*, seeds: tuple[int, ...] = (0, 1), scenes: int = 12) -> None:
-    """The second camera is the first, carried round the object. A miss counts as an infinite error."""
+    """One camera against two: the first, carried round the object. A miss counts as an infinite error."""
     errors, covered = defaultdict(list), defaultdict(list)
     for solid in [
         solid for seed in seeds for solid in (textured_object(seed), plain_object(seed), household_objects()[seed])
@@ -197,7 +195,7 @@ def _carried(T_camera_world: Pose, centre: np.ndarray, angle: float) -> Pose:
 
 
 def memory(*, frames: int = 10_000) -> None:
-    """One object is followed, lost and found again, over and over."""
+    """The process's size, on Linux, while one object is followed, lost and found again, over and over."""
     solid, camera = textured_object(0), Camera.centred(320, 240, 300)
     tracker, lap = viewsphere.Tracker(learned([solid])), []
     for x in 0.42 * np.sin(np.linspace(0, 2 * np.pi, 200, endpoint=False)) ** 3:
@@ -213,9 +211,7 @@ def memory(*, frames: int = 10_000) -> None:
 
 
 if __name__ == "__main__":
-    app = cyclopts.App(
-        help=__doc__, help_format="plaintext", default_parameter=cyclopts.Parameter(consume_multiple=True, negative=())
-    )
+    app = cyclopts.App(help=__doc__, default_parameter=cyclopts.Parameter(consume_multiple=True, negative=()))
     for part in moving, views, memory:
         app.command(part)
     app()
