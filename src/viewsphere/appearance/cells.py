@@ -1,11 +1,17 @@
 """The default features: edge orientation and colour, pooled on a grid of cells at every level of a pyramid.
 
-They take the place of the paper's two Haar features (eq. 3), which change with the light and the background.
+They take the place of the two Haar features of Grzegorzek's eq. 3, which change with the light and the background.
 """
+
+import math
 
 import numpy as np
 
-from viewsphere.compute.kernels import f32, inlined, kernel
+from viewsphere.compute.kernels import inlined, kernel
+from viewsphere.compute.lanes import WIDTH, Lanes, Triple, full, load, load_words, numbers, store, where
+from viewsphere.compute.products import STEPS
+from viewsphere.geometry.pixels import alpha_of, rgb_of
+from viewsphere.geometry.vectors import dot, minus
 
 CELL_PX = 4
 CHANNELS = 10
@@ -14,8 +20,8 @@ HALF_EDGE = 0.35
 
 
 def cell_features(image: np.ndarray) -> np.ndarray:
-    """Features (rows, columns, CHANNELS) of an image whose fourth channel is 255 where it has data."""
-    cells = np.zeros((*-(-np.array(image.shape[:2]) // CELL_PX), CHANNELS), np.float32)
+    """int16 (rows, columns, CHANNELS), in steps of 1 / STEPS, of an image whose alpha is 255 where it has data."""
+    cells = np.zeros((*-(-np.array(image.shape[:2]) // CELL_PX), CHANNELS), np.int16)
     write_cell_features(image, cells, 0, 0)
     return cells
 
@@ -28,67 +34,75 @@ def write_cell_features(image: np.ndarray, cells: np.ndarray, top: int, left: in
     two chromaticities and brightness. Gradients saturate, so that contrast matters little and no occluder
     dominates. All are about zero on average in clutter, and zero without data.
     """
-    height, width = image.shape[0], image.shape[1]
-    rows, columns = (height + CELL_PX - 1) // CELL_PX, (width + CELL_PX - 1) // CELL_PX
-    flat, roots = image.reshape(-1), np.zeros((3, 4, width), np.float32)
-    features = np.zeros((CHANNELS, width), np.float32)
-    pooled = np.zeros((2, CHANNELS, (columns + 1) * CELL_PX), np.float32)
-    for y in range(-2, (rows + 1) * CELL_PX - CELL_PX // 2):
-        if 0 <= y + 1 < height:
-            _square_roots(flat[4 * width * (y + 1) :], roots[(y + 1) % 3])
+    height, width = image.shape[:2]
+    # Three rows of opponent colours, and two rows of cells that are still as wide as the image.
+    colours, pooled = (
+        np.zeros((3, 4, width + 2 * WIDTH), np.float32),
+        np.zeros((2, CHANNELS, width + 2 * WIDTH), np.float32),
+    )
+    sums = np.zeros((CHANNELS, width + 2 * WIDTH), np.int16)
+    for y in range(-1, (height + CELL_PX - 1) // CELL_PX * CELL_PX + CELL_PX // 2):
+        if y + 1 < height:
+            _write_colours(image, y + 1, colours[(y + 1) % 3])
         # Each pixel is shared linearly between the two nearest cells, down the image here and across it below.
         lower, phase = (y + CELL_PX // 2) // CELL_PX, (y + CELL_PX // 2) % CELL_PX
+        finishing, starting = pooled[(lower + 1) % 2], pooled[lower % 2]
         if 1 <= y < height - 1:
-            _pixel_features(roots[(y - 1) % 3], roots[y % 3], roots[(y + 1) % 3], features)
-            for row, share in ((lower, (phase + 0.5) / CELL_PX), (lower - 1, 1 - (phase + 0.5) / CELL_PX)):
-                for channel in range(CHANNELS):
-                    source, target = features[channel], pooled[row % 2, channel, CELL_PX // 2 :]
-                    for x in range(width):
-                        target[x] += f32(share) * source[x]
+            for x in range(0, width, WIDTH):
+                features = _pixel_features(colours[(y - 1) % 3], colours[y % 3], colours[(y + 1) % 3], x + 1)
+                for k in range(CHANNELS):
+                    place, share = (k, x + CELL_PX // 2), features[k] * ((phase + 0.5) / CELL_PX)
+                    store(starting, place, load(starting, place) + share)
+                    store(finishing, place, load(finishing, place) + features[k] - share)
         if phase == CELL_PX - 1:
-            for channel in range(CHANNELS):
-                line = pooled[(lower - 1) % 2, channel]
-                for column in range(columns if lower > 0 else 0):
-                    total = f32(0)
-                    for k in range(2 * CELL_PX):
-                        total += f32(CELL_PX - abs(k + 0.5 - CELL_PX)) * line[np.uint64(column * CELL_PX + k)]
-                    cells[top + lower - 1, left + column, channel] = total / CELL_PX**3
-                for x in range(len(line)):
-                    line[x] = 0
+            _pool_across(finishing, sums)
+            for column in range((width + CELL_PX - 1) // CELL_PX if lower > 0 else 0):
+                for k in range(CHANNELS):
+                    cells[np.uint64(top + lower - 1), np.uint64(left + column), k] = sums[k, column * CELL_PX]
 
 
 @inlined
-def _square_roots(row: np.ndarray, roots: np.ndarray) -> None:
-    for x in range(roots.shape[1]):
-        for channel in range(3):
-            roots[channel, x] = np.sqrt(f32(row[4 * x + channel]) + f32(4))
-        roots[3, x] = row[4 * x + 3] == 255
+def _write_colours(image: np.ndarray, y: int, out: np.ndarray) -> None:
+    """From the roots of the intensities: brightness and two differences; and 1 where there is data. One column late."""
+    width = image.shape[1]
+    for x in range(0, width, WIDTH):
+        pixels = load_words(image, y * width + x, numbers() < width - x)
+        red, green, blue = rgb_of(pixels)
+        red, green, blue = math.sqrt(red + 4), math.sqrt(green + 4), math.sqrt(blue + 4)
+        store(out, (0, x + 1), (red + green + blue) * (1 / 3))
+        store(out, (1, x + 1), red - green)
+        store(out, (2, x + 1), (red + green) * 0.5 - blue)
+        store(out, (3, x + 1), alpha_of(pixels) == 255)
 
 
 @inlined
-def _pixel_features(above: np.ndarray, here: np.ndarray, below: np.ndarray, out: np.ndarray) -> None:
-    # Short loops over few arrays are what the compiler vectorises.
-    for x in range(here.shape[1] - 2):
-        rx, gx, bx = here[0, x + 2] - here[0, x], here[1, x + 2] - here[1, x], here[2, x + 2] - here[2, x]
-        ry, gy = below[0, x + 1] - above[0, x + 1], below[1, x + 1] - above[1, x + 1]
-        by = below[2, x + 1] - above[2, x + 1]
-        lx, ly = (rx + gx + bx) * f32(1 / 3), (ry + gy + by) * f32(1 / 3)
-        ax, ay = rx - gx, ry - gy
-        cx, cy = (rx + gx) * f32(0.5) - bx, (ry + gy) * f32(0.5) - by
-        xx, yy = lx * lx + ax * ax + cx * cx, ly * ly + ay * ay + cy * cy
-        valid = here[3, x] * here[3, x + 2] * above[3, x + 1] * below[3, x + 1]
-        energy = xx + yy + f32(HALF_EDGE**2)
-        scale = valid / energy
-        cosine, sine = (xx - yy) * scale, f32(2) * (lx * ly + ax * ay + cx * cy) * scale
-        out[0, x + 1], out[1, x + 1] = cosine, sine
-        out[4, x + 1], out[5, x + 1] = lx * np.sqrt(scale), ly * np.sqrt(scale)
-        out[6, x + 1] = (xx + yy) * scale - f32(0.5) * valid
-    for x in range(here.shape[1]):
-        cosine, sine = out[0, x], out[1, x]
-        out[2, x], out[3, x] = cosine * cosine - sine * sine, f32(2) * cosine * sine
-    for x in range(here.shape[1]):
-        red, green, blue = here[0, x], here[1, x], here[2, x]
-        a, b = red - green, (red + green) * f32(0.5) - blue
-        scale = here[3, x] / np.sqrt(a * a + b * b + f32(0.005) * (red + green + blue) ** 2)
-        out[7, x], out[8, x] = a * scale, b * scale
-        out[9, x] = here[3, x] * (red + green + blue - f32(31)) * f32(1 / 24)
+def _pixel_features(above: np.ndarray, here: np.ndarray, below: np.ndarray, x: int) -> tuple[Lanes, ...]:
+    across, down = minus(_colour(here, x + 1), _colour(here, x - 1)), minus(_colour(below, x), _colour(above, x))
+    valid = load(here, (3, x - 1)) * load(here, (3, x + 1)) * load(above, (3, x)) * load(below, (3, x))
+    xx, yy, (brightness, a, b), known = dot(across, across), dot(down, down), _colour(here, x), load(here, (3, x))
+    root = valid / math.sqrt(xx + yy + HALF_EDGE**2)
+    cosine, sine = (xx - yy) * root * root, 2 * dot(across, down) * root * root
+    vivid = where(known > 0, 1 / math.sqrt(a * a + b * b + 0.045 * brightness * brightness), 0.0)
+    return (
+        cosine, sine, cosine * cosine - sine * sine, 2 * cosine * sine, across[0] * root, down[0] * root,
+        (xx + yy) * root * root - 0.5 * valid, a * vivid, b * vivid, known * (3 * brightness - 31) * (1 / 24),
+    )  # fmt: skip
+
+
+@inlined
+def _colour(row: np.ndarray, x: int) -> Triple:
+    return load(row, (0, x)), load(row, (1, x)), load(row, (2, x))
+
+
+@inlined
+def _pool_across(pooled: np.ndarray, sums: np.ndarray) -> None:
+    """The cell that would start at each pixel, of which every fourth is wanted. Empties `pooled`."""
+    for k in range(CHANNELS):
+        for x in range(0, pooled.shape[1] - 2 * WIDTH, WIDTH):
+            cell = full(0.0)
+            for n in range(2 * CELL_PX):
+                cell += load(pooled, (k, x + n)) * ((CELL_PX - abs(n + 0.5 - CELL_PX)) * STEPS / CELL_PX**3)
+            store(sums, (k, x), cell + where(cell > 0, 0.5, -0.5))
+        for x in range(0, pooled.shape[1] - WIDTH, WIDTH):
+            store(pooled, (k, x), 0.0)
+        store(pooled, (k, pooled.shape[1] - WIDTH), 0.0)

@@ -1,98 +1,65 @@
 """Colour in the form in which a change of light is a shift: log brightness and two log chromaticities."""
 
+import math
+
 import cv2
 import numpy as np
 
-from viewsphere.compute.kernels import f32, inlined, kernel
+from viewsphere.compute.kernels import inlined, kernel
+from viewsphere.compute.lanes import WIDTH, Lanes, Triple, ints, load_words, log, numbers, store, where
+from viewsphere.geometry.pixels import alpha_of, rgb_of
 
 # Added before the logarithm, so that noise in the dark does not look like colour.
 DARK = 12
-_STEPS = f32(4)
-_LOGARITHMS = np.log(np.arange(256 * _STEPS) / _STEPS + DARK).astype(np.float32)
 
 BINS = 16
-_BRIGHTNESS_BIN = float(np.log((256 + DARK) / DARK) / BINS)
-_CHROMA_BIN = 0.125
-
-Colour = tuple[float, float, float]
+_BLACK, _BRIGHTNESS_BIN, _CHROMA_BIN = math.log(DARK), math.log((256 + DARK) / DARK) / BINS, 0.125
+_SMOOTHING = (np.eye(BINS) + (np.eye(BINS, k=1) + np.eye(BINS, k=-1)) / 4).astype(np.float32)
 
 
 @inlined
-def log_colour(rgb: Colour) -> Colour:
-    red, green, blue = rgb
-    r, g, b = (
-        _LOGARITHMS[np.uint32(red * _STEPS)],
-        _LOGARITHMS[np.uint32(green * _STEPS)],
-        _LOGARITHMS[np.uint32(blue * _STEPS)],
-    )
-    return (r + g + b) * f32(1 / 3), r - g, (r + g) * f32(0.5) - b
+def log_colour(rgb: Triple) -> Triple:
+    r, g, b = log(rgb[0] + DARK), log(rgb[1] + DARK), log(rgb[2] + DARK)
+    return (r + g + b) * (1 / 3), r - g, (r + g) * 0.5 - b
 
 
 @inlined
-def contrast(first: Colour, second: Colour) -> float:
+def contrast(first: Triple, second: Triple) -> Lanes:
     """The product of two differences of RGB colours, in which a change of hue counts as much as one of brightness."""
-    brightness = (first[0] + first[1] + first[2]) * (second[0] + second[1] + second[2]) * f32(1 / 9)
+    brightness = (first[0] + first[1] + first[2]) * (second[0] + second[1] + second[2]) * (1 / 9)
     yellow = (first[0] + first[1] - first[2] - first[2]) * (second[0] + second[1] - second[2] - second[2])
-    return brightness + (first[0] - first[1]) * (second[0] - second[1]) + f32(0.25) * yellow
+    return brightness + (first[0] - first[1]) * (second[0] - second[1]) + 0.25 * yellow
 
 
 @inlined
-def minus(first: Colour, second: Colour) -> Colour:
-    return first[0] - second[0], first[1] - second[1], first[2] - second[2]
+def colour_bin(colour: Triple) -> Lanes:
+    """The position of a log colour in a flattened `colour_density`."""
+    brightness = min(max(ints((colour[0] - _BLACK) * (1 / _BRIGHTNESS_BIN)), 0), BINS - 1)
+    red = min(max(ints(colour[1] * (1 / _CHROMA_BIN) + (BINS / 2 + 0.5)), 0), BINS - 1)
+    yellow = min(max(ints(colour[2] * (1 / _CHROMA_BIN) + (BINS / 2 + 0.5)), 0), BINS - 1)
+    return (brightness * BINS + red) * BINS + yellow
 
 
 @inlined
-def plus(first: Colour, second: Colour) -> Colour:
-    return first[0] + second[0], first[1] + second[1], first[2] + second[2]
-
-
-@inlined
-def times(factor: float, colour: Colour) -> Colour:
-    return factor * colour[0], factor * colour[1], factor * colour[2]
-
-
-@inlined
-def dot(first: Colour, second: Colour) -> float:
-    return first[0] * second[0] + first[1] * second[1] + first[2] * second[2]
-
-
-@inlined
-def three(row: np.ndarray, column: int) -> Colour:
-    return row[column], row[column + 1], row[column + 2]
-
-
-@inlined
-def rgb_of(pixel: np.ndarray) -> Colour:
-    return f32(pixel[0]), f32(pixel[1]), f32(pixel[2])
-
-
-@inlined
-def colour_bin(colour: Colour) -> tuple[int, int, int]:
-    return (
-        min(max(int((colour[0] - _LOGARITHMS[0]) / _BRIGHTNESS_BIN), 0), BINS - 1),
-        min(max(int(colour[1] / _CHROMA_BIN + BINS / 2 + 0.5), 0), BINS - 1),
-        min(max(int(colour[2] / _CHROMA_BIN + BINS / 2 + 0.5), 0), BINS - 1),
-    )
-
-
-@inlined
-def usual_density(colour: Colour) -> float:
+def usual_density(colour: Triple) -> Lanes:
     """The density of log colour in pictures at large: even in brightness, and mostly near grey."""
-    return 4 / (1 + (colour[1] ** 2 + colour[2] ** 2) / 0.12**2) ** 1.5
+    base = 1 + (colour[1] * colour[1] + colour[2] * colour[2]) * (1 / 0.12**2)
+    return 4 / (base * math.sqrt(base))
 
 
 def colour_density(image: np.ndarray) -> np.ndarray:
-    """The background density of log colour, by `colour_bin`: a smoothed histogram of this very RGBA image."""
-    counts = _histogram(image)
-    smooth = cv2.GaussianBlur(counts, (3, 3), 0.7) @ (np.eye(BINS) + (np.eye(BINS, k=1) + np.eye(BINS, k=-1)) / 4)
-    return (smooth / max(smooth.sum(), 1) / (_BRIGHTNESS_BIN * _CHROMA_BIN**2)).astype(np.float32)
+    """The background density of log colour (BINS, BINS, BINS): a smoothed histogram of this very RGBA image."""
+    smooth = cv2.GaussianBlur(_histogram(image)[:-1].reshape(BINS, BINS, BINS), (3, 3), 0.7) @ _SMOOTHING
+    return smooth / np.float32(max(smooth.sum(), 1) * _BRIGHTNESS_BIN * _CHROMA_BIN**2)
 
 
 @kernel
 def _histogram(image: np.ndarray) -> np.ndarray:
-    counts = np.zeros((BINS, BINS, BINS), np.float32)
-    for y in range(image.shape[0]):
-        for x in range(image.shape[1]):
-            if image[y, x, 3] == 255:
-                counts[colour_bin(log_colour(rgb_of(image[y, x])))] += 1
+    """With a last bin for pixels without data."""
+    counts, bins, size = np.zeros(BINS**3 + 1, np.float32), np.empty(WIDTH, np.int32), image.size // 4
+    for start in range(0, size, WIDTH):
+        pixels = load_words(image, start, numbers() < size - start)
+        store(bins, 0, where(alpha_of(pixels) == 255, colour_bin(log_colour(rgb_of(pixels))), BINS**3))
+        for lane in range(WIDTH):
+            counts[np.uint32(bins[lane])] += 1
     return counts

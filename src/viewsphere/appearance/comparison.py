@@ -1,19 +1,25 @@
 """Comparing a whole expectation with an image, on a grid of cells."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from viewsphere.appearance.colour import log_colour, rgb_of, three
-from viewsphere.appearance.matching import agreement, lit, spread_of
-from viewsphere.appearance.views import Expectation, radius_px
-from viewsphere.compute.kernels import kernel
-from viewsphere.geometry.chart import Chart, placement, project_posed, sample
+from viewsphere.appearance.colour import log_colour
+from viewsphere.appearance.light import Light, agreement, lit, spread_of
+from viewsphere.appearance.views import Expectation, point_at
+from viewsphere.compute.kernels import inlined, kernel
+from viewsphere.compute.lanes import WIDTH, Triple, full, greatest, load, load_words, numbers, store, total
+from viewsphere.geometry.chart import Chart, placement, project_posed
+from viewsphere.geometry.pixels import alpha_of, rgb_of, sample
 from viewsphere.geometry.pose import Pose
+from viewsphere.geometry.vectors import dot, minus
 
 CELLS = 10
 # The gradient of log colour that noise and compression cause.
 NOISE = 0.03
+# The planes of a pair of pictures: the log colour seen, that expected in this light, and 1 where both exist.
+_SEEN, _EXPECTED, _KNOWN = 0, 3, 6
 
 
 class Cells(NamedTuple):
@@ -33,68 +39,104 @@ class Cells(NamedTuple):
 
 def compare(chart: Chart, expectation: Expectation, T_camera_unit: Pose, light: np.ndarray) -> Cells:
     rotation = T_camera_unit.rotation @ expectation.rotation.T
-    colours = _paired_colours(
-        chart, expectation.mean, expectation.depth, expectation.distance, radius_px(len(expectation.mean)),
-        rotation, T_camera_unit.translation, np.r_[light[:3], expectation.rotation @ light[3:]],
-    )  # fmt: skip
-    count, agreeing, seen, expected, product = _cell_sums(colours)
-    with_data = colours[..., 6].sum() / max(np.count_nonzero(expectation.mean[..., 3]), 1)
+    turned_light = tuple(light[:3].tolist()), tuple((expectation.rotation @ light[3:]).tolist())
+    sums, with_data = _compare(
+        chart, expectation, expectation.radius_px, rotation, T_camera_unit.translation, turned_light
+    )
+    count, agreeing, seen, expected, product = sums
     noise = NOISE**2 * count + 1e-9
     seen, expected = seen + noise, expected + noise
     return Cells(
-        count / (count.sum() + 1) * with_data, agreeing / (count + 1e-9), product / np.sqrt(seen * expected),
+        count * (with_data / (count.sum() + 1)), agreeing / (count + 1e-9), product / np.sqrt(seen * expected),
         1 - noise / expected, np.log(seen / expected) / 2,
     )  # fmt: skip
 
 
 @kernel
-def _paired_colours(
+def _compare(
     chart: Chart,
-    mean: np.ndarray,
-    depth: np.ndarray,
-    distance: float,
+    expectation: Expectation,
     radius_px: float,
     rotation: np.ndarray,
     translation: np.ndarray,
-    light: np.ndarray,
-) -> np.ndarray:
-    """For each pixel of the expectation: the log colour seen, that expected in this light, and 1 if both exist."""
-    size, middle, at = len(mean), (len(mean) - 1) / 2, placement(chart, rotation, translation, radius_px)
-    colours = np.zeros((size, size, 7), np.float32)
-    for y in range(size):
-        for x in range(size):
-            if mean[y, x, 3]:
-                zoom = depth[y, x] / (radius_px * distance)
-                point = (x - middle) * zoom, (y - middle) * zoom, depth[y, x] - distance
-                u, v, _, _ = project_posed(rotation, translation, at.lens, point)
-                seen, out = sample(at.pixels, at.level, u, v), colours[y, x]
-                if seen[0] >= 0:
-                    out[0], out[1], out[2] = log_colour(seen)
-                    out[3], out[4], out[5] = lit(
-                        log_colour(rgb_of(mean[y, x])), point, (three(light, 0), three(light, 3))
-                    )
-                    out[6] = 1
-    return colours
-
-
-@kernel
-def _cell_sums(colours: np.ndarray) -> np.ndarray:
-    """Over each cell's pixels clear of the outline: 1, colour agreement, and the gradients' squares and product."""
-    size, sums, known = len(colours), np.zeros((5, CELLS, CELLS)), colours[:, :, 6]
+    light: Light,
+) -> tuple[np.ndarray, float]:
+    """The sums of `_add_row` over each cell, and the share of the object that the image has data for."""
+    size = len(expectation.mean)
+    pair = np.zeros((_KNOWN + 1, size + 1, size + WIDTH), np.float32)
+    with_data = _draw_pair(chart, expectation, radius_px, rotation, translation, light, pair)
+    columns, sums = np.zeros((CELLS, 5, size + WIDTH), np.float32), np.zeros((5, CELLS, CELLS))
     for y in range(2, size - 2):
-        for x in range(2, size - 2):
-            if known[y, x] * known[y, x - 2] * known[y, x + 2] * known[y - 2, x] * known[y + 2, x] == 0:
+        _add_row(pair, y, columns[y * CELLS // size])
+    for x in range(size):
+        column = x * CELLS // size
+        for row in range(CELLS):
+            for k in range(5):
+                sums[k, row, column] += columns[row, k, x]
+    return sums, with_data
+
+
+@inlined
+def _draw_pair(
+    chart: Chart,
+    expectation: Expectation,
+    radius_px: float,
+    rotation: np.ndarray,
+    translation: np.ndarray,
+    light: Light,
+    pair: np.ndarray,
+) -> float:
+    at = placement(chart, rotation, translation, radius_px)
+    size, expected, known = len(expectation.mean), full(0), full(0)
+    for y in range(size):
+        for x in range(0, size, WIDTH):
+            pixels = load_words(expectation.mean, y * size + x, numbers() < size - x)
+            shows = alpha_of(pixels) > 0
+            if not greatest(shows):
                 continue
-            seen_squared = expected_squared = product = 0.0
-            for axis in range(2):
-                before, after = colours[y - axis, x - 1 + axis], colours[y + axis, x + 1 - axis]
-                for k in range(3):
-                    seen, expected = after[k] - before[k], after[k + 3] - before[k + 3]
-                    seen_squared, expected_squared = seen_squared + seen * seen, expected_squared + expected * expected
-                    product += seen * expected
-            colour, slope = three(colours[y, x], 3), np.sqrt(expected_squared) / 2
-            spread = spread_of(colour, (slope, slope / 2, slope / 2))
-            agrees = agreement(three(colours[y, x], 0), colour, spread)
-            for k, value in enumerate((1.0, agrees, seen_squared, expected_squared, product)):
-                sums[k, y * CELLS // size, x * CELLS // size] += value
-    return sums
+            depth = load_words(expectation.depth, y * size + x, shows)
+            point = point_at(numbers() + x, y, depth, size, radius_px, expectation.distance)
+            u, v, _, _ = project_posed(at.rotation, at.translation, at.lens, point)
+            colour = sample(at.pixels, at.level, u, v)
+            seen, wanted = log_colour(colour), lit(log_colour(rgb_of(pixels)), point, light)
+            for k in range(3):
+                store(pair, (_SEEN + k, y, x), seen[k])
+                store(pair, (_EXPECTED + k, y, x), wanted[k])
+            store(pair, (_KNOWN, y, x), shows & (colour[0] >= 0))
+            expected, known = expected + shows, known + (shows & (colour[0] >= 0))
+    return total(known) / max(total(expected), 1)
+
+
+@inlined
+def _add_row(pair: np.ndarray, y: int, sums: np.ndarray) -> None:
+    """For each pixel clear of the outline: 1, colour agreement, and the gradients' squares and product."""
+    for x in range(2, pair.shape[2] - WIDTH - 2, WIDTH):
+        clear = load(pair, (_KNOWN, y, x)) * load(pair, (_KNOWN, y, x - 2)) * load(pair, (_KNOWN, y, x + 2))
+        clear *= load(pair, (_KNOWN, y - 2, x)) * load(pair, (_KNOWN, y + 2, x))
+        if not greatest(clear > 0):
+            continue
+        seen_squared = expected_squared = product = full(0.0)
+        for down in range(2):
+            right = 1 - down
+            seen = minus(_colour(pair, _SEEN, y + down, x + right), _colour(pair, _SEEN, y - down, x - right))
+            expected = minus(
+                _colour(pair, _EXPECTED, y + down, x + right), _colour(pair, _EXPECTED, y - down, x - right)
+            )
+            seen_squared, expected_squared = seen_squared + dot(seen, seen), expected_squared + dot(expected, expected)
+            product += dot(seen, expected)
+        colour, slope = _colour(pair, _EXPECTED, y, x), math.sqrt(expected_squared) * 0.5
+        spread = spread_of(colour, (slope, slope * 0.5, slope * 0.5))
+        terms = (
+            full(1.0),
+            agreement(minus(_colour(pair, _SEEN, y, x), colour), spread),
+            seen_squared,
+            expected_squared,
+            product,
+        )
+        for k in range(5):
+            store(sums, (k, x), load(sums, (k, x)) + clear * terms[k])
+
+
+@inlined
+def _colour(pair: np.ndarray, plane: int, y: int, x: int) -> Triple:
+    return load(pair, (plane, y, x)), load(pair, (plane + 1, y, x)), load(pair, (plane + 2, y, x))

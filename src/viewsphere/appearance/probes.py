@@ -4,15 +4,18 @@ A probe is a row of numbers. Outline probes expect an edge with the object's col
 a known step of colour. Area probes expect a colour.
 """
 
+import math
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from viewsphere.appearance.colour import DARK, contrast, log_colour, minus, rgb_of
+from viewsphere.appearance.colour import DARK, contrast, log_colour
 from viewsphere.appearance.views import Expectation, radius_px
 from viewsphere.compute.kernels import f32, inlined, kernel
-from viewsphere.geometry.chart import sample
+from viewsphere.compute.lanes import WIDTH, load_words, numbers, store, where
+from viewsphere.geometry.pixels import alpha_of, rgb_of, sample
+from viewsphere.geometry.vectors import minus
 
 # Columns. POINT and NORMAL are in the unit frame; COLOUR (behind the edge) and STEP (across it) are log colours.
 # In outline and area probes, STEP holds instead how much further than usual the colour may stray.
@@ -47,11 +50,16 @@ class Resolution(NamedTuple):
     def radius_px(self) -> float:
         return radius_px(self.size)
 
+    def split(self, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Probes (..., rows, COLUMNS) by their kind."""
+        edges = self.outline + self.inner
+        return probes[..., : self.outline, :], probes[..., self.outline : edges, :], probes[..., edges:, :]
+
 
 def place_probes(expectation: Expectation, resolution: Resolution) -> np.ndarray:
     """float32 (resolution.rows, COLUMNS)."""
     probes = np.zeros((resolution.rows, COLUMNS), np.float32)
-    outline, inner, area = np.split(probes, [resolution.outline, resolution.outline + resolution.inner])
+    outline, inner, area = resolution.split(probes)
     mask = np.isfinite(expectation.depth).view(np.uint8)
     if not expectation.mean[..., 3].any():
         return probes
@@ -81,7 +89,7 @@ def _outline_probes(
     rim: np.ndarray, soft: np.ndarray, mean: np.ndarray, wander: np.ndarray, depth: np.ndarray, out: np.ndarray
 ) -> None:
     """Evenly along the rim, where the blurred mask crosses a half."""
-    count, pixels, whole = min(len(out), len(rim)), mean.reshape(-1, 4), (0, len(mean), len(mean))
+    count, pixels, whole = min(len(out), len(rim)), mean.reshape(-1).view(np.int32), (0, len(mean), len(mean))
     for n in range(count):
         x, y = rim[n * len(rim) // count, 0], rim[n * len(rim) // count, 1]
         if min(x, y) < 1 or max(x, y) > len(soft) - 2:
@@ -93,7 +101,7 @@ def _outline_probes(
         nx, ny, shift = gx / slope, gy / slope, (soft[y, x] - 0.5) / slope * SLOPE_SHARE
         colour = sample(pixels, whole, x + (shift - SIDE_PX) * nx, y + (shift - SIDE_PX) * ny)
         if colour[0] < 0 and mean[y, x, 3]:
-            colour = rgb_of(mean[y, x])
+            colour = rgb_of(pixels[y * len(mean) + x])
         if colour[0] >= 0:
             _write(out[n], POINT, (x + shift * nx, y + shift * ny, np.float64(depth[y, x])))
             _write(out[n], COLOUR, log_colour(colour))
@@ -105,31 +113,23 @@ def _outline_probes(
 @kernel
 def _edge_tensor(mean: np.ndarray) -> np.ndarray:
     """The cosine and sine of twice each pixel's edge direction, and the edge's strength (3, size, size)."""
-    size, flat = len(mean), mean.reshape(-1)
-    planes, tensor = np.empty((4, size * size), np.float32), np.zeros((3, size * size), np.float32)
-    for n in range(size * size):
-        for k in range(4):
-            planes[k, n] = flat[4 * n + k]
-    red, green, blue, known = planes[0], planes[1], planes[2], planes[3]
-    # Along the flattened picture, whose border is empty, in loops simple enough to vectorise.
-    for n in range(size * size - 2 * size):
-        up, left, here, right, down = (
-            n,
-            n + np.uint32(size - 1),
-            n + np.uint32(size),
-            n + np.uint32(size + 1),
-            n + np.uint32(2 * size),
-        )
-        dx = red[right] - red[left], green[right] - green[left], blue[right] - blue[left]
-        dy = red[down] - red[up], green[down] - green[up], blue[down] - blue[up]
-        valid = f32(known[here] * known[left] * known[right] * known[up] * known[down] > 0)
-        tensor[0, here], tensor[1, here] = (
-            valid * (contrast(dx, dx) - contrast(dy, dy)),
-            valid * f32(2) * contrast(dx, dy),
-        )
-    for n in range(size * size):
-        tensor[2, n] = np.sqrt(np.sqrt(tensor[0, n] * tensor[0, n] + tensor[1, n] * tensor[1, n]))
-    return tensor.reshape(3, size, size)
+    size = len(mean)
+    tensor = np.zeros((3, size, size + WIDTH), np.float32)
+    for y in range(1, size - 1):
+        for x in range(1, size - 1, WIDTH):
+            n, inside = y * size + x, numbers() < size - 1 - x
+            left, right = load_words(mean, n - 1, inside), load_words(mean, n + 1, inside)
+            up, down = load_words(mean, n - size, inside), load_words(mean, n + size, inside)
+            valid = alpha_of(load_words(mean, n, inside) & left & right & up & down) > 0
+            dx, dy = minus(rgb_of(right), rgb_of(left)), minus(rgb_of(down), rgb_of(up))
+            cosine, sine = (
+                where(valid, contrast(dx, dx) - contrast(dy, dy), 0.0),
+                where(valid, 2 * contrast(dx, dy), 0.0),
+            )
+            store(tensor, (0, y, x), cosine)
+            store(tensor, (1, y, x), sine)
+            store(tensor, (2, y, x), math.sqrt(math.sqrt(cosine * cosine + sine * sine)))
+    return tensor
 
 
 @kernel
@@ -137,7 +137,7 @@ def _inner_probes(
     mean: np.ndarray, tensor: np.ndarray, deviation: np.ndarray, depth: np.ndarray, block: int
 ) -> np.ndarray:
     """The strongest edge of each block of pixels, trusted as far as the views agree on it."""
-    size, pixels, whole = len(mean), mean.reshape(-1, 4), (0, len(mean), len(mean))
+    size, pixels, whole = len(mean), mean.reshape(-1).view(np.int32), (0, len(mean), len(mean))
     found, count = np.zeros(((size // block + 1) ** 2, COLUMNS), np.float32), 0
     for top in range(2, size - 2, block):
         for left in range(2, size - 2, block):
@@ -180,7 +180,7 @@ def _strongest_ridge(
 @kernel
 def _area_probes(mean: np.ndarray, wander: np.ndarray, depth: np.ndarray, out: np.ndarray) -> None:
     """Spread over the area. The colour strays with the light, and if the pose is a pixel off."""
-    count, attempts, pixels, whole = 0, 0, mean.reshape(-1, 4), (0, len(mean), len(mean))
+    count, attempts, pixels, whole = 0, 0, mean.reshape(-1).view(np.int32), (0, len(mean), len(mean))
     while count < len(out) and attempts < 40 * len(out):
         attempts += 1
         # The plastic number's sequence covers a square evenly at every length.

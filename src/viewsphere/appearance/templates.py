@@ -16,7 +16,7 @@ from viewsphere.appearance.cells import CELL_PX, CHANNELS, cell_features
 from viewsphere.appearance.views import MARGIN, Expectation
 from viewsphere.arrays import ArrayRecord, array
 from viewsphere.clustering import cluster, normalised
-from viewsphere.compute.kernels import kernel
+from viewsphere.compute.products import Rows
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.pose import roll_matrices
 
@@ -37,7 +37,8 @@ _ROWS, _COLUMNS = np.array(
     np.nonzero(np.hypot(*(np.indices((WINDOW_CELLS,) * 2) - (WINDOW_CELLS - 1) / 2)) < WINDOW_CELLS / 2)
 )
 DIMENSIONS = len(_ROWS) * CHANNELS
-_TILE_PX = (WINDOW_CELLS + 2) * CELL_PX
+_TILE_CELLS = WINDOW_CELLS + 2
+_TILE_PX = _TILE_CELLS * CELL_PX
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,28 +67,22 @@ def learn_templates(expectations: Sequence[Expectation], rng: np.random.Generato
     return Templates(whitening @ basis, coefficients, nearest, np.stack([centres, *halves], axis=1), screens.T)
 
 
-@kernel
-def gather_windows(cells: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """The round windows (n, DIMENSIONS) with these top left cells."""
-    windows, flat = np.empty((len(rows), DIMENSIONS), np.float32), cells.reshape(-1)
-    for n in range(len(rows)):
-        for cell in range(len(_ROWS)):
-            source = np.uint64(((rows[n] + _ROWS[cell]) * cells.shape[1] + columns[n] + _COLUMNS[cell]) * CHANNELS)
-            for channel in range(CHANNELS):
-                windows[n, cell * CHANNELS + channel] = flat[source + np.uint64(channel)]
-    return windows
+def window_rows(cells: np.ndarray, corners: np.ndarray, matrices: np.ndarray | None = None) -> Rows:
+    """The round windows, DIMENSIONS long, whose top left cells are at these positions in the flattened cells."""
+    offsets = ((_ROWS * cells.shape[1] + _COLUMNS)[:, None] * (CHANNELS // 2) + np.arange(CHANNELS // 2)).ravel()
+    return Rows.of(cells.reshape(-1, CHANNELS), 0, corners, matrices)._replace(offsets=offsets)
 
 
-def clutter_windows(step: int) -> np.ndarray:
+def clutter_windows(step: int) -> Rows:
     cells = cell_features(standard_clutter())
     rows, columns = np.mgrid[: cells.shape[0] - WINDOW_CELLS : step, : cells.shape[1] - WINDOW_CELLS : step]
-    return gather_windows(cells, rows.ravel(), columns.ravel())
+    return window_rows(cells, (rows * cells.shape[1] + columns).ravel())
 
 
 @cache
 def _whitening() -> np.ndarray:
     """The symmetric inverse root of the background's covariance, which keeps each feature in its place."""
-    windows = clutter_windows(step=1)
+    windows = clutter_windows(step=1).as_floats()
     covariance = windows.T @ windows / len(windows)
     covariance[np.diag_indices(DIMENSIONS)] *= 1 + np.tile(_EXTRA_VARIANCE, len(_ROWS))
     variances, axes = np.linalg.eigh(covariance)
@@ -119,7 +114,7 @@ def _roll_lookup(size: int) -> np.ndarray:
 def _mean_windows(expectation: Expectation) -> np.ndarray:
     """The expected window (ROLLS, DIMENSIONS) at each roll: the mean over a dark and a bright background."""
     known, size = expectation.mean[..., 3:] > 0, round(2 * MARGIN * WINDOW_RADIUS_PX * 1.15)
-    corners = np.arange(ROLLS) * (_TILE_PX // CELL_PX) + 1, np.ones(ROLLS, np.int64)
+    corners = (np.arange(ROLLS) * _TILE_CELLS + 1) * _TILE_CELLS + 1
 
     def rolled(image: np.ndarray) -> np.ndarray:
         small = cv2.resize(image, (size, size), interpolation=cv2.INTER_AREA)
@@ -131,5 +126,5 @@ def _mean_windows(expectation: Expectation) -> np.ndarray:
     for grey in (30, 200):
         image = np.where(known, expectation.mean, np.uint8(grey))
         image[..., 3] = reach
-        windows += gather_windows(cell_features(rolled(image)), *corners) / 2
+        windows += window_rows(cell_features(rolled(image)), corners).as_floats() / 2
     return windows

@@ -1,27 +1,30 @@
 """The object area and the normal density of its colours, as functions of the viewing direction.
 
-These are Grzegorzek's eqs. 5 and 6. The paper interpolates each cell over two angles with trigonometric functions,
+These are Grzegorzek's eq. 5 and Grzegorzek's eq. 6. The paper interpolates each cell over two angles with trigonometric functions,
 which blurs whatever moves between views. Here the nearest views are first carried through the shape.
 
 Everything in this package is in the unit frame: the object's axes, with its bounding sphere as the unit sphere.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from viewsphere.arrays import ArrayRecord, array
-from viewsphere.compute.kernels import kernel
+from viewsphere.compute.kernels import inlined, kernel
+from viewsphere.compute.lanes import WIDTH, Lanes, Triple, full, greatest, ints, load_words, numbers, store, where
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import InputError
-from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh
-from viewsphere.geometry.pose import Pose
-from viewsphere.geometry.raster import rasterise
+from viewsphere.geometry.pixels import alpha_of, corners_around, interpolated
+from viewsphere.geometry.raster import draw_faces
+from viewsphere.geometry.similarity import Similarity
+from viewsphere.geometry.vectors import plus, times, turned
 from viewsphere.geometry.view import View, spread_views
 
 # A crop's half width over the object's radius: room for perspective, and for a gradient at the outline.
@@ -80,8 +83,12 @@ class Expectation(NamedTuple):
     distance: float
 
     @property
+    def radius_px(self) -> float:
+        return radius_px(len(self.depth))
+
+    @property
     def focal_px(self) -> float:
-        return radius_px(len(self.depth)) * self.distance
+        return self.radius_px * self.distance
 
     def lift(self, pixels: np.ndarray) -> np.ndarray:
         """The points (n, 3) of the shape at pixels (n, 2) in the object area."""
@@ -95,6 +102,12 @@ class Expectation(NamedTuple):
 def radius_px(size: int) -> float:
     """The unit sphere's radius in a crop of this size."""
     return size / 2 / MARGIN
+
+
+@lru_cache(maxsize=64)
+def unit_frame(shape: Mesh) -> Similarity:
+    """`S_object_unit`"""
+    return Similarity(shape.radius, np.eye(3), shape.centre)
 
 
 def unit_mesh(shape: Mesh) -> Mesh:
@@ -124,8 +137,22 @@ def expect(
     """The density at one pose of the unit mesh. View number `without` is used only where no other sees."""
     bank = bank.halved if size < 0.7 * bank.size else bank
     depth = _depth_map(mesh, rotation, distance, size)
-    mean, deviation = _blend(depth, rotation, distance, bank.crops, bank.rotations, bank.distances, without)
-    return Expectation(mean, deviation, depth, rotation, distance)
+    gaps = 2 - 2 * (bank.rotations[:, 2] @ rotation[2])
+    if without >= 0:
+        gaps[without] = 1e3
+    views = gaps.argsort(kind="stable")[:BLENDED_VIEWS]
+    # Views within about 5 degrees count alike.
+    weights, turns = 0.01 / (0.01 + gaps[views]), bank.rotations[views] @ rotation.T
+    mean, deviation = _blend(depth, distance, bank.crops, bank.distances, views, turns, weights)
+    mean, deviation = mean[: size**2].view(np.uint8).reshape(size, size, 4), deviation[: size**2].reshape(size, size)
+    return Expectation(mean, deviation, depth, np.ascontiguousarray(rotation), distance)
+
+
+@inlined
+def point_at(x: Lanes, y: Lanes, depth: Lanes, size: int, radius_px: float, distance: float) -> Triple:
+    """What a pixel of an expectation shows: from the object's centre, in the axes of the camera."""
+    zoom, middle = depth * (1 / (radius_px * distance)), (size - 1) / 2
+    return (x - middle) * zoom, (y - middle) * zoom, depth - distance
 
 
 def _distance(view: View, shape: Mesh) -> float:
@@ -133,8 +160,10 @@ def _distance(view: View, shape: Mesh) -> float:
 
 
 def _depth_map(mesh: Mesh, rotation: np.ndarray, distance: float, size: int) -> np.ndarray:
-    camera = Camera.centred(size, size, radius_px(size) * distance)
-    return rasterise(mesh, camera, Pose(rotation, np.array([0, 0, distance]))).depth
+    points = rotation @ mesh.vertices.T
+    z = points[2] + distance
+    pixels = points[:2] * (radius_px(size) * distance / np.maximum(z, 1e-12)) + (size - 1) / 2
+    return draw_faces(pixels.T.copy(), z, mesh.faces, size, size, True)[0]
 
 
 def _masked_crop(view: View, mesh: Mesh, distance: float) -> np.ndarray:
@@ -156,69 +185,46 @@ def _masked_crop(view: View, mesh: Mesh, distance: float) -> np.ndarray:
 @kernel
 def _blend(
     depth: np.ndarray,
-    rotation: np.ndarray,
     distance: float,
     crops: np.ndarray,
-    rotations: np.ndarray,
     distances: np.ndarray,
-    without: int,
+    views: np.ndarray,
+    turns: np.ndarray,
+    weights: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The weighted mean and deviation, over the nearest views, of the colour of each surface point."""
-    size, crop_size = len(depth), crops.shape[1]
-    focal, middle, crop_middle = size / 2 / MARGIN * distance, (size - 1) / 2, (crop_size - 1) / 2
-    gaps = np.zeros(len(crops))
-    for view in range(len(crops)):
-        for axis in range(3):
-            gaps[view] += (rotations[view, 2, axis] - rotation[2, axis]) ** 2
-    if without >= 0:
-        gaps[without] = 1e3
-    sums = np.zeros((size, size, 5), np.float32)
-    turn = np.empty((3, 3))
-    for _ in range(min(BLENDED_VIEWS, len(crops))):
-        view = int(gaps.argmin())
-        # Views within about 5 degrees count alike.
-        view_weight, gaps[view] = 0.01 / (0.01 + gaps[view]), np.inf
-        for i in range(3):
-            for j in range(3):
-                row = rotations[view, i]
-                turn[i, j] = row[0] * rotation[j, 0] + row[1] * rotation[j, 1] + row[2] * rotation[j, 2]
-        crop, crop_focal = crops[view], crop_size / 2 / MARGIN * distances[view]
-        for y in range(size):
-            for x in range(size):
-                if depth[y, x] == np.inf:
-                    continue
-                px, py, pz = (
-                    (x - middle) / focal * depth[y, x],
-                    (y - middle) / focal * depth[y, x],
-                    depth[y, x] - distance,
-                )
-                z = turn[2, 0] * px + turn[2, 1] * py + turn[2, 2] * pz
-                zoom = crop_focal / (z + distances[view])
-                u = (turn[0, 0] * px + turn[0, 1] * py + turn[0, 2] * pz) * zoom + crop_middle
-                v = (turn[1, 0] * px + turn[1, 1] * py + turn[1, 2] * pz) * zoom + crop_middle
-                if not (0 <= u < crop_size - 1 and 0 <= v < crop_size - 1):
-                    continue
-                left, top = int(u), int(v)
-                a, b, c, d = crop[top, left], crop[top, left + 1], crop[top + 1, left], crop[top + 1, left + 1]
-                if min(a[3], b[3], c[3], d[3]) == EMPTY:
-                    continue
-                hidden = z + 1 > (max(a[3], d[3]) - NEAREST_DEPTH) / DEPTH_STEPS + 0.12
-                weight = view_weight * (0.02 if hidden else 1.0)
-                u, v, grey = u - left, v - top, 0.0
-                for k in range(3):
-                    colour = (1 - v) * ((1 - u) * a[k] + u * b[k]) + v * ((1 - u) * c[k] + u * d[k])
-                    sums[y, x, k] += weight * colour
-                    grey += colour / 3
-                sums[y, x, 3] += weight * grey * grey
-                sums[y, x, 4] += weight
-    mean, deviation = np.zeros((size, size, 4), np.uint8), np.zeros((size, size), np.float32)
+    """The weighted mean and deviation, over these views, of the colour of each surface point. Both come flattened."""
+    size, zero = len(depth), full(0.0)
+    mean, deviation = np.zeros(size**2 + WIDTH, np.int32), np.zeros(size**2 + WIDTH, np.float32)
     for y in range(size):
-        for x in range(size):
-            total = sums[y, x]
-            if total[4] > 0:
-                for k in range(3):
-                    mean[y, x, k] = total[k] / total[4] + 0.5
-                mean[y, x, 3] = 255
-                variance = total[3] / total[4] - ((total[0] + total[1] + total[2]) / 3 / total[4]) ** 2
-                deviation[y, x] = np.sqrt(max(variance, 0.0))
+        for x in range(0, size, WIDTH):
+            z = load_words(depth, y * size + x, numbers() < size - x)
+            shows = (z > 0) & (z < np.inf)
+            if not greatest(shows):
+                continue
+            point = point_at(numbers() + x, y, where(shows, z, distance), size, size / 2 / MARGIN, distance)
+            colours, squares, total = (zero, zero, zero), zero, zero + 1e-20
+            for n in range(len(views)):
+                colour, trust = _seen_in_view(crops[views[n]], distances[views[n]], turned(turns[n], point))
+                weight, grey = shows * trust * weights[n], (colour[0] + colour[1] + colour[2]) * (1 / 3)
+                colours, squares, total = (
+                    plus(colours, times(weight, colour)),
+                    squares + weight * grey * grey,
+                    total + weight,
+                )
+            red, green, blue = times(1 / total, colours)
+            pixel = ints(red + 0.5) | ints(green + 0.5) << 8 | ints(blue + 0.5) << 16 | (total > 1e-19) * 255 << 24
+            grey = (red + green + blue) * (1 / 3)
+            store(mean, y * size + x, pixel)
+            store(deviation, y * size + x, math.sqrt(max(squares / total - grey * grey, 0.0)))
     return mean, deviation
+
+
+@inlined
+def _seen_in_view(crop: np.ndarray, distance: float, point: Triple) -> tuple[Triple, Lanes]:
+    """The colour of a point in the view's axes, and its weight: 0 with no data, and little if the point is hidden."""
+    size, (x, y, z) = len(crop), point
+    zoom, middle = size / 2 / MARGIN * distance / (z + distance), (size - 1) / 2
+    corners, u, v = corners_around(crop, (0, size, size), x * zoom + middle, y * zoom + middle)
+    a, b, c, d = alpha_of(corners[0]), alpha_of(corners[1]), alpha_of(corners[2]), alpha_of(corners[3])
+    hidden = z + 1 > (max(a, d) - NEAREST_DEPTH) * (1 / DEPTH_STEPS) + 0.12
+    return interpolated(corners, u, v), where(min(min(a, b), min(c, d)) == EMPTY, 0.0, where(hidden, 0.02, 1.0))

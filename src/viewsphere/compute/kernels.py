@@ -32,7 +32,7 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A small part of kernels that neither allocates nor returns an array, and cannot be called from Python.
+    """A small part of kernels that neither allocates nor hands an array back to a kernel, and cannot be called from Python.
 
     It counts no references to its arrays, which would cost more than its arithmetic, and compiles faster.
     """

@@ -9,17 +9,18 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import islice
 from typing import TypeVar, cast
+
+import numpy as np
 
 from viewsphere.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_THREAD_PREFIX = "viewsphere-worker"
 _thread_limit: int | None = None
 _this_thread = threading.local()
 
@@ -51,22 +52,57 @@ def single_threaded(wanted: bool = True) -> Iterator[None]:
 
 
 def _works_alone() -> bool:
-    in_pool = threading.current_thread().name.startswith(_THREAD_PREFIX)
-    return in_pool or getattr(_this_thread, "alone", False) or thread_count() == 1
+    return getattr(_this_thread, "alone", False) or thread_count() == 1
 
 
 @cache
 def _pool(process_id: int, threads: int) -> ThreadPoolExecutor:
     """One pool a process, because threads do not survive a fork."""
-    return ThreadPoolExecutor(threads, _THREAD_PREFIX)
+    return ThreadPoolExecutor(threads, "viewsphere-worker")
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Map on every core, in order. A call from inside a worker runs serially, so nesting cannot deadlock."""
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], worthwhile: bool = True) -> list[Result]:
+    """Map on every core, in order. A call from inside another runs serially, so nesting cannot deadlock.
+
+    The caller works too, and waits only for helpers that have begun. Waking one takes about 0.1 ms.
+    """
     items = list(items)
-    if len(items) < 2 or _works_alone():
+    if len(items) < 2 or not worthwhile or _works_alone():
         return [function(item) for item in items]
-    return list(_pool(os.getpid(), thread_count()).map(function, items))
+    waiting, results, errors = deque(enumerate(items)), dict[int, Result](), dict[int, Exception]()
+
+    def work() -> None:
+        with single_threaded(), suppress(IndexError):
+            while not errors:
+                number, item = waiting.popleft()
+                try:
+                    results[number] = function(item)
+                except Exception as error:
+                    errors[number] = error
+
+    pool = _pool(os.getpid(), threads := thread_count())
+    helpers = [pool.submit(work) for _ in range(min(threads, len(items)) - 1)]
+    try:
+        work()
+    finally:
+        waiting.clear()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    if errors:
+        raise errors[min(errors)]
+    return [results[number] for number in range(len(items))]
+
+
+def parallel_parts(
+    function: Callable[[slice], tuple[np.ndarray, ...]], count: int, smallest: int
+) -> tuple[np.ndarray, ...]:
+    """`function(slice(0, count))`, joined from a part for each thread, as far as those are not too small."""
+    parts = 1 if _works_alone() else min(thread_count(), count // smallest)
+    if parts < 2:
+        return function(slice(0, count))
+    results = parallel_map(function, [slice(count * n // parts, count * (n + 1) // parts) for n in range(parts)])
+    return tuple(map(np.concatenate, zip(*results, strict=True)))
 
 
 def batched_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

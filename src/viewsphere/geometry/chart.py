@@ -4,14 +4,18 @@ The projection keeps angles, so an object looks the same in a corner of a wide-a
 middle, and one template fits everywhere. It also hides the lens from everything that follows.
 """
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from viewsphere.compute.kernels import f32, inlined, kernel
+from viewsphere.compute.kernels import inlined
+from viewsphere.compute.lanes import Lanes, Triple
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.pixels import Frame
+from viewsphere.geometry.vectors import turned
 
 LEVELS_PER_OCTAVE = 3
 SMALLEST_LEVEL_PX = 12
@@ -29,8 +33,13 @@ class Chart(NamedTuple):
     lens: np.ndarray
     """Each level's f, cx and cy (n_levels, 3)."""
 
+    @property
+    def is_large(self) -> bool:
+        """Whether work on its levels is worth sharing among threads."""
+        return len(self.pixels) > 200_000
+
     def level(self, index: int) -> np.ndarray:
-        start, width, height = self.layout[index]
+        start, width, height = self.layout[index].tolist()
         return self.pixels[start : start + width * height].reshape(height, width, 4)
 
 
@@ -38,9 +47,8 @@ class Placement(NamedTuple):
     """A pose, and the level of a chart on which it is compared with the image."""
 
     pixels: np.ndarray
-    level: tuple[int, int, int]
-    """The first pixel, width and height."""
-    lens: np.ndarray
+    level: Frame
+    lens: Triple
     step: float
     """The level's pixels for each pixel of the model."""
     radius_px: float
@@ -50,26 +58,12 @@ class Placement(NamedTuple):
 
 
 def draw_chart(image: np.ndarray, camera: Camera) -> Chart:
-    lookup, lens = _lookup(camera)
-    height, width = lookup.shape[:2]
-    octaves = np.log2(max(min(width, height) / SMALLEST_LEVEL_PX, 1))
-    scales = 2 ** (-np.arange(int(octaves * LEVELS_PER_OCTAVE) + 1) / LEVELS_PER_OCTAVE)
-    sizes = np.rint(np.outer(scales, (width, height))).astype(np.int64)
-    ends = sizes.prod(1).cumsum()
-    chart = Chart(
-        np.empty((ends[-1], 4), np.uint8),
-        np.c_[ends - sizes.prod(1), sizes],
-        np.outer(scales, lens + np.array([0, 0.5, 0.5])) - (0, 0.5, 0.5),
-    )
-    opaque = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
-    cv2.remap(opaque, lookup, None, cv2.INTER_LINEAR, chart.level(0))
-    for index in range(1, len(scales)):
-        # Shrinking by at most half keeps linear interpolation from aliasing, and from blurring time after time.
-        source = max(index - LEVELS_PER_OCTAVE, 0)
-        ratio = scales[source] / scales[index]
-        shrink = np.array([[ratio, 0, (ratio - 1) / 2], [0, ratio, (ratio - 1) / 2]])
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        cv2.warpAffine(chart.level(source), shrink, tuple(sizes[index].tolist()), chart.level(index), flags)
+    lookup, layout, lens, shrinks = _plan(camera)
+    chart = Chart(np.empty((layout[-1, 0] + layout[-1, 1] * layout[-1, 2], 4), np.uint8), layout, lens)
+    levels = [chart.level(index) for index in range(len(layout))]
+    cv2.remap(cv2.cvtColor(image, cv2.COLOR_RGB2RGBA), lookup, None, cv2.INTER_LINEAR, levels[0])
+    for level, (source, shrink) in zip(levels[1:], shrinks, strict=True):
+        cv2.warpAffine(levels[source], shrink, level.shape[1::-1], level, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
     return chart
 
 
@@ -93,6 +87,23 @@ def chart_pixels(points_camera: np.ndarray, lens: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=2)
+def _plan(camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[tuple[int, np.ndarray]]]:
+    """The first level's lookup table, the layout, the lenses, and each further level's source and affine map."""
+    lookup, lens = _lookup(camera)
+    height, width = lookup.shape[:2]
+    octaves = np.log2(max(min(width, height) / SMALLEST_LEVEL_PX, 1))
+    scales = 2 ** (-np.arange(int(octaves * LEVELS_PER_OCTAVE) + 1) / LEVELS_PER_OCTAVE)
+    sizes = np.rint(scales[:, None] * (width, height)).astype(np.int64)
+    shrinks = []
+    for index in range(1, len(scales)):
+        # Shrinking by at most half keeps linear interpolation from aliasing, and from blurring time after time.
+        source = max(index - LEVELS_PER_OCTAVE, 0)
+        ratio = scales[source] / scales[index]
+        shrinks.append((source, np.array([[ratio, 0, (ratio - 1) / 2], [0, ratio, (ratio - 1) / 2]])))
+    layout = np.column_stack([sizes.prod(1).cumsum() - sizes.prod(1), sizes])
+    return lookup, layout, scales[:, None] * (lens + np.array([0, 0.5, 0.5])) - (0, 0.5, 0.5), shrinks
+
+
 def _lookup(camera: Camera) -> tuple[np.ndarray, np.ndarray]:
     """The image pixel of each chart pixel (height, width, 2), and the chart's lens."""
     focal = np.sqrt(camera.fx * camera.fy)
@@ -108,7 +119,7 @@ def _lookup(camera: Camera) -> tuple[np.ndarray, np.ndarray]:
     return np.ascontiguousarray(lookup), lens
 
 
-@kernel
+@inlined
 def placement(chart: Chart, rotation: np.ndarray, translation: np.ndarray, radius_px: float) -> Placement:
     """On the level at which a unit sphere at this pose has about this radius."""
     distance = np.sqrt(translation[0] ** 2 + translation[1] ** 2 + translation[2] ** 2)
@@ -116,40 +127,18 @@ def placement(chart: Chart, rotation: np.ndarray, translation: np.ndarray, radiu
     index = min(max(int(np.log2(zoom * chart.lens[0, 0]) * LEVELS_PER_OCTAVE + 0.5), 0), len(chart.lens) - 1)
     level = chart.layout[index, 0], chart.layout[index, 1], chart.layout[index, 2]
     step = zoom * chart.lens[index, 0]
-    return Placement(chart.pixels, level, chart.lens[index], step, step * radius_px, rotation, translation)
-
-
-@inlined
-def sample(pixels: np.ndarray, level: tuple[int, int, int], x: float, y: float) -> tuple[float, float, float]:
-    """The RGB colour at a point of one level. Red is negative where the image has no data."""
-    start, width, height = level
-    if not ((x >= 0) & (x < width - 1) & (y >= 0) & (y < height - 1)):
-        return f32(-1), f32(0), f32(0)
-    column, row = int(x), int(y)
-    a = np.uint64(start + row * width + column)
-    b, c, d = a + np.uint64(1), a + np.uint64(width), a + np.uint64(width + 1)
-    if pixels[a, 3] & pixels[d, 3] != 255:
-        return f32(-1), f32(0), f32(0)
-    u, v, one = f32(x - column), f32(y - row), f32(1)
-    wa, wb, wc, wd = (one - u) * (one - v), u * (one - v), (one - u) * v, u * v
-    return (
-        wa * pixels[a, 0] + wb * pixels[b, 0] + wc * pixels[c, 0] + wd * pixels[d, 0],
-        wa * pixels[a, 1] + wb * pixels[b, 1] + wc * pixels[c, 1] + wd * pixels[d, 1],
-        wa * pixels[a, 2] + wb * pixels[b, 2] + wc * pixels[c, 2] + wd * pixels[d, 2],
-    )
+    lens = chart.lens[index, 0], chart.lens[index, 1], chart.lens[index, 2]
+    return Placement(chart.pixels, level, lens, step, step * radius_px, rotation, translation)
 
 
 @inlined
 def project_posed(
-    rotation: np.ndarray, translation: np.ndarray, lens: np.ndarray, point: tuple[float, float, float]
-) -> tuple[float, float, tuple, tuple]:
+    rotation: np.ndarray, translation: np.ndarray, lens: Triple, point: Triple
+) -> tuple[Lanes, Lanes, tuple, tuple]:
     """The chart pixel of an object's point, and the derivatives of its x and y by the twist of `Pose.moved`."""
-    px, py, pz = point
-    ax = rotation[0, 0] * px + rotation[0, 1] * py + rotation[0, 2] * pz
-    ay = rotation[1, 0] * px + rotation[1, 1] * py + rotation[1, 2] * pz
-    az = rotation[2, 0] * px + rotation[2, 1] * py + rotation[2, 2] * pz
+    ax, ay, az = turned(rotation, point)
     x, y, z = ax + translation[0], ay + translation[1], az + translation[2]
-    distance = np.sqrt(x * x + y * y + z * z)
+    distance = math.sqrt(x * x + y * y + z * z)
     u, v, scale = x / (z + distance), y / (z + distance), 2 * lens[0] / (z + distance)
     dx, dy, dz = x / distance, y / distance, z / distance + 1
     ux, uy, uz = scale * (1 - u * dx), -scale * u * dy, -scale * u * dz

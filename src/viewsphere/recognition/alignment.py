@@ -18,7 +18,7 @@ from viewsphere.geometry.pose import Pose, rotation_from_vector, rotation_vector
 from viewsphere.geometry.view import View
 from viewsphere.recognition.candidates import Candidates
 from viewsphere.recognition.polish import WIDE, Polisher, pixel_covariance
-from viewsphere.recognition.refine import Scene
+from viewsphere.recognition.scene import Scene
 from viewsphere.recognition.uncertainty import PoseNoise, learn_noise
 
 # A fit that moves the object further than this, in radii or radians, has slipped, and its view stays as it was.
@@ -79,8 +79,8 @@ def _unit_pose(view: View, shape: Mesh) -> Pose:
 def _fit(polisher: Polisher, view: View, number: int, shape: Mesh) -> tuple[Pose, np.ndarray]:
     """The pose at which the other views explain this one, and its covariance for errors of one pixel."""
     scene, T = Scene.of(view.image, view.camera), _unit_pose(view, shape)
-    candidate = Candidates(np.zeros(1, np.int64), T.rotation[None].copy(), T.translation[None].copy(), np.zeros(1))
-    expectation, fit = polisher.fit(scene, None, candidate, WIDE._replace(rounds=3), without=number)
+    candidate = Candidates.at(0, [T])
+    expectation, fit = polisher.fit(scene, candidate, WIDE._replace(rounds=3), without=number)
     return candidate.pose(0), pixel_covariance(scene, candidate, expectation, fit, WIDE)
 
 

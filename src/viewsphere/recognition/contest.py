@@ -7,12 +7,13 @@ import numpy as np
 
 from viewsphere.appearance.density import COARSE, MEDIUM, AppearanceDensity
 from viewsphere.appearance.probes import Resolution
-from viewsphere.compute.threads import core_count, parallel_map
+from viewsphere.compute.threads import parallel_parts
 from viewsphere.recognition.candidates import Candidates
 from viewsphere.recognition.evidence import log_odds
-from viewsphere.recognition.keypoint_matches import Matches
+from viewsphere.recognition.keypoint_matches import voted_poses
 from viewsphere.recognition.propose import WindowProposer
-from viewsphere.recognition.refine import ProbeTable, Scene, Schedule, refine
+from viewsphere.recognition.refine import ProbeTable, Schedule, refine
+from viewsphere.recognition.scene import Scene
 from viewsphere.recognition.windows import Windows
 
 
@@ -38,14 +39,14 @@ class Heat(NamedTuple):
 # Counts are for one model and a 640×480 image. Each heat passes on about 98% of the true poses that enter it.
 SHORTLISTED_WINDOWS, VOTED_POSES = 250, 24
 HEATS = (
-    Heat(Entry(250, 60, -np.inf), COARSE, Schedule(1, 3, (2.0, 1.4, 1.0))),
-    Heat(Entry(40, 16, -9), COARSE, Schedule(2, 3, (1.5, 1.0, 0.7))),
-    Heat(Entry(10, 5, -8), MEDIUM, Schedule(3, 3, (1.5, 1.0, 0.7))),
+    Heat(Entry(250, 60, -np.inf), COARSE, Schedule(1, 3, np.array([2.0, 1.4, 1.0]))),
+    Heat(Entry(40, 16, -9), COARSE, Schedule(2, 3, np.array([1.5, 1.0, 0.7]))),
+    Heat(Entry(10, 5, -8), MEDIUM, Schedule(3, 3, np.array([1.5, 1.0, 0.7]))),
 )
 # A place that looks like the object but not clearly so is searched again, with many more poses for it alone.
 DOUBTFUL_PLACES, CLEAR_LOG_ODDS, SECOND_LOOK = Entry(2, 1, -5), 4.0, Entry(150, 150, -np.inf)
-# In a heat, a pose may still be off by this many radii.
-SLACK = 0.03
+# Fewer rounds of probes than this are not worth another thread.
+JOB_PROBES = 6000
 # A pose that has drifted nearer than this many radii has the camera all but inside the object.
 NEAREST_DISTANCE = 0.7
 
@@ -59,48 +60,47 @@ class Contest:
             MEDIUM: ProbeTable.of(MEDIUM, [density.medium for density in densities], anchors),
         }
 
-    def run(self, scene: Scene, matches: Matches, effort: float, distances: np.ndarray | None = None) -> Candidates:
+    def run(self, scene: Scene, effort: float, distances: np.ndarray | None = None) -> Candidates:
         """The poses that are left, with their log-odds.
 
         `effort` scales every count. `distances` (n_models, 2), in radii, saves the search far outside those ranges.
         """
         windows = self._proposer.windows(scene.chart, distances)
-        first = self._propose(windows, matches, effort)
-        candidates = self.heat(scene, matches, HEATS[0].entry.admit(first, effort), 0)
+        first = self._propose(windows, scene.matches, effort)
+        candidates = self.heat(scene, HEATS[0].entry.admit(first, effort), 0)
         if again := self._propose_again(windows, candidates, effort):
-            candidates = Candidates.joined([candidates, self.heat(scene, matches, Candidates.joined(again), 0)])
+            candidates = Candidates.joined([candidates, self.heat(scene, Candidates.joined(again), 0)])
         for stage in range(1, len(HEATS)):
-            candidates = self.heat(scene, matches, HEATS[stage].entry.admit(candidates, effort), stage)
+            candidates = self.heat(scene, HEATS[stage].entry.admit(candidates, effort), stage)
         return candidates
 
-    def heat(self, scene: Scene, matches: Matches, candidates: Candidates, stage: int) -> Candidates:
+    def heat(self, scene: Scene, candidates: Candidates, stage: int) -> Candidates:
         """Refine the candidates in place, and score them."""
+        _, resolution, schedule = HEATS[stage]
+        (terms,) = parallel_parts(
+            lambda part: refine(scene, self._tables[resolution], candidates.take(part), schedule)[:1],
+            len(candidates.model),
+            JOB_PROBES // (resolution.rows * schedule.rounds),
+        )
+        return scored(candidates, terms, stage)
 
-        def run(part: Candidates) -> np.ndarray:
-            fits = refine(scene, self._tables[HEATS[stage].resolution], part, HEATS[stage].schedule)
-            return np.c_[fits.terms, matches.evidence(part, SLACK)]
-
-        size = len(candidates.model) // core_count() + 1
-        parts = [candidates.take(slice(n * size, (n + 1) * size)) for n in range(core_count())]
-        return scored(candidates, np.concatenate(parallel_map(run, parts)), stage)
-
-    def _propose(self, windows: Windows, matches: Matches, effort: float) -> Candidates:
-        voted = matches.proposals(int(VOTED_POSES * effort))
+    def _propose(self, windows: Windows, matches: np.ndarray, effort: float) -> Candidates:
+        voted = voted_poses(matches, int(VOTED_POSES * effort))
         matched = self._proposer.propose(windows, int(SHORTLISTED_WINDOWS * effort), int(HEATS[0].entry.size * effort))
-        # Votes and template scores have no common unit, and the voted poses are few, so they go first.
-        return Candidates.joined([voted._replace(score=voted.score + matched.score.max(initial=0)), matched])
+        # Votes are positive and the others' scores are not, so the voted poses, which are few, go first.
+        return Candidates.joined([voted, matched])
 
     def _propose_again(self, windows: Windows, candidates: Candidates, effort: float) -> list[Candidates]:
         def propose(place: Candidates) -> Candidates:
             near = windows.around(place.translation[0])
-            return SECOND_LOOK.admit(self._proposer.score(windows, place.model[0], near, 2 * SECOND_LOOK.size), 1)
+            return SECOND_LOOK.admit(
+                self._proposer.score(windows, near, place.model.repeat(len(near)), SECOND_LOOK.size), 1
+            )
 
         places = DOUBTFUL_PLACES.admit(candidates, effort)
-        return parallel_map(propose, places.take(places.score < CLEAR_LOG_ODDS).each())
+        return [propose(place) for place in places.take(places.score < CLEAR_LOG_ODDS).each()]
 
 
 def scored(candidates: Candidates, terms: np.ndarray, stage: int) -> Candidates:
-    if not len(terms):
-        return candidates
-    outside = np.linalg.norm(candidates.translation, axis=1) > NEAREST_DISTANCE
+    outside = np.einsum("ij,ij->i", candidates.translation, candidates.translation) > NEAREST_DISTANCE**2
     return candidates._replace(score=np.where(outside, log_odds(terms, stage), -np.inf))

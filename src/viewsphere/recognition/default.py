@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
-import cv2
 import numpy as np
 
 from viewsphere.appearance.density import AppearanceDensity, learn_appearance
-from viewsphere.appearance.views import unit_mesh
+from viewsphere.appearance.views import unit_frame, unit_mesh
 from viewsphere.arrays import ArrayRecord
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.chart import Chart, chart_pixels, chart_rays
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.similarity import Similarity
@@ -24,9 +22,8 @@ from viewsphere.recognition.contest import HEATS, Contest, Entry, scored
 from viewsphere.recognition.follow import Follower, ThriftyPolisher
 from viewsphere.recognition.hypothesis import NO_HINTS, Hints, Hypothesis, Search
 from viewsphere.recognition.keypoint_index import FeatureIndex, learn_described_features
-from viewsphere.recognition.keypoint_matches import Matches
 from viewsphere.recognition.polish import Polisher
-from viewsphere.recognition.refine import Scene
+from viewsphere.recognition.scene import Scene
 from viewsphere.recognition.uncertainty import USUAL_NOISE, PoseNoise
 from viewsphere.structure.descriptors import DescribedFeatures
 
@@ -37,8 +34,6 @@ FINAL = Entry(4, 3, -6)
 FLOOR = -6
 # The final comparison may change the order, so it sees this many more than a greatest count needs.
 SPARE_FINALISTS = 2
-# A fit reads the image up to this many radii from its centre.
-SURROUNDINGS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,16 +57,15 @@ class DefaultSearch:
         self._polishers = [Polisher(model.densities.appearance.bank, unit_mesh(model.shape)) for model in models]
 
     def __call__(self, image: np.ndarray, camera: Camera, hints: Hints = NO_HINTS) -> list["Finalist"]:
-        scene, effort = Scene.of(image, camera), hints.effort * self._effort(camera)
-        _erase(scene.chart, hints.found)
-        matches = self._features.match(scene.chart, int(KEYPOINT_MATCHES * effort))
-        candidates = FINAL.admit(self._contest.run(scene, matches, effort, hints.distances), effort)
+        scene, effort = Scene.of(image, camera).erased(hints.found), hints.effort * self._effort(camera)
+        scene = scene._replace(matches=self._features.match(scene.chart, int(KEYPOINT_MATCHES * effort)))
+        candidates = FINAL.admit(self._contest.run(scene, effort, hints.distances), effort)
         if hints.max_count is not None:
             candidates = candidates.take(slice(FINAL.per_place * hints.max_count + SPARE_FINALISTS))
 
         def judged(candidate: Candidates) -> Finalist:
             number = candidate.model[0]
-            return Finalist(self._models[number], self._polishers[number], scene, matches, candidate).judged()
+            return Finalist(self._models[number], self._polishers[number], scene, candidate).judged()
 
         return [finalist for finalist in parallel_map(judged, candidates.each()) if finalist.log_odds > FLOOR]
 
@@ -94,7 +88,6 @@ class Finalist:
     owner: Model[DefaultDensities]
     polisher: Polisher
     scene: Scene
-    matches: Matches
     candidate: Candidates
 
     @property
@@ -110,50 +103,20 @@ class Finalist:
         return self._S_object_unit.pose(self.candidate.pose(0))
 
     def judged(self) -> "Finalist":
-        candidate = Candidates.joined([self.candidate])
-        terms = self.polisher.judge(self.scene, self.matches, candidate)
+        candidate = self.candidate.copy()
+        terms = self.polisher.judge(self.scene, candidate)
         return replace(self, candidate=scored(candidate, terms[None], len(HEATS)))
 
     def behind(self, outlines: Sequence[list[np.ndarray]]) -> "Finalist":
-        scene = self.scene._replace(chart=_surroundings(self.scene.chart, self.candidate.translation[0]))
-        _erase(scene.chart, outlines)
-        kept = _has_data(scene.chart, chart_rays(self.matches.pixel, self.matches.lens))
-        matches = Matches(*(column[kept] for column in self.matches))
-        return replace(self, scene=scene, matches=matches).judged()
+        return replace(self, scene=self.scene.around(self.candidate.translation[0]).erased(outlines)).judged()
 
     def finished(self) -> Hypothesis:
-        densities, S, candidate = self.owner.densities, self._S_object_unit, Candidates.joined([self.candidate])
-        of_pixels, portrait = self.polisher.finish(self.scene, self.matches, candidate)
+        densities, S, candidate = self.owner.densities, self._S_object_unit, self.candidate.copy()
+        of_pixels, portrait = self.polisher.finish(self.scene, candidate)
         T_camera_unit = densities.corrections.apply(candidate.pose(0))
         covariance = S.covariance(T_camera_unit, densities.noise.covariance(T_camera_unit, of_pixels, self.log_odds))
         return Hypothesis(self.model, S.pose(T_camera_unit), covariance, self.log_odds, portrait)
 
-    @cached_property
+    @property
     def _S_object_unit(self) -> Similarity:
-        return Similarity(self.owner.shape.radius, np.eye(3), self.owner.shape.centre)
-
-
-def _surroundings(chart: Chart, centre: np.ndarray) -> Chart:
-    """A copy with data only near the unit sphere here. Untouched zeros take no memory, which a large image needs."""
-    near = chart._replace(pixels=np.zeros(chart.pixels.shape, np.uint8))
-    reach_px = SURROUNDINGS * 2 * chart.lens[:, :1] / (centre[2] + np.linalg.norm(centre))
-    middles = chart_pixels(centre, chart.lens)
-    windows = np.c_[middles - reach_px, middles + reach_px + 1].clip(0, len(chart.pixels)).astype(int)
-    for index, (left, top, right, bottom) in enumerate(windows.tolist()):
-        near.level(index)[top:bottom, left:right] = chart.level(index)[top:bottom, left:right]
-    return near
-
-
-def _erase(chart: Chart, outlines: Sequence[list[np.ndarray]]) -> None:
-    """Leave no data within the outlines, so that they count neither for an object nor against it."""
-    for rims in outlines:
-        for index, lens in enumerate(chart.lens):
-            polygons = [chart_pixels(rim, lens).round().astype(np.int32) for rim in rims]
-            cv2.fillPoly(chart.level(index), polygons, (0, 0, 0, 0))
-
-
-def _has_data(chart: Chart, points_camera: np.ndarray) -> np.ndarray:
-    """Whether the chart shows anything in the direction of each point (n, 3)."""
-    alpha = chart.level(0)[..., 3]
-    columns, rows = chart_pixels(points_camera, chart.lens[0]).clip(0, np.array(alpha.T.shape) - 1).astype(int).T
-    return alpha[rows, columns] > 0
+        return unit_frame(self.owner.shape)

@@ -7,11 +7,13 @@ model; docs/how-it-works/recognition.md says what they were fitted on.
 
 import numpy as np
 
-from viewsphere.appearance.colour import dot, three
 from viewsphere.appearance.comparison import Cells
-from viewsphere.appearance.matching import Light, chroma_misfit, spread_of
+from viewsphere.appearance.light import Light, chroma_misfit, spread_of
 from viewsphere.appearance.probes import COLOUR, NORMAL, SPAN, TRUST
-from viewsphere.compute.kernels import f32, inlined
+from viewsphere.compute.kernels import inlined
+from viewsphere.compute.lanes import full, load, load_three, log, total, where
+from viewsphere.geometry.matches import LIKELIHOOD
+from viewsphere.geometry.vectors import dot
 
 # Evidence grows with the object's radius in the image, up to that of the finest expectation.
 USUAL_RADIUS_PX, FULL_RADIUS_PX = 40, 64
@@ -51,71 +53,88 @@ WEIGHTS = np.array([
     [  0.00,   0.00,   0.00,   3.86],  # expected edges that show, with either sign
 ]).T
 # fmt: on
-PROBE_TERMS, SIZE = 17, 1
+# The positions of two terms, and how many a refinement gives.
+SIZE, MATCHES, FIT_TERMS = 1, 17, 18
 
 
 @inlined
 def sum_probes(
     probes: np.ndarray,
     outline: int,
-    ratios: np.ndarray,
+    matches: np.ndarray,
     colours: np.ndarray,
     light: Light,
     radius_px: float,
     terms: np.ndarray,
 ) -> None:
-    """Fill `terms` from each edge's likelihood ratio, and what `match_edge` and `match_area` said of colours."""
-    length = on_outline = leak = texture = on_texture = area = agreeing = on_colour = cast = missed = 1e-6
-    for n in range(len(probes)):
-        span = probes[n, SPAN]
-        # Each constant under a logarithm is the chance that the probe is hidden, and so no evidence either way.
-        if n < outline:
-            length += span
-            on_outline += span * np.log(ratios[n])
-            missed += span / (1 + (ratios[n] / 3) ** 2)
-            leak += span * colours[n, 0] * colours[n, 1]
-        elif n < len(ratios):
-            texture += span * probes[n, TRUST]
-            on_texture += span * np.log(f32(0.6) + f32(0.4) * ratios[n])
-        else:
-            area += span
-            cast += span * chroma_misfit(light[0], spread_of(three(probes[n], COLOUR), (0.0, 0.06, 0.06)))
-            agreeing += span * colours[n, 0]
-            on_colour += span * np.log(f32(0.3) + f32(0.7) * colours[n, 1])
+    """Fill `terms` from each edge's likelihood ratio, and what `match_edges` and `match_area` said of colours.
+
+    Each constant under a logarithm is the chance that the probe is hidden, and so no evidence either way.
+    """
+    length, on_outline, missed, leak, roundness = _sum_outline(probes[:outline], matches, colours)
+    texture, on_texture = _sum_inner(probes[outline : len(matches)], matches[outline:])
+    cast, agreeing, on_colour = _average_area(probes[len(matches) :], colours[len(matches) :], light)
     size = np.sqrt(min(radius_px, FULL_RADIUS_PX) / USUAL_RADIUS_PX)
     plain = np.exp(-texture / PLAIN_TEXTURE)
     values = (
         1.0, size, max(np.log(SMALL_RADIUS_PX / radius_px), 0.0),
         size * length, size * on_outline, leak / length, size * texture, size * on_texture,
-        size * agreeing / area, size * on_colour / area,
-        np.log1p((light[0][0] ** 2 + dot(light[1], light[1])) / 0.5**2), np.log1p(cast / area),
-        plain, plain * np.log1p(cast / area), plain * size * on_colour / area, np.log(0.02 + missed / length),
-        np.log(0.03 + _roundness(probes, ratios, outline)),
+        size * agreeing, size * on_colour, np.log1p((light[0][0] ** 2 + dot(light[1], light[1])) / 0.5**2), cast,
+        plain, plain * cast, plain * size * on_colour, np.log(0.02 + missed / length), np.log(0.03 + roundness),
     )  # fmt: skip
-    for k in range(PROBE_TERMS):
+    for k in range(MATCHES):
         terms[k] = values[k]
 
 
 @inlined
-def _roundness(probes: np.ndarray, ratios: np.ndarray, outline: int) -> float:
-    """From 0 if the edges that were found are parallel, to 1/2 if they face every way alike."""
-    total = xx = yy = zz = xy = xz = yz = 1e-6
-    for n in range(outline):
-        found, (x, y, z) = ratios[n] ** 2 / (9 + ratios[n] ** 2), three(probes[n], NORMAL)
-        total, xx, yy, zz = total + found, xx + found * x * x, yy + found * y * y, zz + found * z * z
+def _sum_outline(probes: np.ndarray, matches: np.ndarray, colours: np.ndarray) -> tuple[float, ...]:
+    """Its length, log ratio, length with no edge, and length that leaks; and how evenly its edges face all ways."""
+    length = on_outline = missed = leak = count = xx = yy = zz = xy = xz = yz = full(1e-7)
+    for n in range(len(probes)):
+        span, ratio, (x, y, z) = load(probes, (n, SPAN)), load(matches, (n, LIKELIHOOD)), load_three(probes[n], NORMAL)
+        found = where(span > 0, ratio * ratio / (9 + ratio * ratio), 0.0)
+        length, on_outline, missed = length + span, on_outline + span * log(ratio), missed + span * (1 - found)
+        leak += span * load(colours, (n, 0)) * load(colours, (n, 1))
+        count, xx, yy, zz = count + found, xx + found * x * x, yy + found * y * y, zz + found * z * z
         xy, xz, yz = xy + found * x * y, xz + found * x * z, yz + found * y * z
     # The normals lie in one plane, so this is the product of their scatter's two eigenvalues.
-    return np.sqrt(max(xx * yy + xx * zz + yy * zz - xy * xy - xz * xz - yz * yz, 0.0)) / total
+    product = total(xx) * total(yy + zz) + total(yy) * total(zz) - total(xy) ** 2 - total(xz) ** 2 - total(yz) ** 2
+    return total(length), total(on_outline), total(missed), total(leak), np.sqrt(max(product, 0.0)) / total(count)
+
+
+@inlined
+def _sum_inner(probes: np.ndarray, matches: np.ndarray) -> tuple[float, float]:
+    """The length of the edges that are expected, and their log ratio."""
+    texture = on_texture = full(0.0)
+    for n in range(len(probes)):
+        texture += load(probes, (n, SPAN)) * load(probes, (n, TRUST))
+        on_texture += load(probes, (n, SPAN)) * log(0.6 + 0.4 * load(matches, (n, LIKELIHOOD)))
+    return total(texture), total(on_texture)
+
+
+@inlined
+def _average_area(probes: np.ndarray, colours: np.ndarray, light: Light) -> tuple[float, float, float]:
+    """ln(1 + the colour cast's misfit), the agreement of the colours, and their log ratio."""
+    area = cast = agreeing = on_colour = full(1e-7)
+    for n in range(len(probes)):
+        span, spread = (
+            load(probes, (n, SPAN)),
+            spread_of(load_three(probes[n], COLOUR), (full(0.0), full(0.06), full(0.06))),
+        )
+        area, cast = area + span, cast + span * chroma_misfit(light[0], spread)
+        agreeing += span * load(colours, (n, 0))
+        on_colour += span * log(0.3 + 0.7 * load(colours, (n, 1)))
+    return np.log1p(total(cast) / total(area)), total(agreeing) / total(area), total(on_colour) / total(area)
 
 
 def sum_cells(cells: Cells, size: float) -> np.ndarray:
     """A cell of the wrong colour is taken to be hidden and counts neither way, as under eq. 7's maximum."""
-    texture = [np.clip(sign * cells.log_contrast, 0, 1.5) for sign in (1, -1)]
+    texture = [np.minimum(np.maximum(sign * cells.log_contrast, 0), 1.5) for sign in (1, -1)]
     terms = np.array([size * cells.correlation, cells.best_correlation - cells.correlation, *texture])
     # Light from another side turns a crease's step around, but leaves it where it was.
     either_way = (np.abs(cells.correlation) * cells.share).sum()
     shared = either_way / ((cells.best_correlation * cells.share).sum() + 1.02 - cells.share.sum())
-    return np.r_[(terms * cells.colour * cells.share).sum((1, 2)), shared]
+    return np.append((terms * (cells.colour * cells.share)).sum((1, 2)), shared)
 
 
 def log_odds(terms: np.ndarray, stage: int) -> np.ndarray:

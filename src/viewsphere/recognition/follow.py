@@ -1,6 +1,6 @@
 """The default method's search near a pose that is roughly known. Poses are those of the unit frame."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -14,9 +14,10 @@ from viewsphere.recognition.candidates import Candidates
 from viewsphere.recognition.contest import HEATS, Contest
 from viewsphere.recognition.hypothesis import Claim
 from viewsphere.recognition.keypoint_index import FeatureIndex
-from viewsphere.recognition.keypoint_matches import Matches
+from viewsphere.recognition.keypoint_matches import voted_poses
 from viewsphere.recognition.polish import Polisher
-from viewsphere.recognition.refine import ProbeTable, Scene
+from viewsphere.recognition.refine import ProbeTable
+from viewsphere.recognition.scene import Scene
 
 # A fit has come to rest when it moves less than this, by `pose_gap`. It gets this many tries.
 SMALL_MOVE, GLANCES = 0.05, 2
@@ -88,10 +89,9 @@ class Follower:
         number: int,
         contest: Contest,
         features: FeatureIndex,
-        finalist: Callable[[Scene, Matches, Candidates], Judgeable],
+        finalist: Callable[[Scene, Candidates], Judgeable],
     ) -> None:
         self._number, self._contest, self._features, self._finalist = number, contest, features, finalist
-        self._no_matches: Matches | None = None
         self._usual, self._unchecked = -np.inf, 0
 
     @single_threaded()
@@ -107,42 +107,42 @@ class Follower:
             checked = glance.log_odds > CLEAR_LOG_ODDS or self._unchecked < MAX_UNCHECKED
             if checked and glance.log_odds > max(enough, usual - DROP_LOG_ODDS):
                 return [glance]
-        matches, self._unchecked = self._features.match(scene.chart, KEYPOINT_MATCHES), 0
-        direct = self._finalist(scene, matches, self._candidates([expected])).judged()
-        winners = self._contest_around(scene, matches, expected).each()
+        scene, self._unchecked = scene._replace(matches=self._features.match(scene.chart, KEYPOINT_MATCHES)), 0
+        direct = self._finalist(scene, Candidates.at(self._number, [expected])).judged()
+        winners = self._contest_around(scene, expected).each()
         others = [winner for winner in winners if pose_gap(direct.candidate.pose(0), winner.pose(0)) > SMALL_MOVE]
-        return [direct, *(self._finalist(scene, matches, other).judged() for other in others)]
+        return [direct, *(self._finalist(scene, other).judged() for other in others)]
 
     def _glance(self, scene: Scene, pose: Pose) -> Claim | None:
         """The last step of the search alone, without keypoints. None if it neither comes to rest nor fits clearly."""
-        self._no_matches = self._no_matches or self._features.match(scene.chart, 0)
-        pose = self._aimed(scene, self._no_matches, pose)
+        pose = self._aimed(scene, pose)
         for _ in range(GLANCES):
-            glance = self._finalist(scene, self._no_matches, self._candidates([pose])).judged()
+            glance = self._finalist(scene, Candidates.at(self._number, [pose])).judged()
             start, pose = pose, glance.candidate.pose(0)
             if pose_gap(start, pose) < SMALL_MOVE:
                 return glance
         return glance if glance.log_odds > CLEAR_LOG_ODDS else None
 
-    def _aimed(self, scene: Scene, matches: Matches, expected: Pose) -> Pose:
+    def _aimed(self, scene: Scene, expected: Pose) -> Pose:
         """Only shifted sideways: the prediction knows the distance and rotation better than rough probes do."""
         sight = turn_towards(expected.translation)
-        starts = self._candidates([expected] * len(_AIMS))._replace(translation=expected.translation + _AIMS @ sight.T)
-        fits = self._contest.heat(scene, matches, starts, len(HEATS) - 1)
+        starts = Candidates.at(self._number, [expected] * len(_AIMS))._replace(
+            translation=expected.translation + _AIMS @ sight.T
+        )
+        fits = self._contest.heat(scene, starts, len(HEATS) - 1)
         best = fits.translation[fits.score.argmax()]
         aimed = Pose(expected.rotation, best * np.linalg.norm(expected.translation) / np.linalg.norm(best))
         return aimed if pose_gap(expected, aimed) > SMALL_MOVE else expected
 
-    def _contest_around(self, scene: Scene, matches: Matches, expected: Pose) -> Candidates:
+    def _contest_around(self, scene: Scene, expected: Pose) -> Candidates:
         nudges = (_NUDGES.reshape(-1, 3) @ turn_towards(expected.translation).T).reshape(-1, 6)
-        voted = matches.proposals(VOTED_POSES)
+        voted = voted_poses(scene.matches, VOTED_POSES)
         candidates = Candidates.joined(
-            [self._candidates([expected.moved(nudge) for nudge in nudges]), voted.take(voted.model == self._number)]
+            [
+                Candidates.at(self._number, [expected.moved(nudge) for nudge in nudges]),
+                voted.take(voted.model == self._number),
+            ]
         )
         for stage in range(len(HEATS)):
-            candidates = self._contest.heat(scene, matches, candidates, stage).best(SURVIVORS[stage], SURVIVORS[stage])
+            candidates = self._contest.heat(scene, candidates, stage).best(SURVIVORS[stage], SURVIVORS[stage])
         return candidates
-
-    def _candidates(self, poses: Sequence[Pose]) -> Candidates:
-        rotations, translations = np.array([T.rotation for T in poses]), np.array([T.translation for T in poses])
-        return Candidates(np.full(len(poses), self._number), rotations, translations, np.zeros(len(poses)))

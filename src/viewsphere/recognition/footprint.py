@@ -78,7 +78,7 @@ class Footprint:
     def drawn(self, corner: np.ndarray, step: int, columns: int, rows: int) -> np.ndarray:
         """The depth on any grid."""
         pixels, z = self._vertices
-        return draw_faces((pixels - (corner - 0.5)) / step - 0.5, z, self.shape.faces, columns, rows)[0]
+        return draw_faces((pixels - (corner - 0.5)) / step - 0.5, z, self.shape.faces, columns, rows, True)[0]
 
     def rims(self) -> list[np.ndarray]:
         """The rays (n, 3) along the outline, and along each hole in it."""

@@ -1,6 +1,7 @@
 """Learning the default method's point features from the appearance density, and finding them in an image."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import cv2
 import numpy as np
@@ -9,13 +10,15 @@ from viewsphere.appearance.background import standard_clutter
 from viewsphere.appearance.views import ViewBank, expect, radius_px
 from viewsphere.clustering import cluster, normalised
 from viewsphere.compute.kernels import kernel
-from viewsphere.compute.threads import parallel_map
+from viewsphere.compute.products import STEPS, Matrices, Rows, best_columns, in_steps, multiply
+from viewsphere.compute.threads import parallel_map, parallel_parts
 from viewsphere.geometry.chart import Chart, spheres_at
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import roll_matrices, turn_towards
-from viewsphere.recognition.keypoint_matches import Matches
+from viewsphere.recognition.candidates import Candidates
+from viewsphere.recognition.keypoint_matches import as_matches
 from viewsphere.structure.descriptors import DESCRIPTOR_STEPS, DescribedFeatures, Sightings, learn_features
-from viewsphere.structure.keypoints import BORDER_PX, find_keypoints
+from viewsphere.structure.keypoints import BORDER_PX, DESCRIPTOR_SIZE, Keypoints, find_keypoints
 
 # Features are learned from pictures of these sizes, the larger only if the capture was that sharp.
 PICTURE_SIZES_PX = (72, 100, 140)
@@ -29,6 +32,8 @@ FILINGS = 4
 EVEN, SLOPE = 0.78, 0.05
 # Matches weaker than this are dropped.
 MIN_WEIGHT = 0.02
+# Fewer descriptors than this are not worth another thread.
+JOB_DESCRIPTORS = 1000
 
 
 def learn_described_features(bank: ViewBank, mesh: Mesh) -> DescribedFeatures:
@@ -57,66 +62,80 @@ class FeatureIndex:
         columns = ("means", "covariances", "descriptors", "rotations", "radii_px")
         self._features = DescribedFeatures(*(np.concatenate([getattr(d, name) for d in densities]) for name in columns))
         self._model = np.repeat(np.arange(len(densities)), [len(density.means) for density in densities])
-        rng = np.random.default_rng(0)
-        background = find_keypoints(standard_clutter()).descriptors
-        variances, axes = np.linalg.eigh(np.cov(background.T))
-        self._centre, self._whitening = (
-            background.mean(0),
-            (axes / variances**0.35)[:, -WHITENED_SIZE:].astype(np.float32),
+        stored = in_steps(self._features.descriptors / np.float32(DESCRIPTOR_STEPS))
+        descriptors = normalised(_whitened(stored)[:, :WHITENED_SIZE].astype(np.float32))
+        sample = np.concatenate(
+            [descriptors[:: len(descriptors) // 8000 + 1], np.eye(FILINGS, WHITENED_SIZE, dtype=np.float32)]
         )
-        descriptors = self._whitened(self._features.descriptors / np.float32(DESCRIPTOR_STEPS))
-        sample = np.r_[descriptors[:: len(descriptors) // 8000 + 1], self._whitened(background[:FILINGS])]
-        self._centres, _ = cluster(sample, int(np.sqrt(FILINGS * len(descriptors))) + FILINGS, rng, steps=3)
-        parts = np.array_split(descriptors, len(descriptors) // 4096 + 1)
-        files = np.concatenate([_nearest_few(part @ self._centres.T) for part in parts]).ravel()
-        order = np.argsort(files, kind="stable")
-        self._filed, self._starts = order // FILINGS, np.searchsorted(files[order], np.arange(len(self._centres) + 1))
-        self._descriptors = descriptors[self._filed]
-
-    def _match_level(self, chart: Chart, level: int) -> tuple[np.ndarray, ...]:
-        keypoints = find_keypoints(chart.level(level))
-        descriptors = self._whitened(keypoints.descriptors)
-        files = (descriptors @ self._centres.T).argmax(1)
-        filed, similarity = _nearest_filed(descriptors, files, self._starts, self._descriptors)
-        columns = keypoints.pixels, keypoints.angles, np.full(len(files), level), filed, similarity
-        return tuple(column[similarity > 0] for column in columns)
-
-    def match(self, chart: Chart, count: int) -> Matches:
-        levels = parallel_map(
-            lambda level: self._match_level(chart, level), range(len(chart.lens) > 1, len(chart.lens))
+        centres, _ = cluster(
+            sample, int(np.sqrt(FILINGS * len(descriptors))) + FILINGS, np.random.default_rng(0), steps=3
         )
-        pixels, angles, level, filed, similarity = map(np.concatenate, zip(*levels, strict=True))
-        ratios, matched = np.exp((similarity.astype(np.float64) - EVEN) / SLOPE), self._filed[filed]
+        self._centres, rows = Matrices.of([centres]), in_steps(descriptors)
+        (files,) = parallel_parts(
+            lambda part: best_columns(Rows.of(rows[part], WHITENED_SIZE), self._centres, FILINGS)[1:],
+            len(rows),
+            JOB_DESCRIPTORS,
+        )
+        order = files.ravel().astype(np.int16).argsort(kind="stable")
+        self._filed, self._starts = order // FILINGS, np.searchsorted(files.ravel()[order], np.arange(len(centres) + 1))
+        self._files = Matrices.of([descriptors[file] for file in np.split(self._filed, self._starts[1:-1])])
+
+    def match(self, chart: Chart, count: int) -> np.ndarray:
+        """The likeliest `count` matches with the keypoints of all levels but the first."""
+        levels = np.arange(len(chart.lens) > 1, len(chart.lens))
+        found = parallel_map(lambda level: find_keypoints(chart.level(level)), levels, chart.is_large)
+        keypoints = Keypoints(*map(np.concatenate, zip(*found, strict=True)))
+        lenses = chart.lens[levels.repeat([len(one.pixels) for one in found])]
+        rows, features, ratios = parallel_parts(
+            lambda part: self._nearest(keypoints.descriptors, part), len(lenses), JOB_DESCRIPTORS
+        )
         # A feature shows once, so the keypoints that resemble it compete: one that resembles many says little.
-        weights = ratios / (1 + np.bincount(matched, ratios)[matched])
-        best = np.argsort(-weights, kind="stable")[: min(count, np.count_nonzero(weights > MIN_WEIGHT))]
-        feature, lens, features = matched[best], chart.lens[level[best]], self._features
-        rolled, radii_px = roll_matrices(angles[best]) @ features.rotations[feature], features.radii_px[feature, None]
-        offsets = (rolled @ features.means[feature, :, None])[:, :2, 0] * radii_px
-        translations = spheres_at(pixels[best] - offsets, lens, radii_px)
-        return Matches(
-            self._model[feature], turn_towards(translations) @ rolled, translations, weights[best],
-            features.means[feature], features.covariances[feature], pixels[best], lens,
-        )  # fmt: skip
+        weights = ratios / (1 + np.bincount(features, ratios)[features])
+        best = np.flatnonzero(weights > MIN_WEIGHT)
+        best = best[np.lexsort((rows[best], -weights[best]))[:count]]
+        chosen = Keypoints(*(column[rows[best]] for column in keypoints))
+        return self._matches(chosen, lenses[rows[best]], features[best], weights[best])
 
-    def _whitened(self, descriptors: np.ndarray) -> np.ndarray:
-        return normalised((descriptors - self._centre) @ self._whitening)
+    def _nearest(self, descriptors: np.ndarray, part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of those in this part that resemble a feature: their rows, the nearest features, and the density ratios."""
+        whitened = _whitened(descriptors[part])
+        files = best_columns(Rows.of(whitened, WHITENED_SIZE), self._centres, 1)[1][:, 0]
+        order = files.astype(np.int16).argsort(kind="stable")
+        products, places = best_columns(Rows.of(whitened, WHITENED_SIZE, order, files[order]), self._files, 1)
+        similarity = products[:, 0] / _lengths(whitened)[order]
+        alike = np.flatnonzero(similarity > 0)
+        features = self._filed[self._starts[files[order[alike]]] + places[alike, 0]]
+        return part.start + order[alike], features, np.exp((similarity[alike] - EVEN) / SLOPE)
+
+    def _matches(self, keypoints: Keypoints, lenses: np.ndarray, chosen: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """With the pose that each implies: the feature's own view, rolled to the keypoint's angle and moved there."""
+        features = self._features
+        means, radii_px = features.means[chosen], features.radii_px[chosen, None]
+        rolled = roll_matrices(keypoints.angles) @ features.rotations[chosen]
+        translations = spheres_at(keypoints.pixels - (rolled @ means[..., None])[:, :2, 0] * radii_px, lenses, radii_px)
+        implied = Candidates(self._model[chosen], turn_towards(translations) @ rolled, translations, weights)
+        return as_matches(implied, means, features.covariances[chosen], keypoints.pixels, lenses)
 
 
-def _nearest_few(similarities: np.ndarray) -> np.ndarray:
-    return np.argpartition(similarities, -FILINGS, axis=1)[:, -FILINGS:]
+def _whitened(descriptors: np.ndarray) -> np.ndarray:
+    centre, whitening = _whitening()
+    return multiply(Rows.of(descriptors - centre, DESCRIPTOR_SIZE), whitening)
+
+
+@cache
+def _whitening() -> tuple[np.ndarray, Matrices]:
+    """The mean descriptor of clutter, and a map that plays down the ways in which those vary most."""
+    background = find_keypoints(standard_clutter()).descriptors / STEPS
+    variances, axes = np.linalg.eigh(np.cov(background.T))
+    return in_steps(background.mean(0)), Matrices.of([(axes / variances**0.35)[:, -WHITENED_SIZE:].T])
 
 
 @kernel
-def _nearest_filed(
-    descriptors: np.ndarray, files: np.ndarray, starts: np.ndarray, filed: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    nearest, best = np.zeros(len(files), np.int64), np.zeros(len(files), np.float32)
-    for n in range(len(files)):
-        for entry in range(starts[files[n]], starts[files[n] + 1]):
-            similarity = np.float32(0)
-            for k in range(filed.shape[1]):
-                similarity += descriptors[n, k] * filed[np.uint64(entry), k]
-            if similarity > best[n]:
-                best[n], nearest[n] = similarity, entry
-    return nearest, best
+def _lengths(rows: np.ndarray) -> np.ndarray:
+    lengths = np.empty(len(rows))
+    for n in range(len(rows)):
+        squared = 1
+        for k in range(WHITENED_SIZE):
+            squared += rows[n, k] * rows[n, k]
+        lengths[n] = np.sqrt(squared) / STEPS
+    return lengths

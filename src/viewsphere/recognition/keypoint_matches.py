@@ -1,121 +1,138 @@
-"""The structure density at work in the default method: matches that propose poses, pull on them and vouch for them."""
+"""The structure density at work in the default method: matches that propose poses, pull on them and vouch for them.
 
-from typing import NamedTuple
+A match pairs a keypoint of the image with a model's feature. Matches are kept in blocks of lanes. Each starts with the
+candidate that it implies, whose score is the chance that the match is right, from its descriptor alone, were the
+object there.
+"""
+
+import math
 
 import numpy as np
 
 from viewsphere.compute.kernels import inlined, kernel
-from viewsphere.geometry.chart import project_posed
+from viewsphere.compute.lanes import (
+    WIDTH,
+    Lanes,
+    Triple,
+    full,
+    greatest,
+    in_blocks,
+    load,
+    load_three,
+    store,
+    total,
+    where,
+)
+from viewsphere.geometry.chart import chart_rays, project_posed
 from viewsphere.geometry.matches import COLUMNS, JACOBIAN, OFFSETS, RATIOS, SHARE
-from viewsphere.recognition.candidates import Candidates
+from viewsphere.geometry.vectors import dot, turned_back
+from viewsphere.recognition.candidates import POSE_COLUMNS, ROTATION, SCORE, Candidates, is_near, tolerance
 
-# Matches agree with a pose if the poses that they imply are this near it: in radii, log distance and angle.
-NEAR_POSITION, NEAR_DISTANCE, NEAR_ANGLE = 0.35, 0.3, 0.75
+# The feature's normal density, the keypoint, and the lens of the level that it is in.
+MEAN, COVARIANCE, PIXEL, LENS, _COLUMNS = (POSE_COLUMNS + n for n in (0, 3, 12, 14, 17))
+NO_MATCHES = np.zeros((0, _COLUMNS, WIDTH), np.float32)
+# Matches agree with a pose if the poses that they imply are this near it.
+AGREEING = tolerance(0.35, 0.3, 0.75)
 NOISE_PX = 1.0
 # How many times likelier a right match is to lie at its feature than a wrong one, in each coordinate.
 PEAK_RATIO = 20
 
 
-class Matches(NamedTuple):
-    """Keypoints of an image, each paired with a model's feature."""
+def as_matches(
+    implied: Candidates, means: np.ndarray, covariances: np.ndarray, pixels: np.ndarray, lenses: np.ndarray
+) -> np.ndarray:
+    pose = implied.model[:, None], implied.rotation.reshape(-1, 9), implied.translation, implied.score[:, None]
+    return in_blocks(np.concatenate([*pose, means, covariances.reshape(-1, 9), pixels, lenses], 1, dtype=np.float32))
 
-    model: np.ndarray
-    rotation: np.ndarray
-    """With `translation`, the pose that the match implies."""
-    translation: np.ndarray
-    weight: np.ndarray
-    """The chance that the match is right, from its descriptor alone, were the object there."""
-    mean: np.ndarray
-    covariance: np.ndarray
-    pixel: np.ndarray
-    lens: np.ndarray
-    """Of the level that `pixel` is in."""
 
-    def proposals(self, count: int) -> Candidates:
-        """The mean pose of each of the largest groups of matches that agree."""
-        implied = Candidates(self.model, self.rotation, self.translation, self.weight)
-        votes, rotations, translations = _vote(implied)
-        best = Candidates(self.model, rotations, translations, votes).best(count, per_place=3)
-        left, _, right = np.linalg.svd(best.rotation)
-        return best._replace(rotation=left @ right)
+def keypoint_rays(matches: np.ndarray) -> np.ndarray:
+    """(n_blocks, WIDTH, 3)"""
+    rows = matches.swapaxes(1, 2)
+    return chart_rays(rows[..., PIXEL:LENS], rows[..., LENS:] + (rows[..., LENS:] == 0))
 
-    def evidence(self, candidates: Candidates, slack: float) -> np.ndarray:
-        """ln(1 + the matches that each candidate explains), if its pose may be off by `slack` radii."""
-        return np.log1p(_explain(self, candidates, slack, 1.0, np.zeros((0, COLUMNS), np.float32)))
 
-    def rows(self, candidate: Candidates, sigma_px: float) -> np.ndarray:
-        """The matches near one candidate, in the solver's form, scaled so that their deviation is `sigma_px`."""
-        rows = np.zeros((2 * len(self.model), COLUMNS), np.float32)
-        _explain(self, candidate, 0.0, sigma_px, rows)
-        return rows[rows[:, SHARE] > 0]
+def voted_poses(matches: np.ndarray, count: int) -> Candidates:
+    """The mean pose of each of the largest groups of matches that agree."""
+    rows = matches[:, :POSE_COLUMNS].swapaxes(1, 2).reshape(-1, POSE_COLUMNS)
+    implied = Candidates.from_rows(rows[rows[:, SCORE] > 0])
+    best = Candidates.from_rows(_vote(implied, matches)).best(count, per_place=3)
+    left, _, right = np.linalg.svd(best.rotation)
+    return best._replace(rotation=left @ right)
+
+
+@kernel
+def _vote(implied: Candidates, matches: np.ndarray) -> np.ndarray:
+    """For each match, a row: the mean pose of the matches that agree with it, scored by their weight."""
+    votes, sums = np.empty((len(implied.model), POSE_COLUMNS), np.float32), np.empty((SCORE, WIDTH), np.float32)
+    for n in range(len(votes)):
+        weight = full(0.0)
+        for k in range(SCORE):
+            store(sums, k, 0.0)
+        for block in range(len(matches)):
+            near = is_near(implied, n, matches[block], AGREEING)
+            if greatest(near):
+                weights = where(near, load(matches, (block, SCORE)), 0.0)
+                weight += weights
+                for k in range(ROTATION, SCORE):
+                    store(sums, k, load(sums, k) + weights * load(matches, (block, k)))
+        votes[n, 0], votes[n, SCORE] = implied.model[n], total(weight)
+        for k in range(ROTATION, SCORE):
+            votes[n, k] = total(load(sums, k)) / votes[n, SCORE]
+    return votes
 
 
 @inlined
-def _agree(first: Candidates, i: int, second: Candidates | Matches, j: int) -> bool:
-    a, b = first.translation[i], second.translation[j]
-    aa, bb = a[0] ** 2 + a[1] ** 2 + a[2] ** 2, b[0] ** 2 + b[1] ** 2 + b[2] ** 2
-    ab = a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-    if (aa * bb - ab * ab > NEAR_POSITION**2 * bb) | (first.model[i] != second.model[j]):
-        return False
-    trace = 0.0
-    for k in range(9):
-        trace += first.rotation[i, k // 3, k % 3] * second.rotation[j, k // 3, k % 3]
-    return trace > 1 + 2 * np.cos(NEAR_ANGLE) and max(aa / bb, bb / aa) < np.exp(2 * NEAR_DISTANCE)
+def explain(
+    matches: np.ndarray, candidates: Candidates, n: int, slack: float, sigma_px: float, pulls: np.ndarray
+) -> tuple[float, int]:
+    """How many matches candidate n explains, Σ weight · exp(-χ² / 4), if its pose may be off by `slack` radii.
 
-
-@kernel
-def _vote(implied: Candidates) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each match: the weight of the others that agree with it, and the group's summed rotation and mean place."""
-    count = len(implied.model)
-    votes, rotations, translations = np.zeros(count), np.zeros((count, 3, 3)), np.zeros((count, 3))
-    for i in range(count):
-        for j in range(count):
-            if _agree(implied, i, implied, j):
-                votes[i] += implied.score[j]
-                for k in range(9):
-                    rotations[i, k // 3, k % 3] += implied.score[j] * implied.rotation[j, k // 3, k % 3]
-                for k in range(3):
-                    translations[i, k] += implied.score[j] * implied.translation[j, k]
-        for k in range(3):
-            translations[i, k] /= votes[i]
-    return votes, rotations, translations
-
-
-@kernel
-def _explain(matches: Matches, candidates: Candidates, slack: float, sigma_px: float, rows: np.ndarray) -> np.ndarray:
-    """Each candidate's sum over matches of weight · exp(-χ² / 4). Also fills `rows`, if it has room."""
-    support = np.zeros(len(candidates.model))
-    for i in range(len(support)):
-        rotation, translation = candidates.rotation[i], candidates.translation[i]
-        for j in range(len(matches.model)):
-            if not _agree(candidates, i, matches, j):
-                continue
-            mean, covariance = matches.mean[j], matches.covariance[j]
-            x, y, dx, dy = project_posed(rotation, translation, matches.lens[j], (mean[0], mean[1], mean[2]))
-            xx = yy = NOISE_PX**2 + slack**2 * (dx[0] ** 2 + dx[1] ** 2 + dx[2] ** 2)
-            xy = 0.0
-            for a in range(3):
-                for b in range(3):
-                    xa, ya = _along(dx, rotation, a), _along(dy, rotation, a)
-                    xx += xa * covariance[a, b] * _along(dx, rotation, b)
-                    xy += xa * covariance[a, b] * _along(dy, rotation, b)
-                    yy += ya * covariance[a, b] * _along(dy, rotation, b)
-            # Cholesky's factor makes the two coordinates independent, each with deviation 1.
-            shear, first, second = xy / xx, 1 / np.sqrt(xx), 1 / np.sqrt(yy - xy * xy / xx)
-            ex, ey = matches.pixel[j, 0] - x, matches.pixel[j, 1] - y
-            ex, ey = ex * first, (ey - shear * ex) * second
-            support[i] += matches.weight[j] * np.exp(-(ex * ex + ey * ey) / 4)
-            if len(rows) and ex * ex + ey * ey < 25:
+    As far as `pulls` has room, it receives the matches nearby in the solver's form, scaled so that their deviation is
+    `sigma_px`. The second result is the number of those blocks.
+    """
+    rotation, support, count = candidates.rotation[n], full(0.0), 0
+    for number in range(len(matches)):
+        block = matches[number]
+        near = is_near(candidates, n, block, AGREEING)
+        if not greatest(near):
+            continue
+        lens, mean = load_three(block, LENS), load_three(block, MEAN)
+        x, y, dx, dy = project_posed(rotation, candidates.translation[n], lens, mean)
+        along_x, along_y = turned_back(rotation, dx[:3]), turned_back(rotation, dy[:3])
+        noise, spread_x = NOISE_PX**2 + slack**2 * dot(dx[:3], dx[:3]), _covariance_times(block, along_x)
+        xx, xy = noise + dot(along_x, spread_x), dot(along_y, spread_x)
+        yy = noise + dot(along_y, _covariance_times(block, along_y))
+        # Cholesky's factor makes the two coordinates independent, each with deviation 1.
+        shear, first, second = xy / xx, 1 / math.sqrt(xx), 1 / math.sqrt(yy - xy * xy / xx)
+        ex, ey = load(block, PIXEL) - x, load(block, PIXEL + 1) - y
+        ex, ey = ex * first, (ey - shear * ex) * second
+        near &= ex * ex + ey * ey < 25
+        support += where(near, load(block, SCORE) * _exp_of_minus((ex * ex + ey * ey) / 4), 0.0)
+        if count < len(pulls) and greatest(near):
+            for axis in range(2):
+                pull = pulls[count + axis]
+                for k in range(COLUMNS):
+                    store(pull, k, 0.0)
                 for k in range(6):
-                    rows[2 * j, JACOBIAN + k] = sigma_px * first * dx[k]
-                    rows[2 * j + 1, JACOBIAN + k] = sigma_px * second * (dy[k] - shear * dx[k])
-                for row, error in ((2 * j, ex), (2 * j + 1, ey)):
-                    rows[row, OFFSETS], rows[row, RATIOS] = sigma_px * error, PEAK_RATIO * sigma_px
-                    rows[row, SHARE] = matches.weight[j]
-    return support
+                    slope = second * (dy[k] - shear * dx[k]) if axis else first * dx[k]
+                    store(pull, JACOBIAN + k, where(near, sigma_px * slope, 0.0))
+                store(pull, OFFSETS, where(near, sigma_px * (ey if axis else ex), 0.0))
+                store(pull, RATIOS, PEAK_RATIO * sigma_px)
+                store(pull, SHARE, where(near, load(block, SCORE), 0.0))
+            count += 2
+    return total(support), count
 
 
 @inlined
-def _along(derivative: tuple, rotation: np.ndarray, axis: int) -> float:
-    """The derivative along an axis of the object, from those along the camera's."""
-    return derivative[0] * rotation[0, axis] + derivative[1] * rotation[1, axis] + derivative[2] * rotation[2, axis]
+def _covariance_times(block: np.ndarray, vector: Triple) -> Triple:
+    a, b, c = load_three(block, COVARIANCE), load_three(block, COVARIANCE + 3), load_three(block, COVARIANCE + 6)
+    return dot(a, vector), dot(b, vector), dot(c, vector)
+
+
+@inlined
+def _exp_of_minus(value: Lanes) -> Lanes:
+    """(1 - value / 256)²⁵⁶, which is within 0.002 of it for a value from 0 to 256."""
+    power = 1 - value * (1 / 256)
+    for _ in range(8):
+        power *= power
+    return power

@@ -1,5 +1,6 @@
 """The last steps of refinement, with the density evaluated at the very pose and at the image's own resolution."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,18 +8,17 @@ import numpy as np
 from viewsphere.appearance.comparison import compare
 from viewsphere.appearance.probes import Resolution, place_probes
 from viewsphere.appearance.views import CROP_SIZES_PX, MARGIN, Expectation, ViewBank, expect
-from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, turn_towards
 from viewsphere.recognition.candidates import Candidates
 from viewsphere.recognition.evidence import SIZE, sum_cells
 from viewsphere.recognition.hypothesis import Portrait
-from viewsphere.recognition.keypoint_matches import Matches
-from viewsphere.recognition.refine import Fits, ProbeTable, Scene, Schedule, refine
+from viewsphere.recognition.refine import Fits, ProbeTable, Schedule, refine
+from viewsphere.recognition.scene import Scene
 
 FINE = Resolution(size=0, outline=128, inner=128, area=64)
-WIDE = Schedule(rounds=2, reach_px=3, sigmas_px=(1.5, 1.0, 0.7))
-NARROW = Schedule(rounds=2, reach_px=2, sigmas_px=(1.0, 0.7, 0.5, 0.5))
+WIDE = Schedule(rounds=2, reach_px=3, sigmas_px=np.array([1.5, 1.0, 0.7]), pulled=True)
+NARROW = Schedule(rounds=2, reach_px=2, sigmas_px=np.array([1.0, 0.7, 0.5, 0.5]), pulled=True)
 
 
 class Polisher(NamedTuple):
@@ -27,35 +27,26 @@ class Polisher(NamedTuple):
     bank: ViewBank
     mesh: Mesh
 
-    def judge(self, scene: Scene, matches: Matches, candidate: Candidates) -> np.ndarray:
+    def judge(self, scene: Scene, candidate: Candidates) -> np.ndarray:
         """All terms of the evidence."""
-        expectation, fit = self.fit(scene, matches, candidate, WIDE)
+        expectation, fit = self.fit(scene, candidate, WIDE)
         cells = compare(scene.chart, expectation, candidate.pose(0), fit.lights[0])
-        return np.r_[fit.terms[0], matches.evidence(candidate, slack=0.0), sum_cells(cells, fit.terms[0, SIZE])]
+        return np.concatenate([fit.terms[0], sum_cells(cells, fit.terms[0, SIZE])])
 
-    def finish(self, scene: Scene, matches: Matches, candidate: Candidates) -> tuple[np.ndarray, Portrait]:
+    def finish(self, scene: Scene, candidate: Candidates) -> tuple[np.ndarray, Portrait]:
         """The covariance (6, 6) that errors of one pixel in every probe would cause, and how the object looks."""
-        expectation, fit = self.fit(scene, matches, candidate, NARROW)
+        expectation, fit = self.fit(scene, candidate, NARROW)
         portrait = Portrait(expectation.mean, _rays_to_pixels(expectation, candidate.pose(0)), fit.lights[0, :3])
         return pixel_covariance(scene, candidate, expectation, fit, NARROW), portrait
 
     def fit(
-        self, scene: Scene, matches: Matches | None, candidate: Candidates, schedule: Schedule, without: int = -1
+        self, scene: Scene, candidate: Candidates, schedule: Schedule, without: int = -1
     ) -> tuple[Expectation, Fits]:
         translation = candidate.translation[0]
-        distance = float(np.linalg.norm(translation))
-        size_px = _size_px(scene, translation)
-        resolution = FINE._replace(size=int(min(max(size_px, CROP_SIZES_PX[0]), self.bank.size)))
+        size = int(min(max(_size_px(scene, translation), CROP_SIZES_PX[0]), self.bank.size))
         rotation = turn_towards(translation).T @ candidate.rotation[0]
-        expectation, table = self.probed(rotation, distance, resolution, without)
-        alone = candidate._replace(model=np.zeros(1, np.int64))
-        if matches is None:
-            return expectation, refine(scene, table, alone, schedule)
-        for _ in range(schedule.rounds):
-            fit = refine(
-                scene, table, alone, schedule._replace(rounds=1), matches.rows(candidate, schedule.sigmas_px[-1])
-            )
-        return expectation, fit
+        expectation, table = self.probed(rotation, math.hypot(*translation), FINE._replace(size=size), without)
+        return expectation, refine(scene, table, candidate, schedule)
 
     def probed(
         self, rotation: np.ndarray, distance: float, resolution: Resolution, without: int
@@ -74,12 +65,12 @@ def pixel_covariance(
 
 def _size_px(scene: Scene, translation: np.ndarray) -> float:
     """Of an expectation that is as sharp as the image."""
-    return float(4 * MARGIN * scene.chart.lens[0, 0] / (translation[2] + np.linalg.norm(translation)))
+    return float(4 * MARGIN * scene.chart.lens[0, 0] / (translation[2] + math.hypot(*translation)))
 
 
 def _rays_to_pixels(expectation: Expectation, T_camera_unit: Pose) -> np.ndarray:
     """The homography (3, 3) by way of the plane through the object's centre that faces the camera."""
-    centre, size = T_camera_unit.translation, len(expectation.mean)
-    to_plane = centre @ centre * np.eye(3) - np.outer(centre, centre)
-    seen = expectation.rotation @ T_camera_unit.rotation.T @ to_plane + np.outer((0, 0, expectation.distance), centre)
-    return Camera.centred(size, size, expectation.focal_px).matrix @ seen
+    centre, focal_px, middle = T_camera_unit.translation, expectation.focal_px, (len(expectation.mean) - 1) / 2
+    seen = expectation.rotation @ T_camera_unit.rotation.T @ (centre @ centre * np.eye(3) - centre[:, None] * centre)
+    seen[2] += expectation.distance * centre
+    return np.array([[focal_px, 0, middle], [0, focal_px, middle], [0, 0, 1]]) @ seen

@@ -5,148 +5,168 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viewsphere.appearance.colour import colour_density
-from viewsphere.appearance.matching import Light, match_area, match_edge
+from viewsphere.appearance.edges import LINE_STEPS, match_edges
+from viewsphere.appearance.light import Light, match_area
+from viewsphere.appearance.probes import COLUMNS as PROBE_COLUMNS
 from viewsphere.appearance.probes import Resolution
 from viewsphere.compute.kernels import inlined, kernel
-from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.chart import Chart, Placement, draw_chart, placement
-from viewsphere.geometry.matches import COLUMNS, apply_twist, fit_twist
+from viewsphere.compute.lanes import WIDTH, full, greatest, in_blocks, load, numbers, store, where, whole_blocks
+from viewsphere.geometry.chart import Placement, placement
+from viewsphere.geometry.matches import COLUMNS, Solution, apply_twist, fit_twist
+from viewsphere.geometry.vectors import turned_back
 from viewsphere.recognition.candidates import Candidates
-from viewsphere.recognition.evidence import PROBE_TERMS, sum_probes
+from viewsphere.recognition.evidence import FIT_TERMS, MATCHES, sum_probes
+from viewsphere.recognition.keypoint_matches import explain
+from viewsphere.recognition.scene import Scene
 
-NO_MATCHES = np.zeros((0, COLUMNS), np.float32)
 # How far one round may be expected to move a pose: in radians, in radii sideways, and as a share of its distance.
 TURN_DEVIATION, SHIFT_DEVIATION, DISTANCE_DEVIATION = 0.1, 0.1, 0.05
-HISTOGRAM_PIXELS = 20_000
-
-
-class Scene(NamedTuple):
-    """An image, ready to be searched."""
-
-    chart: Chart
-    background: np.ndarray
-    """The density of its colours."""
-
-    @staticmethod
-    def of(image: np.ndarray, camera: Camera) -> "Scene":
-        chart = draw_chart(image, camera)
-        small = np.abs(np.log(chart.layout[:, 1:].prod(1) / HISTOGRAM_PIXELS)).argmin()
-        return Scene(chart, colour_density(chart.level(int(small))))
+# Until keypoint matches pull on a pose, it may be off by this many radii.
+SLACK = 0.03
+# No number in a probe reaches 8, so a table keeps them as int16, in steps of 1 / this.
+_STEPS = 4096
 
 
 class ProbeTable(NamedTuple):
-    """Probes of several models, each seen from several directions."""
+    """Probes of several models, each seen from several directions. A table of one entry serves for any model."""
 
     probes: np.ndarray
-    """(n_entries, rows, columns)"""
+    """(n_entries, n_blocks, columns, WIDTH)"""
     directions: np.ndarray
-    """(n_entries, 3)"""
+    """(3, n_entries), and room to read WIDTH more."""
     starts: np.ndarray
     """Each model's first entry, and the end (n_models + 1,)."""
     outline: int
     edges: int
-    """The rows before this are outline or inner probes."""
+    """The blocks before this are of outline or inner probes."""
     radius_px: float
 
     @staticmethod
     def of(resolution: Resolution, probes: Sequence[np.ndarray], rotations: Sequence[np.ndarray]) -> "ProbeTable":
-        directions, starts = -np.concatenate(rotations)[:, 2], np.cumsum([0, *map(len, probes)])
-        return ProbeTable(
-            np.concatenate(probes, dtype=np.float32), directions, starts,
-            resolution.outline, resolution.outline + resolution.inner, resolution.radius_px,
-        )  # fmt: skip
+        outline, inner, area = map(whole_blocks, resolution[1:])
+        starts = np.array([0, *map(len, probes)]).cumsum()
+        table = np.empty((starts[-1], outline + inner + area, PROBE_COLUMNS, WIDTH), np.int16)
+        directions = np.zeros((3, starts[-1] + WIDTH), np.float32)
+        for start, entries, turns in zip(starts.tolist(), probes, rotations, strict=False):
+            steps = np.rint(np.multiply(entries, _STEPS, dtype=np.float32)).astype(np.int16)
+            np.concatenate([in_blocks(kind) for kind in resolution.split(steps)], 1, table[start : start + len(steps)])
+            directions[:, start : start + len(steps)] = -turns[:, 2].T
+        return ProbeTable(table, directions, starts, outline, outline + inner, resolution.radius_px)
 
 
 class Schedule(NamedTuple):
     rounds: int
     """How often the image is searched for edges."""
     reach_px: int
-    sigmas_px: tuple[float, ...]
+    sigmas_px: np.ndarray
     """One step of EM for each, in every round."""
+    pulled: bool = False
+    """Whether the keypoint matches move the pose too."""
 
 
 class Fits(NamedTuple):
     terms: np.ndarray
-    """Of the evidence (n, PROBE_TERMS)."""
+    """Of the evidence (n, FIT_TERMS)."""
     lights: np.ndarray
     """Each `Light`, flattened (n, 6)."""
     hessians: np.ndarray
     """(n, 6, 6)"""
 
 
-def refine(
-    scene: Scene, table: ProbeTable, candidates: Candidates, schedule: Schedule, more: np.ndarray = NO_MATCHES
-) -> Fits:
-    """Move the candidates, in place. `more` are another density's matches, for one candidate and one round."""
-    count, sigmas_px = len(candidates.model), np.array(schedule.sigmas_px)
-    fits = Fits(np.zeros((count, PROBE_TERMS)), np.zeros((count, 6)), np.zeros((count, 6, 6)))
-    matches = np.concatenate([np.zeros((table.edges, COLUMNS), np.float32), more])
-    _refine(scene, table, candidates, schedule.rounds, schedule.reach_px, sigmas_px, matches, fits)
+def refine(scene: Scene, table: ProbeTable, candidates: Candidates, schedule: Schedule) -> Fits:
+    """Move the candidates, in place."""
+    count = len(candidates.model)
+    fits = Fits(np.empty((count, FIT_TERMS)), np.empty((count, 6)), np.empty((count, 6, 6)))
+    _refine(scene, table, candidates, schedule, fits)
     return fits
 
 
+class _Room(NamedTuple):
+    """What a round works in, for one candidate after another."""
+
+    probes: np.ndarray
+    matches: np.ndarray
+    """One block for each of edge probes, and then those of keypoints."""
+    colours: np.ndarray
+    scratch: np.ndarray
+    prior: np.ndarray
+    system: np.ndarray
+
+
 @kernel
-def _refine(
-    scene: Scene,
-    table: ProbeTable,
-    candidates: Candidates,
-    rounds: int,
-    reach: int,
-    sigmas_px: np.ndarray,
-    matches: np.ndarray,
-    fits: Fits,
+def _refine(scene: Scene, table: ProbeTable, candidates: Candidates, schedule: Schedule, fits: Fits) -> None:
+    blocks = table.probes.shape[1]
+    room = _Room(
+        np.zeros((blocks, PROBE_COLUMNS, WIDTH), np.float32),
+        np.zeros((table.edges + 2 * len(scene.matches), COLUMNS, WIDTH), np.float32),
+        np.zeros((blocks, 2, WIDTH), np.float32),
+        np.zeros((blocks + LINE_STEPS, 4, WIDTH), np.float32),
+        np.zeros((6, 6)),
+        np.zeros((7, 7)),
+    )
+    _refine_each(scene, table, candidates, schedule, room, fits)
+
+
+@inlined
+def _refine_each(
+    scene: Scene, table: ProbeTable, candidates: Candidates, schedule: Schedule, room: _Room, fits: Fits
 ) -> None:
-    rows, edges = table.probes.shape[1], table.edges
-    scratch, colours = np.zeros((rows + 2 * reach + 6, 4), np.float32), np.zeros((rows, 2), np.float32)
-    ratios, prior = np.zeros(len(matches), np.float32), np.zeros((6, 6))
+    slack, twist = 0.0 if schedule.pulled else SLACK, room.system[6]
     for n in range(len(candidates.model)):
         rotation, translation = candidates.rotation[n], candidates.translation[n]
-        for remaining in range(rounds - 1, -1, -1):
-            probes = table.probes[_nearest_entry(table, candidates.model[n], rotation, translation)]
-            at = placement(scene.chart, rotation, translation, table.radius_px)
-            light = match_area(at, scene.background, probes[edges:], scratch, colours[edges:])
-            _match_edges(at, probes, table.outline, edges, light, reach, scratch, matches, colours)
-            _write_prior(translation, prior)
-            apply_twist(rotation, translation, fit_twist(matches, prior, sigmas_px, ratios, fits.hessians[n]))
+        for remaining in range(schedule.rounds, -1, -1):
+            pulls = 0
+            if schedule.pulled or not remaining:
+                spare = room.matches[table.edges : len(room.matches) if remaining else 0]
+                explained, pulls = explain(scene.matches, candidates, n, slack, schedule.sigmas_px[-1], spare)
+                fits.terms[n, MATCHES] = np.log1p(explained)
             if not remaining:
+                break
+            _unpack(table.probes[_nearest_entry(table, candidates, n)], room.probes)
+            at = placement(scene.chart, rotation, translation, table.radius_px)
+            light = _match_probes(at, scene.background, table, schedule.reach_px, room)
+            _write_prior(translation, room.prior)
+            solution = Solution(twist, fits.hessians[n], room.system)
+            fit_twist(room.matches[: table.edges + pulls], room.prior, schedule.sigmas_px, solution)
+            apply_twist(rotation, translation, twist)
+            if remaining == 1:
                 for k in range(3):
                     fits.lights[n, k], fits.lights[n, k + 3] = light[0][k], light[1][k]
-                radius_px = at.radius_px * scene.chart.lens[0, 0] / at.lens[0]
-                sum_probes(probes, table.outline, ratios[:edges], colours, light, radius_px, fits.terms[n])
+                matches, radius_px = room.matches[: table.edges], at.radius_px * scene.chart.lens[0, 0] / at.lens[0]
+                sum_probes(room.probes, table.outline, matches, room.colours, light, radius_px, fits.terms[n])
 
 
 @inlined
-def _match_edges(
-    at: Placement,
-    probes: np.ndarray,
-    outline: int,
-    edges: int,
-    light: Light,
-    reach: int,
-    scratch: np.ndarray,
-    matches: np.ndarray,
-    colours: np.ndarray,
-) -> None:
-    for row in range(edges):
-        colours[row, 0], colours[row, 1] = match_edge(
-            at, probes[row], row < outline, light, reach, scratch, matches[row]
-        )
+def _match_probes(at: Placement, background: np.ndarray, table: ProbeTable, reach_px: int, room: _Room) -> Light:
+    probes, matches, colours, scratch, _, _ = room
+    light = match_area(at, background, probes[table.edges :], scratch, colours[table.edges :])
+    for block in range(table.edges):
+        behind, ahead = match_edges(at, probes[block], block < table.outline, light, reach_px, scratch, matches[block])
+        store(colours, (block, 0), behind)
+        store(colours, (block, 1), ahead)
+    return light
 
 
 @inlined
-def _nearest_entry(table: ProbeTable, model: int, rotation: np.ndarray, translation: np.ndarray) -> int:
-    x = y = z = 0.0
-    for k in range(3):
-        x -= translation[k] * rotation[k, 0]
-        y -= translation[k] * rotation[k, 1]
-        z -= translation[k] * rotation[k, 2]
-    best, nearest = -np.inf, table.starts[model]
-    for entry in range(table.starts[model], table.starts[model + 1]):
-        closeness = x * table.directions[entry, 0] + y * table.directions[entry, 1] + z * table.directions[entry, 2]
-        if closeness > best:
-            best, nearest = closeness, entry
-    return nearest
+def _nearest_entry(table: ProbeTable, candidates: Candidates, n: int) -> int:
+    if len(table.probes) == 1:
+        return 0
+    position, directions = candidates.translation[n], table.directions
+    x, y, z = turned_back(candidates.rotation[n], (-position[0], -position[1], -position[2]))
+    first, end = table.starts[candidates.model[n]], table.starts[candidates.model[n] + 1]
+    best, nearest = full(-np.inf), full(first)
+    for entry in range(first, end, WIDTH):
+        here = x * load(directions, (0, entry)) + y * load(directions, (1, entry)) + z * load(directions, (2, entry))
+        better = (here > best) & (numbers() < end - entry)
+        best, nearest = where(better, here, best), where(better, numbers() + entry, nearest)
+    return greatest(where(best == greatest(best), nearest, first))
+
+
+@inlined
+def _unpack(entry: np.ndarray, probes: np.ndarray) -> None:
+    for block in range(len(entry)):
+        for column in range(PROBE_COLUMNS):
+            store(probes, (block, column), load(entry, (block, column)) * (1 / _STEPS))
 
 
 @inlined

@@ -11,13 +11,17 @@ import numpy as np
 from viewsphere.appearance.templates import SCREEN_RANK, SCREENS, Templates, clutter_windows
 from viewsphere.clustering import cluster, normalised
 from viewsphere.compute.kernels import kernel
-from viewsphere.compute.threads import core_count, parallel_map
-from viewsphere.recognition.windows import CHUNK, Windows
+from viewsphere.compute.lanes import WIDTH, greatest, load
+from viewsphere.compute.products import STEPS, Matrices, Rows, as_vectors, best_columns, dot, multiply
+from viewsphere.compute.threads import parallel_parts
+from viewsphere.recognition.windows import Windows
 
 # Objects share much of their rough look, so the basis grows only with a root of their number.
 RANK_EXPONENT, MAX_RANK, MAX_GROUPS = 0.4, 80, 480
 # A group's members are tried if it scores within this many standard deviations of the window's best group.
 GROUP_MARGIN = 0.8
+# Fewer windows than this are not worth another thread.
+JOB_WINDOWS = 1000
 
 
 class Screen:
@@ -27,50 +31,48 @@ class Screen:
         axes = _shared_axes(filters, min(8 * round(SCREEN_RANK * count**RANK_EXPONENT / 8), MAX_RANK))
         screens = np.array([model.screens.T for model in templates], np.float32)
         members = (screens @ axes.reshape(count, SCREEN_RANK, -1)).reshape(count * SCREENS, -1)
-        self._filters, members = _unit_variance(filters @ axes, members)
+        filters, members = _unit_variance(filters @ axes, members)
         centres, groups = members, np.arange(len(members))
         if len(members) > MAX_GROUPS:
             centres, groups = cluster(members, MAX_GROUPS, np.random.default_rng(0), steps=3)
         order = np.argsort(groups, kind="stable")
-        self._centres, self._members, self._models = np.ascontiguousarray(centres.T), members[order], order // SCREENS
+        self._filters, self._centres, self._rank = Matrices.of([filters.T]), Matrices.of([centres]), filters.shape[1]
+        self._members, self._models = as_vectors([members[order]]), order // SCREENS
         self._starts = np.searchsorted(groups[order], np.arange(len(centres) + 1))
 
     def best(self, windows: Windows, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The names, models and scores of the best pairs of a window and a model."""
-
-        def screen(names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            projected = windows.project(names, self._filters)
-            chunks = np.array_split(projected, len(names) // (2 * CHUNK) + 1)
-            return projected, np.concatenate([_row_maxima(chunk @ self._centres) for chunk in chunks])
-
         names = windows.alternate()
-        projected, scores = map(
-            np.concatenate, zip(*parallel_map(screen, np.array_split(names, core_count())), strict=True)
-        )
-        prior = windows.prior(names)
-        rows = largest(scores + prior, count)
+
+        def screen(part: slice) -> tuple[np.ndarray, np.ndarray]:
+            projected = multiply(windows.rows(names[part]), self._filters)
+            return projected, best_columns(Rows.of(projected, self._rank), self._centres, 1)[0][:, 0]
+
+        def tell_apart(part: slice) -> tuple[np.ndarray, ...]:
+            groups = multiply(Rows.of(projected, self._rank, rows[part]), self._centres)
+            members = self._starts, self._members, self._models, self._count
+            return _by_model(projected.view(np.int32), rows[part], groups, tops[rows[part]], *members)
+
+        (projected, tops), prior = parallel_parts(screen, len(names), JOB_WINDOWS), windows.prior(names)
+        rows = largest(tops + prior, count)
         if self._count == 1:
-            return names[rows], np.zeros(len(rows), np.int64), (scores + prior)[rows]
-        projected = projected[rows]
-        by_model = _by_model(
-            projected, projected @ self._centres, self._starts, self._members, self._models, self._count
-        )
-        scores = (by_model + prior[rows, None]).ravel()
-        best = largest(scores, min(count, int(np.isfinite(by_model).sum())))
-        return names[rows[best // self._count]], best % self._count, scores[best]
+            return names[rows], np.zeros(len(rows), np.int64), tops[rows] + prior[rows]
+        rows, models, scores = parallel_parts(tell_apart, len(rows), JOB_WINDOWS)
+        best = largest(scores := scores + prior[rows], count)
+        return names[rows[best]], models[best], scores[best]
 
 
 def largest(values: np.ndarray, count: int) -> np.ndarray:
     """The positions of the largest values, the largest first."""
     chosen = np.argpartition(-values, count)[:count] if len(values) > count else np.arange(len(values))
-    return chosen[np.argsort(-values[chosen], kind="stable")]
+    return chosen[(-values[chosen]).argsort()]
 
 
 def _shared_axes(filters: np.ndarray, rank: int) -> np.ndarray:
     """The combinations (n_filters, rank) of the filters that keep most of their responses to clutter."""
     if rank >= filters.shape[1]:
         return np.eye(filters.shape[1], dtype=np.float32)
-    responses = clutter_windows(step=3) @ filters
+    responses = clutter_windows(step=3).as_floats() @ filters
     axes = np.random.default_rng(0).standard_normal((filters.shape[1], rank), np.float32)
     for _ in range(4):
         axes = np.linalg.qr(responses.T @ (responses @ axes))[0]
@@ -81,36 +83,36 @@ def _unit_variance(filters: np.ndarray, members: np.ndarray) -> tuple[np.ndarray
     """The same templates in a basis that is white on clutter, each scoring standard deviations again."""
     if filters.shape[1] == SCREEN_RANK:
         return filters, members
-    responses = clutter_windows(step=3) @ filters
+    responses = clutter_windows(step=3).as_floats() @ filters
     variances, axes = np.linalg.eigh(responses.T @ responses / len(responses))
     deviations = np.sqrt(np.maximum(variances, 1e-6))
     return filters @ axes / deviations, normalised(members @ axes * deviations)
 
 
 @kernel
-def _row_maxima(scores: np.ndarray) -> np.ndarray:
-    """Or zero. Positive floats sort as their bits do, and a maximum of integers vectorises."""
-    bits, maxima = scores.view(np.int32), np.zeros(len(scores), np.int32)
-    for n in range(len(bits)):
-        top = np.int32(0)
-        for j in range(bits.shape[1]):
-            top = max(top, bits[n, j])
-        maxima[n] = top
-    return maxima.view(np.float32)
-
-
-@kernel
 def _by_model(
-    projected: np.ndarray, groups: np.ndarray, starts: np.ndarray, members: np.ndarray, models: np.ndarray, count: int
-) -> np.ndarray:
-    """Each window's best score (n_windows, n_models) among the members of its best groups."""
-    best, tops = np.full((len(projected), count), -np.inf, np.float32), _row_maxima(groups)
-    for n in range(len(projected)):
-        for group in range(groups.shape[1]):
-            if groups[n, group] > tops[n] - GROUP_MARGIN:
-                for member in range(starts[group], starts[group + 1]):
-                    score = np.float32(0)
-                    for k in range(members.shape[1]):
-                        score += projected[n, k] * members[np.uint64(member), k]
-                    best[n, models[member]] = max(best[n, models[member]], score)
-    return best
+    projected: np.ndarray,
+    rows: np.ndarray,
+    groups: np.ndarray,
+    tops: np.ndarray,
+    starts: np.ndarray,
+    members: np.ndarray,
+    models: np.ndarray,
+    model_count: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each window and each model with members in its best groups: the row, the model, and their best score."""
+    # Memory that is never written costs nothing.
+    size, count, slots = len(rows) * model_count, 0, np.zeros(model_count, np.int64)
+    found_rows, found_models, scores = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.float32)
+    for n in range(len(rows)):
+        floor, first = (tops[n] - GROUP_MARGIN) * STEPS, count
+        for block in range(0, len(starts) - 1, WIDTH):
+            if greatest(load(groups, (n, block)) > floor):
+                for group in range(block, min(block + WIDTH, len(starts) - 1)):
+                    for member in range(starts[group], starts[group + 1] if groups[n, group] > floor else 0):
+                        model, score = models[member], dot(projected, rows[n], members, member)
+                        if slots[model] <= first:
+                            found_rows[count], found_models[count], scores[count] = rows[n], model, score
+                            slots[model] = count = count + 1
+                        scores[slots[model] - 1] = max(scores[slots[model] - 1], score)
+    return found_rows[:count], found_models[:count], scores[:count]

@@ -1,5 +1,6 @@
 """Deciding which pixels within an outline show the object, and which show something in front of it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,8 +8,12 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from viewsphere.appearance.colour import colour_bin, colour_density, log_colour, minus, plus, rgb_of, three
+from viewsphere.appearance.colour import colour_bin, colour_density, log_colour
 from viewsphere.compute.kernels import kernel
+from viewsphere.compute.lanes import WIDTH, full, gather, load_words, log, numbers, store, where
+from viewsphere.geometry.matches import bell
+from viewsphere.geometry.pixels import alpha_of, rgb_of
+from viewsphere.geometry.vectors import dot, minus
 from viewsphere.recognition.footprint import Footprint
 from viewsphere.recognition.hypothesis import Portrait
 
@@ -73,39 +78,42 @@ def pixel_evidence(image: np.ndarray, footprint: Footprint, portrait: Portrait) 
     an object goes on beyond its outline. Neighbouring cells are mostly alike, so each also hears those around it.
     """
     seen, expected = _cells_of_image(image, footprint), _cells_of_portrait(portrait, footprint)
-    terms = _cell_terms(seen, expected, portrait.light, colour_density(seen * (expected[..., 3:] == 0)))
-    sums = (WEIGHTS.T @ terms.reshape(-1, 4).T).reshape(2, *seen.shape[:2])
+    surroundings = colour_density((seen.view(np.uint32) * (expected[..., 3:] == 0)).view(np.uint8))
+    sums = _weighted_terms(seen, expected, portrait.light, surroundings)[..., : seen.shape[1]]
     near, far = (cv2.GaussianBlur(part, (0, 0), sigma) for part, sigma in zip(sums, SIGMAS, strict=True))
     return near + far + np.float32(PRIOR_LOG_ODDS)
 
 
 @kernel
-def _cell_terms(seen: np.ndarray, expected: np.ndarray, light: np.ndarray, surroundings: np.ndarray) -> np.ndarray:
-    """What WEIGHTS lists (rows, columns, 4), and zeros wherever either picture is unknown."""
+def _weighted_terms(seen: np.ndarray, expected: np.ndarray, light: np.ndarray, surroundings: np.ndarray) -> np.ndarray:
+    """The sums (2, rows, columns and more) under WEIGHTS, and zeros wherever either picture is unknown."""
     rows, columns = seen.shape[:2]
-    terms = np.zeros((rows, columns, 4), np.float32)
+    sums = np.zeros((2, rows, columns + WIDTH), np.float32)
     for y in range(1, rows - 1):
-        for x in range(1, columns - 1):
-            if seen[y, x, 3] & expected[y, x, 3] != 255:
-                continue
-            slope = seen_slope = product = 0.0
-            for axis in range(2):
-                before, after = (y - axis, x - 1 + axis), (y + axis, x + 1 - axis)
-                if seen[before][3] & seen[after][3] & expected[before][3] & expected[after][3] == 255:
-                    a = minus(log_colour(rgb_of(expected[after])), log_colour(rgb_of(expected[before])))
-                    b = minus(log_colour(rgb_of(seen[after])), log_colour(rgb_of(seen[before])))
-                    for k in range(3):
-                        slope, seen_slope, product = slope + a[k] ** 2, seen_slope + b[k] ** 2, product + a[k] * b[k]
-            colour, wanted = log_colour(rgb_of(seen[y, x])), log_colour(rgb_of(expected[y, x]))
-            error = minus(colour, plus(wanted, three(light, 0)))
+        for x in range(1, columns - 1, WIDTH):
+            n, inside = y * columns + x, numbers() < columns - 1 - x
+            slope = seen_slope = product = full(0.0)
+            for step in (1, columns):
+                a, b = load_words(expected, n + step, inside), load_words(expected, n - step, inside)
+                c, d = load_words(seen, n + step, inside), load_words(seen, n - step, inside)
+                known = alpha_of(a & b & c & d) == 255
+                wanted = minus(log_colour(rgb_of(a)), log_colour(rgb_of(b)))
+                found = minus(log_colour(rgb_of(c)), log_colour(rgb_of(d)))
+                slope, seen_slope = slope + known * dot(wanted, wanted), seen_slope + known * dot(found, found)
+                product += known * dot(wanted, found)
+            a, c = load_words(expected, n, inside), load_words(seen, n, inside)
+            colour, wanted = log_colour(rgb_of(c)), log_colour(rgb_of(a))
+            u, v, w = minus(minus(colour, wanted), (light[0], light[1], light[2]))
             brightness = BRIGHTNESS_DEVIATION**2 + slope / 4
-            hue = HUE_DEVIATION**2 + HUE_SHARE**2 * (wanted[1] ** 2 + wanted[2] ** 2) + slope / 16
-            agreement = (1 + (error[0] ** 2 / brightness + (error[1] ** 2 + error[2] ** 2) / hue) / 6) ** -3
-            density = agreement / ((2 * np.pi) ** 1.5 * np.sqrt(brightness) * hue)
-            terms[y, x, 0], terms[y, x, 1] = 1, np.log(agreement + 0.02)
-            terms[y, x, 2] = np.log((density + 0.1) / (surroundings[colour_bin(colour)] + 0.1))
-            terms[y, x, 3] = (3 * product - slope) / (slope + seen_slope + 0.05)
-    return terms
+            hue = HUE_DEVIATION**2 + HUE_SHARE**2 * (wanted[1] * wanted[1] + wanted[2] * wanted[2]) + slope / 16
+            agreement = bell(u * u / brightness + (v * v + w * w) / hue)
+            density = agreement / ((2 * np.pi) ** 1.5 * math.sqrt(brightness) * hue)
+            ratio = (density + 0.1) / (gather(surroundings, colour_bin(colour), inside) + 0.1)
+            gradient = (3 * product - slope) / (slope + seen_slope + 0.05)
+            for k in range(2):
+                value = WEIGHTS[0, k] + WEIGHTS[1, k] * log(agreement + 0.02) + WEIGHTS[2, k] * log(ratio)
+                store(sums, (k, y, x), where(alpha_of(a & c) == 255, value + WEIGHTS[3, k] * gradient, 0.0))
+    return sums
 
 
 def _cells_of_image(image: np.ndarray, footprint: Footprint) -> np.ndarray:

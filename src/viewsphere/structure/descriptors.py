@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from viewsphere.arrays import ArrayRecord, array
+from viewsphere.compute.products import STEPS
 from viewsphere.errors import InputError
 from viewsphere.geometry.pose import roll_matrices
 from viewsphere.structure.keypoints import DESCRIPTOR_SIZE, Keypoints
@@ -54,7 +55,7 @@ def learn_features(pictures: Sequence[Sightings]) -> DescribedFeatures:
     """Join the sightings of each feature, and keep the features that were seen most often."""
     counts = [len(picture.points) for picture in pictures]
     points = np.concatenate([picture.points for picture in pictures])
-    descriptors = np.concatenate([picture.keypoints.descriptors for picture in pictures])
+    descriptors = np.concatenate([picture.keypoints.descriptors for picture in pictures]) / np.float32(STEPS)
     radii_px = np.repeat([picture.radius_px for picture in pictures], counts)
     rotations = np.concatenate([roll_matrices(-p.keypoints.angles) @ p.rotation for p in pictures])
     groups = sorted(_group(points, descriptors, rotations[:, 2], radii_px), key=len, reverse=True)[:MAX_FEATURES]

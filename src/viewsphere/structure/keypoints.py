@@ -1,11 +1,26 @@
 """Point features with a direction and a descriptor, found at one scale. A pyramid supplies the other scales."""
 
+import math
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from viewsphere.compute.kernels import f32, inlined, kernel
+from viewsphere.compute.kernels import inlined, kernel
+from viewsphere.compute.lanes import (
+    WIDTH,
+    Lanes,
+    floats,
+    full,
+    gather_pairs,
+    ints,
+    load,
+    load_words,
+    numbers,
+    store,
+    where,
+)
+from viewsphere.compute.products import STEPS
+from viewsphere.geometry.pixels import alpha_of, rgb_of
 
 BLUR_PX = 1.1
 # At most one keypoint in each block this wide: a strong texture cannot crowd out a faint object.
@@ -16,99 +31,155 @@ GRID, SPACING_PX = 9, 1.35
 BORDER_PX = 10
 DESCRIPTOR_SIZE = 64
 _RING = np.array([[x, y] for x in range(-5, 6) for y in range(-5, 6) if 8 <= x * x + y * y <= 26 and (x + y) % 2])
+_BELL = np.exp(-(np.arange(-2, 3) ** 2) / (2 * BLUR_PX**2))
+_BLUR = _BELL / _BELL.sum()
 
 
 class Keypoints(NamedTuple):
     pixels: np.ndarray
     """(n, 2)"""
-    angles: np.ndarray
-    """(n,), towards the brighter side."""
+    directions: np.ndarray
+    """(n, 2), towards the brighter side."""
     descriptors: np.ndarray
-    """float32 (n, DESCRIPTOR_SIZE), of length 1."""
+    """int16 (n, DESCRIPTOR_SIZE), of length STEPS."""
+
+    @property
+    def angles(self) -> np.ndarray:
+        return np.arctan2(self.directions[:, 1], self.directions[:, 0])
 
 
+@kernel
 def find_keypoints(image: np.ndarray) -> Keypoints:
     """The blobs, corners and saddles of an RGBA image that lie where its fourth channel is 255."""
-    grey = cv2.GaussianBlur(cv2.cvtColor(image, cv2.COLOR_RGBA2GRAY).astype(np.float32), (5, 5), BLUR_PX)
-    pixels = _detect(grey, image)
-    return Keypoints(pixels, *_describe(grey, pixels))
-
-
-@kernel
-def _detect(grey: np.ndarray, image: np.ndarray) -> np.ndarray:
-    height, width = grey.shape
-    response = np.zeros((height, width), np.float32)
-    for y in range(2, height - 2):
-        top, up, row, down, bottom, out = grey[y - 2], grey[y - 1], grey[y], grey[y + 1], grey[y + 2], response[y]
-        for x in range(width - 4):
-            here = row[x + 2]
-            xx, yy = row[x] + row[x + 4] - here - here, top[x + 2] + bottom[x + 2] - here - here
-            xy = up[x + 1] + down[x + 3] - up[x + 3] - down[x + 1]
-            # Less a share of the trace, which a straight edge has too.
-            out[x + 2] = abs(xx * yy - xy * xy) - f32(0.03) * (xx + yy) * (xx + yy)
-    pixels, count = np.empty(((height // BLOCK_PX + 1) * (width // BLOCK_PX + 1), 2)), 0
-    for block_y in range(BORDER_PX, height - BORDER_PX, BLOCK_PX):
-        for block_x in range(BORDER_PX, width - BORDER_PX, BLOCK_PX):
-            best = f32(MIN_CONTRAST * (grey[block_y + BLOCK_PX // 2, block_x + BLOCK_PX // 2] + 40)) ** 2
-            found = False
-            for y in range(block_y, min(block_y + BLOCK_PX, height - BORDER_PX)):
-                for x in range(block_x, min(block_x + BLOCK_PX, width - BORDER_PX)):
-                    here = response[np.uint64(y), np.uint64(x)]
-                    if here > best and _is_peak(response, x, y) and image[y, x, 3] == 255:
-                        best, found = here, True
-                        left, right, above, below = (
-                            response[y, x - 1],
-                            response[y, x + 1],
-                            response[y - 1, x],
-                            response[y + 1, x],
-                        )
-                        pixels[count, 0] = x + (right - left) / (2 * (2 * here - left - right))
-                        pixels[count, 1] = y + (below - above) / (2 * (2 * here - above - below))
-            count += found
-    return pixels[:count]
+    height, width = image.shape[:2]
+    # The pictures are flat. Where a filter runs from one row into the next, it spoils only the border.
+    grey, response = np.zeros(height * width + 2 * WIDTH, np.float32), np.zeros(height * width + 2 * WIDTH, np.float32)
+    _write_grey(image, grey)
+    _blur(grey, 1, response)
+    _blur(response, width, grey)
+    _respond(grey, width, response)
+    places = np.zeros((2, (height // BLOCK_PX + 1) * (width // BLOCK_PX + 1) + WIDTH), np.float32)
+    count = _pick(image, grey, response, np.zeros((2, width + WIDTH), np.float32), places)
+    found = Keypoints(np.empty((count, 2)), np.empty((count, 2)), np.empty((count, DESCRIPTOR_SIZE), np.int16))
+    _describe(grey, width, places, np.zeros((2, GRID**2, WIDTH), np.float32), found)
+    return found
 
 
 @inlined
-def _is_peak(response: np.ndarray, x: int, y: int) -> bool:
-    here, above, below = response[y, x], response[y - 1], response[y + 1]
-    earlier = max(above[x - 1], above[x], above[x + 1], response[y, x - 1])
-    return (here > earlier) & (here >= max(below[x - 1], below[x], below[x + 1], response[y, x + 1]))
+def _write_grey(image: np.ndarray, grey: np.ndarray) -> None:
+    for start in range(0, image.size // 4, WIDTH):
+        red, green, blue = rgb_of(load_words(image, start, numbers() < image.size // 4 - start))
+        store(grey, start, 0.299 * red + 0.587 * green + 0.114 * blue)
 
 
-@kernel
-def _describe(grey: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """In each of 4×4 cells of the turned patch, the root of how much brightness rises in each of four directions."""
-    angles, descriptors = np.empty(len(pixels)), np.zeros((len(pixels), DESCRIPTOR_SIZE), np.float32)
-    patch = np.empty((GRID, GRID), np.float32)
-    for n in range(len(pixels)):
-        x, y, mx, my = f32(pixels[n, 0]), f32(pixels[n, 1]), f32(0), f32(0)
+@inlined
+def _blur(source: np.ndarray, stride: int, out: np.ndarray) -> None:
+    for n in range(2 * stride, len(source) - 2 * stride - WIDTH, WIDTH):
+        near, far = load(source, n - stride) + load(source, n + stride), load(source, n - 2 * stride)
+        store(out, n, _BLUR[2] * load(source, n) + _BLUR[1] * near + _BLUR[0] * (far + load(source, n + 2 * stride)))
+
+
+@inlined
+def _respond(grey: np.ndarray, width: int, out: np.ndarray) -> None:
+    """The size of the Hessian's determinant, less a share of its trace, which a straight edge has too."""
+    for n in range(2 * width, len(grey) - 2 * width - WIDTH - 1, WIDTH):
+        xx = load(grey, n - 2) + load(grey, n + 2) - 2 * load(grey, n)
+        yy = load(grey, n - 2 * width) + load(grey, n + 2 * width) - 2 * load(grey, n)
+        xy = (
+            load(grey, n - width - 1)
+            + load(grey, n + width + 1)
+            - load(grey, n - width + 1)
+            - load(grey, n + width - 1)
+        )
+        store(out, n, abs(xx * yy - xy * xy) - 0.03 * (xx + yy) * (xx + yy))
+
+
+@inlined
+def _pick(image: np.ndarray, grey: np.ndarray, response: np.ndarray, band: np.ndarray, places: np.ndarray) -> int:
+    """Fills `places` with the x and y of each block's highest peak, and says how many there are."""
+    height, width, count = image.shape[0], image.shape[1], 0
+    for top in range(BORDER_PX, height - BORDER_PX, BLOCK_PX):
+        _column_peaks(image, response, top, min(top + BLOCK_PX, height - BORDER_PX), band)
+        for left in range(BORDER_PX, width - BORDER_PX, BLOCK_PX):
+            x, best = left, band[0, np.uint64(left)]
+            for column in range(left + 1, min(left + BLOCK_PX, width - BORDER_PX)):
+                x, best = column if band[0, np.uint64(column)] > best else x, max(best, band[0, np.uint64(column)])
+            if best > (MIN_CONTRAST * (grey[(top + BLOCK_PX // 2) * width + left + BLOCK_PX // 2] + 40)) ** 2:
+                n = int(band[1, x]) * width + x
+                places[0, count] = x + _peak_shift(response[n - 1], best, response[n + 1])
+                places[1, count] = band[1, x] + _peak_shift(response[n - width], best, response[n + width])
+                count += 1
+    return count
+
+
+@inlined
+def _column_peaks(image: np.ndarray, response: np.ndarray, top: int, bottom: int, band: np.ndarray) -> None:
+    """Fills `band` with each column's highest peak between these rows, or 0, and its row."""
+    width = image.shape[1]
+    for x in range(BORDER_PX, width - BORDER_PX, WIDTH):
+        best = row = full(0.0)
+        for y in range(top, bottom):
+            n = y * width + x
+            here, earlier, later = load(response, n), max(best, load(response, n - 1)), load(response, n + 1)
+            for k in range(-1, 2):
+                earlier, later = max(earlier, load(response, n - width + k)), max(later, load(response, n + width + k))
+            wins = (here > earlier) & (here >= later) & (alpha_of(load_words(image, n, True)) == 255)
+            best, row = where(wins, here, best), where(wins, y, row)
+        store(band, (0, x), best)
+        store(band, (1, x), row)
+
+
+@inlined
+def _peak_shift(before: float, here: float, after: float) -> float:
+    return (after - before) / (2 * (2 * here - before - after))
+
+
+@inlined
+def _describe(grey: np.ndarray, width: int, places: np.ndarray, scratch: np.ndarray, out: Keypoints) -> None:
+    patch, descriptors = scratch[0], scratch[1]
+    for first in range(0, len(out.pixels), WIDTH):
+        used = numbers() < len(out.pixels) - first
+        x, y = where(used, load(places, (0, first)), BORDER_PX), where(used, load(places, (1, first)), BORDER_PX)
+        mx = my = full(0.0)
         for k in range(len(_RING)):
-            value = _grey_at(grey, x + f32(_RING[k, 0]), y + f32(_RING[k, 1]))
-            mx, my = mx + value * f32(_RING[k, 0]), my + value * f32(_RING[k, 1])
-        angles[n], scale = np.arctan2(my, mx), f32(SPACING_PX) / (np.sqrt(mx * mx + my * my) + f32(1e-6))
-        mx, my, out, total = mx * scale, my * scale, descriptors[n], f32(1e-6)
-        for i in range(GRID):
-            for j in range(GRID):
-                u, v = f32(j - GRID // 2), f32(i - GRID // 2)
-                patch[i, j] = _grey_at(grey, x + u * mx - v * my, y + u * my + v * mx)
-        for i in range(GRID - 1):
-            for j in range(GRID - 1):
-                falling, rising = patch[i + 1, j + 1] - patch[i, j], patch[i, j + 1] - patch[i + 1, j]
-                cell, gx, gy = 4 * (i // 2 * 4 + j // 2), falling + rising, falling - rising
-                out[cell] += abs(gx) + gx
-                out[cell + 1] += abs(gx) - gx
-                out[cell + 2] += abs(gy) + gy
-                out[cell + 3] += abs(gy) - gy
-        for k in range(DESCRIPTOR_SIZE):
-            total += out[k]
-        for k in range(DESCRIPTOR_SIZE):
-            out[k] = np.sqrt(max(out[k], f32(0)) / total)
-    return angles, descriptors
+            value = _grey_at(grey, width, x + _RING[k, 0], y + _RING[k, 1])
+            mx, my = mx + value * _RING[k, 0], my + value * _RING[k, 1]
+        scale = SPACING_PX / (math.sqrt(mx * mx + my * my) + 1e-6)
+        mx, my = mx * scale, my * scale
+        for k in range(GRID**2):
+            u, v = k % GRID - GRID // 2, k // GRID - GRID // 2
+            store(patch, k, _grey_at(grey, width, x + u * mx - v * my, y + u * my + v * mx))
+        _sum_rises(patch, descriptors)
+        store(patch, 0, mx)
+        store(patch, 1, my)
+        for n in range(first, min(first + WIDTH, len(out.pixels))):
+            for k in range(2):
+                out.pixels[n, k], out.directions[n, k] = places[k, n], patch[k, np.uint64(n - first)]
+            for k in range(DESCRIPTOR_SIZE):
+                out.descriptors[np.uint64(n), k] = descriptors[k, np.uint64(n - first)]
 
 
 @inlined
-def _grey_at(grey: np.ndarray, x: float, y: float) -> float:
-    column, row, one = np.uint32(x), np.uint32(y), np.uint32(1)
-    u, v = x - f32(column), y - f32(row)
-    upper = grey[row, column] + u * (grey[row, column + one] - grey[row, column])
-    return upper + v * (grey[row + one, column] + u * (grey[row + one, column + one] - grey[row + one, column]) - upper)
+def _sum_rises(patch: np.ndarray, descriptors: np.ndarray) -> None:
+    """In each of 4×4 cells of the turned patch, the root of how much brightness rises in each of four directions."""
+    whole = full(1e-6)
+    for cell in range(16):
+        right = left = down = up = full(0.0)
+        for k in range(4):
+            n = (cell // 4 * 2 + k // 2) * GRID + cell % 4 * 2 + k % 2
+            falling, rising = load(patch, n + GRID + 1) - load(patch, n), load(patch, n + 1) - load(patch, n + GRID)
+            right, left = right + max(falling + rising, 0.0), left + max(-falling - rising, 0.0)
+            down, up = down + max(falling - rising, 0.0), up + max(rising - falling, 0.0)
+        whole += right + left + down + up
+        for k in range(4):
+            store(descriptors, 4 * cell + k, (right, left, down, up)[k])
+    for k in range(DESCRIPTOR_SIZE):
+        store(descriptors, k, math.sqrt(load(descriptors, k) / whole) * STEPS + 0.5)
+
+
+@inlined
+def _grey_at(grey: np.ndarray, width: int, x: Lanes, y: Lanes) -> Lanes:
+    first, u, v = ints(y) * width + ints(x), x - floats(ints(x)), y - floats(ints(y))
+    (a, b), (c, d) = gather_pairs(grey, first, True), gather_pairs(grey, first + width, True)
+    upper = a + u * (b - a)
+    return upper + v * (c + u * (d - c) - upper)

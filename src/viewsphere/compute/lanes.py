@@ -1,0 +1,359 @@
+"""Sixteen numbers at a time, for the kernels that a compiler would not vectorise by itself.
+
+Inside a kernel, a `Lanes` value behaves like a small array of float32, int32 or bool: it has the operators, `abs`,
+`min`, `max` and `math.sqrt`, and mixes with plain numbers. A branch becomes `where`. `where`, `floats`, `ints`, `log`
+and the gathers also take plain numbers, so that one formula serves one point or sixteen.
+
+Each function is an LLVM vector instruction, which the compiler fits to the processor. Indices are not checked.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from viewsphere.compute.kernels import inlined
+
+WIDTH = 16
+Lanes: TypeAlias = Any
+Triple: TypeAlias = tuple[Lanes, Lanes, Lanes]
+
+_BOOL, _INT, _FLOAT = _KINDS = types.boolean, types.int32, types.float32
+_I16, _I32, _I64 = map(ir.IntType, (16, 32, 64))
+_ELEMENTS = {_BOOL: ir.IntType(1), _INT: _I32, _FLOAT: ir.FloatType()}
+
+
+def in_blocks(rows: np.ndarray) -> np.ndarray:
+    """A table (..., n, columns) as (..., n_blocks, columns, WIDTH), filled up with rows of zeros."""
+    *outer, count, columns = rows.shape
+    padded = np.zeros((*outer, whole_blocks(count) * WIDTH, columns), rows.dtype)
+    padded[..., :count, :] = rows
+    return padded.reshape(*outer, -1 if count else 0, WIDTH, columns).swapaxes(-1, -2).copy()
+
+
+def whole_blocks(count: Any) -> Any:
+    """How many blocks this many rows need."""
+    return -(-count // WIDTH)
+
+
+class _LanesType(types.Type):
+    def __init__(self, kind: types.Type) -> None:
+        self.kind = kind
+        super().__init__(f"Lanes({kind})")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _LanesType) -> None:
+        super().__init__(manager, lanes, ir.VectorType(_ELEMENTS[lanes.kind], WIDTH))
+
+
+def _kind(*arguments: types.Type) -> types.Type:
+    """The kind that holds them all."""
+    plain = [a.kind if isinstance(a, _LanesType) else a for a in arguments]
+    return _KINDS[max(isinstance(a, types.Integer) + 2 * isinstance(a, types.Float) for a in plain)]
+
+
+def _like(arguments: Sequence[types.Type], kind: types.Type) -> types.Type:
+    return _LanesType(kind) if any(isinstance(a, _LanesType) for a in arguments) else kind
+
+
+class _Call:
+    """The arguments of one call, as the code for it is written. A call without lanes works on vectors of one."""
+
+    def __init__(self, context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]) -> None:
+        self.context, self.builder, self.types, self.values = context, builder, signature.args, values
+        self.width = WIDTH if any(isinstance(t, _LanesType) for t in (*self.types, signature.return_type)) else 1
+
+    def vector(self, number: int, kind: types.Type) -> ir.Value:
+        builder, given, value = self.builder, self.types[number], self.values[number]
+        if not isinstance(given, _LanesType):
+            return self.spread(self.context.cast(builder, value, given, kind))
+        convert = {
+            (_BOOL, _INT): builder.zext, (_BOOL, _FLOAT): builder.uitofp,
+            (_INT, _FLOAT): builder.sitofp, (_FLOAT, _INT): builder.fptosi,
+        }  # fmt: skip
+        return value if given.kind == kind else convert[given.kind, kind](value, self.of(_ELEMENTS[kind]))
+
+    def of(self, element: ir.Type) -> ir.VectorType:
+        return ir.VectorType(element, self.width)
+
+    def spread(self, value: ir.Value) -> ir.Value:
+        first = self.builder.insert_element(self.of(value.type)(ir.Undefined), value, _I32(0))
+        return self.picked(first, [0] * self.width)
+
+    def picked(self, vector: ir.Value, positions: Sequence[int]) -> ir.Value:
+        return self.builder.shuffle_vector(vector, vector, ir.VectorType(_I32, len(positions))(list(positions)))
+
+    def alternate(self, vector: ir.Value) -> list[ir.Value]:
+        """The even and the odd elements."""
+        return [self.picked(vector, range(first, 2 * self.width, 2)) for first in (0, 1)]
+
+    def result(self, vector: ir.Value) -> ir.Value:
+        return vector if self.width > 1 else self.builder.extract_element(vector, _I32(0))
+
+    def llvm(self, name: str, result: ir.Type, *values: ir.Value) -> ir.Value:
+        """Call one of LLVM's own functions. LLVM completes its name from the types, so ours need only differ."""
+        kind = ir.FunctionType(result, [value.type for value in values])
+        suffix = "".join(filter(str.isalnum, str(kind)))
+        return self.builder.call(
+            cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}.{suffix}"), values
+        )
+
+    def array(self) -> Any:
+        return self.context.make_array(self.types[0])(self.context, self.builder, self.values[0])
+
+    def pointer(self) -> tuple[ir.Value, ir.VectorType]:
+        """To the vector that starts at array[index], where missing indices are 0, and that vector's type."""
+        array, index = self.types[:2]
+        given = [(self.values[1], index)]
+        if isinstance(index, types.BaseTuple):
+            given = list(zip(cgutils.unpack_tuple(self.builder, self.values[1]), index, strict=True))
+        indices = [self.context.cast(self.builder, *pair, types.intp) for pair in given]
+        indices += [self.context.get_constant(types.intp, 0)] * (array.ndim - len(indices))
+        pointer = cgutils.get_item_pointer(self.context, self.builder, array, self.array(), indices)
+        stored = self.of(self.context.get_data_type(array.dtype))
+        return self.builder.bitcast(pointer, stored.as_pointer()), stored
+
+    def gathered(self, element: ir.Type) -> ir.Value:
+        """For the arguments (array, positions, wanted). Positions count 32-bit words from the array's start."""
+        start = self.builder.bitcast(self.array().data, _I32.as_pointer())
+        pointers = self.builder.gep(start, [self.vector(1, _INT)], source_etype=_I32)
+        # llvmlite does not know that a vector of indices gives a vector of pointers.
+        pointers.type = self.of(start.type)
+        pointers = self.builder.bitcast(pointers, self.of(element.as_pointer()))
+        zeros = self.of(element)(None)
+        return self.llvm("masked.gather", zeros.type, pointers, _I32(1), self.vector(2, _BOOL), zeros)
+
+
+def _writing(emit: Callable[[_Call], Any]) -> Callable[..., Any]:
+    return lambda *arguments: emit(_Call(*arguments))
+
+
+def _primitive(declare: Callable[..., Any]) -> Callable[..., Lanes]:
+    """A function for kernels. `declare` takes a context and the argument types, and gives a signature and its code."""
+    return intrinsic(declare)
+
+
+@_primitive
+def full(_: Any, value: Any) -> Any:
+    """The same number in every lane."""
+    return _LanesType(_kind(value))(value), _writing(lambda call: call.vector(0, _kind(value)))
+
+
+@_primitive
+def numbers(_: Any) -> Any:
+    """0, 1, … WIDTH - 1."""
+    return _LanesType(_INT)(), _writing(lambda call: call.of(_I32)(list(range(WIDTH))))
+
+
+@_primitive
+def floats(_: Any, value: Any) -> Any:
+    return _like([value], _FLOAT)(value), _writing(lambda call: call.result(call.vector(0, _FLOAT)))
+
+
+@_primitive
+def ints(_: Any, value: Any) -> Any:
+    """Rounded towards zero. A lane that does not fit an int32 holds anything."""
+
+    def emit(call: _Call) -> ir.Value:
+        # Otherwise LLVM may assume that the value fits, and draw conclusions about whatever depends on it.
+        vector = call.vector(0, _INT)
+        frozen = ir.instructions.Instruction(call.builder.block, vector.type, "freeze", [vector])
+        call.builder._insert(frozen)
+        return call.result(frozen)
+
+    return _like([value], _INT)(value), _writing(emit)
+
+
+@_primitive
+def reinterpreted(_: Any, value: Any) -> Any:
+    """A float's bits as an int, or the reverse."""
+    kind, other = (_FLOAT, _INT) if _kind(value) == _FLOAT else (_INT, _FLOAT)
+    return _like([value], other)(value), _writing(
+        lambda call: call.result(call.builder.bitcast(call.vector(0, kind), call.of(_ELEMENTS[other])))
+    )
+
+
+@_primitive
+def where(_: Any, condition: Any, yes: Any, no: Any) -> Any:
+    kind = _kind(yes, no)
+    return _like([condition, yes, no], kind)(condition, yes, no), _writing(
+        lambda call: call.result(call.builder.select(call.vector(0, _BOOL), call.vector(1, kind), call.vector(2, kind)))
+    )
+
+
+@_primitive
+def load(_: Any, array: Any, index: Any) -> Any:
+    """WIDTH elements of a contiguous float32, int32 or int16 array, from array[index] on. Missing indices are 0."""
+
+    def emit(call: _Call) -> ir.Value:
+        vector = call.builder.load(call.pointer()[0], align=1)
+        return call.builder.sext(vector, call.of(_I32)) if array.dtype == types.int16 else vector
+
+    return _LanesType(_kind(array.dtype))(array, index), _writing(emit)
+
+
+@_primitive
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """The reverse of `load`."""
+
+    def emit(call: _Call) -> None:
+        call.width = WIDTH
+        (pointer, stored), vector = call.pointer(), call.vector(2, _kind(array.dtype))
+        call.builder.store(call.builder.trunc(vector, stored) if array.dtype == types.int16 else vector, pointer, 1)
+
+    return types.void(array, index, value), _writing(emit)
+
+
+@_primitive
+def load_words(_: Any, array: Any, position: Any, wanted: Any) -> Any:
+    """WIDTH 32-bit words of any contiguous array, from this word on. Unwanted lanes are not read, and are 0."""
+    kind = _kind(array.dtype)
+
+    def emit(call: _Call) -> ir.Value:
+        zeros = call.of(_ELEMENTS[kind])(None)
+        start = call.builder.gep(call.builder.bitcast(call.array().data, _I32.as_pointer()), [call.values[1]])
+        pointer = call.builder.bitcast(start, zeros.type.as_pointer())
+        return call.llvm("masked.load", zeros.type, pointer, _I32(1), call.vector(2, _BOOL), zeros)
+
+    return _LanesType(kind)(array, types.intp, wanted), _writing(emit)
+
+
+@_primitive
+def gather(_: Any, array: Any, positions: Any, wanted: Any) -> Any:
+    """As `load_words`, with a position for each lane."""
+    kind = _kind(array.dtype)
+    return _like([positions], kind)(array, positions, wanted), _writing(
+        lambda call: call.result(call.gathered(_ELEMENTS[kind]))
+    )
+
+
+@_primitive
+def gather_pairs(_: Any, array: Any, positions: Any, wanted: Any) -> Any:
+    """The words at the positions and those after them, for the price of one `gather`."""
+    kind = _kind(array.dtype)
+    pair = types.UniTuple(_like([positions], kind), 2)
+
+    def emit(call: _Call) -> ir.Value:
+        words = call.builder.bitcast(call.gathered(_I64), ir.VectorType(_ELEMENTS[kind], 2 * call.width))
+        return call.context.make_tuple(call.builder, pair, [call.result(half) for half in call.alternate(words)])
+
+    return pair(array, positions, wanted), _writing(emit)
+
+
+@_primitive
+def pair_products(_: Any, first: Any, second: Any) -> Any:
+    """With two int16 in each int32: the product of the first halves plus that of the second. One instruction on x86."""
+
+    def emit(call: _Call) -> ir.Value:
+        narrow, wide = (ir.VectorType(element, 2 * WIDTH) for element in (_I16, _I32))
+        a, b = (call.builder.sext(call.builder.bitcast(call.vector(n, _INT), narrow), wide) for n in (0, 1))
+        return call.builder.add(*call.alternate(call.builder.mul(a, b)))
+
+    return _LanesType(_INT)(first, second), _writing(emit)
+
+
+@_primitive
+def total(_: Any, value: Any) -> Any:
+    """The sum of the lanes."""
+    kind = _kind(value, _INT)
+
+    def emit(call: _Call) -> ir.Value:
+        if kind == _INT:
+            return call.llvm("vector.reduce.add", _I32, call.vector(0, kind))
+        single = call.llvm("vector.reduce.fadd", ir.FloatType(), ir.FloatType()(0), call.vector(0, kind))
+        return call.builder.fpext(single, ir.DoubleType())
+
+    return (_INT if kind == _INT else types.float64)(value), _writing(emit)
+
+
+@_primitive
+def greatest(_: Any, value: Any) -> Any:
+    """The largest lane. Of bools, whether any is true."""
+    name = {_BOOL: "or", _INT: "smax", _FLOAT: "fmax"}[value.kind]
+    return value.kind(value), _writing(
+        lambda call: call.llvm(f"vector.reduce.{name}", _ELEMENTS[value.kind], call.values[0])
+    )
+
+
+@inlined
+def log(value: Lanes) -> Lanes:
+    """Of a positive number, to within 0.0001: the exponent, and a polynomial of the mantissa."""
+    bits = reinterpreted(floats(value))
+    x = reinterpreted((bits & 0x7FFFFF) | 0x3F800000) - 1
+    return floats((bits >> 23) - 127) * 0.69314718 + x * (0.997449 + x * (-0.471284 + x * (0.225686 - 0.058753 * x)))
+
+
+@inlined
+def load_three(block: np.ndarray, column: int) -> Triple:
+    return load(block, column), load(block, column + 1), load(block, column + 2)
+
+
+@inlined
+def store_three(block: np.ndarray, column: int, values: Triple) -> None:
+    store(block, column, values[0])
+    store(block, column + 1, values[1])
+    store(block, column + 2, values[2])
+
+
+def _define(function: Callable, count: int, emit: Callable, least: Any = _BOOL, result: Any = None) -> None:
+    """Let a function take lanes. Its arguments become one kind, `least` or wider, for `emit(call, is_float, …)`."""
+    accepted = _LanesType, types.Number, types.Boolean
+
+    def result_type(*arguments: types.Type) -> types.Type | None:
+        if any(isinstance(a, _LanesType) for a in arguments) and all(isinstance(a, accepted) for a in arguments):
+            return _LanesType(result or _kind(*arguments, least))
+        return None
+
+    def lower(call: _Call) -> ir.Value:
+        kind = _kind(*call.types, least)
+        return emit(call, kind == _FLOAT, *(call.vector(n, kind) for n in range(count)))
+
+    type_callable(function)(lambda _: (lambda a: result_type(a)) if count == 1 else (lambda a, b: result_type(a, b)))
+    mixed = [pair for other in accepted[1:] for pair in ((_LanesType, other), (other, _LanesType))]
+    for arguments in [(_LanesType,) * count, *mixed * (count - 1)]:
+        lower_builtin(function, *arguments)(_writing(lower))
+
+
+def _instruction(name: str) -> Callable[..., ir.Value]:
+    return lambda call, is_float, *values: getattr(call.builder, "f" * is_float + name)(*values)
+
+
+def _comparison(sign: str) -> Callable[..., ir.Value]:
+    return lambda call, is_float, a, b: (call.builder.fcmp_ordered if is_float else call.builder.icmp_signed)(
+        sign, a, b
+    )
+
+
+def _choice(sign: str) -> Callable[..., ir.Value]:
+    return lambda call, is_float, a, b: call.builder.select(_comparison(sign)(call, is_float, a, b), a, b)
+
+
+def _function(name: str) -> Callable[..., ir.Value]:
+    return lambda call, _, value: call.llvm(name, value.type, value)
+
+
+def _define_operators() -> None:
+    for name, instruction, least in [
+        ("add", "add", _INT), ("sub", "sub", _INT), ("mul", "mul", _INT), ("truediv", "div", _FLOAT),
+        ("and", "and_", _BOOL), ("or", "or_", _BOOL), ("lshift", "shl", _INT), ("rshift", "ashr", _INT),
+    ]:  # fmt: skip
+        for function in (f"__{name}__", f"__i{name}__"):
+            _define(getattr(operator, function), 2, _instruction(instruction), least)
+    for name, sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+        _define(getattr(operator, name), 2, _comparison(sign), _INT, _BOOL)
+    _define(min, 2, _choice("<"), _INT)
+    _define(max, 2, _choice(">"), _INT)
+    _define(operator.neg, 1, _instruction("neg"), _INT)
+    _define(abs, 1, _function("fabs"), _FLOAT)
+    _define(math.sqrt, 1, _function("sqrt"), _FLOAT)
+
+
+_define_operators()

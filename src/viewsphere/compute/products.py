@@ -1,0 +1,173 @@
+"""Matrix products in 16-bit integers, several times faster than BLAS on floats and the same on every processor.
+
+A row is read where it lies, so the windows of an image are never copied, and a product that is wanted only for its
+largest entries is never stored. Rows and results count steps of 1 / STEPS.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from viewsphere.compute.kernels import inlined, kernel
+from viewsphere.compute.lanes import (
+    WIDTH,
+    full,
+    greatest,
+    load,
+    numbers,
+    pair_products,
+    store,
+    total,
+    where,
+    whole_blocks,
+)
+
+# Rows reach ±64, and the entries of matrices ±8.
+STEPS, _MATRIX_BITS, _LARGEST = 512, 12, 32767
+# This many rows share each load from the matrix, and keep two vector units busy.
+_BATCH = 8
+_LOWEST = -(2**31)
+
+
+class Rows(NamedTuple):
+    """Row n is `pairs[starts[n] + offsets]`, with two int16 in each int32."""
+
+    pairs: np.ndarray
+    starts: np.ndarray
+    offsets: np.ndarray
+    matrix: np.ndarray
+    """The number of each row's matrix. Neighbours with the same one are multiplied together."""
+
+    @staticmethod
+    def of(table: np.ndarray, length: int, rows: np.ndarray | None = None, matrix: np.ndarray | None = None) -> "Rows":
+        """The first `length` entries of these rows of an int16 table: by default all, and for the first matrix."""
+        rows = np.arange(len(table)) if rows is None else rows
+        matrix = np.zeros(len(rows), np.int64) if matrix is None else matrix
+        return Rows(table.view(np.int32).ravel(), rows * (table.shape[1] // 2), np.arange(length // 2), matrix)
+
+    def as_floats(self) -> np.ndarray:
+        return self.pairs[self.starts[:, None] + self.offsets].view(np.int16) / np.float32(STEPS)
+
+
+class Matrices(NamedTuple):
+    """Of one height, cut into panels of WIDTH columns."""
+
+    panels: np.ndarray
+    """int32 (n_panels, height / 2, WIDTH)"""
+    starts: np.ndarray
+    """Each one's first panel, and the end."""
+    widths: np.ndarray
+    parts: int
+    """Each column has this many versions, of which `best_columns` takes the best."""
+    widest: int
+    """The most columns in one matrix's panels."""
+
+    @staticmethod
+    def of(matrices: Sequence[np.ndarray]) -> "Matrices":
+        """From each one's columns (n_columns, height), or (n_parts, n_columns, height)."""
+        parts, height = len(matrices[0]) if matrices[0].ndim == 3 else 1, matrices[0].shape[-1]
+        widths = np.array([matrix.shape[-2] for matrix in matrices])
+        counts = parts * whole_blocks(widths)
+        starts = np.r_[0, counts.cumsum()]
+        panels = np.empty((starts[-1], height // 2, WIDTH), np.int32)
+        for matrix, start, count in zip(matrices, starts.tolist(), counts.tolist(), strict=False):
+            columns = np.zeros((parts, count // parts * WIDTH, height), np.int16)
+            columns[:, : matrix.shape[-2]] = _rounded(matrix, 2**_MATRIX_BITS)
+            panels[start : start + count] = columns.view(np.int32).reshape(count, WIDTH, height // 2).swapaxes(1, 2)
+        return Matrices(panels, starts, widths, parts, int(counts.max()) * WIDTH)
+
+
+def in_steps(values: np.ndarray) -> np.ndarray:
+    return _rounded(values, STEPS)
+
+
+def as_vectors(tables: Sequence[np.ndarray]) -> np.ndarray:
+    """The rows of tables (n, length), one after the other, in the form that `dot` takes."""
+    starts, length = np.cumsum([0, *map(len, tables)]).tolist(), tables[0].shape[1]
+    padded = np.zeros((starts[-1], whole_blocks(length // 2) * 2 * WIDTH), np.int16)
+    for table, start in zip(tables, starts, strict=False):
+        padded[start : start + len(table), :length] = _rounded(table, 2**_MATRIX_BITS)
+    return padded.view(np.int32)
+
+
+def _rounded(values: np.ndarray, steps: int) -> np.ndarray:
+    scaled = np.multiply(values, steps, dtype=np.float32)
+    return np.rint(scaled.clip(-_LARGEST, _LARGEST, out=scaled), out=scaled).astype(np.int16, order="C")
+
+
+@kernel
+def multiply(rows: Rows, matrices: Matrices) -> np.ndarray:
+    """int16 (n, width), with zeros up to a multiple of 2 WIDTH. The matrices must all be equally wide."""
+    products = np.zeros((len(rows.starts), (matrices.widest + WIDTH) // (2 * WIDTH) * 2 * WIDTH), np.int16)
+    sums, first = np.empty((_BATCH, matrices.widest), np.int32), 0
+    while first < len(products):
+        count = _multiply_batch(rows, first, matrices, sums)
+        for n in range(count):
+            for column in range(0, matrices.widest, WIDTH):
+                value = (load(sums, (n, column)) + 2 ** (_MATRIX_BITS - 1)) >> _MATRIX_BITS
+                store(products, (first + n, column), min(max(value, -_LARGEST), _LARGEST))
+        first += count
+    return products
+
+
+@kernel
+def best_columns(rows: Rows, matrices: Matrices, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's largest products (n, count) as plain numbers, and their columns. Missing ones are far below zero."""
+    best, columns = np.empty((len(rows.starts), count), np.float32), np.empty((len(rows.starts), count), np.int64)
+    sums, first = np.empty((_BATCH, matrices.widest + 1), np.int32), 0
+    while first < len(best):
+        batch, width = _multiply_batch(rows, first, matrices, sums), matrices.widths[rows.matrix[first]]
+        padded = (width + WIDTH - 1) // WIDTH * WIDTH
+        for n in range(batch):
+            for other in range(padded, matrices.parts * padded, max(padded, 1)):
+                for column in range(0, padded, WIDTH):
+                    store(sums, (n, column), max(load(sums, (n, column)), load(sums, (n, other + column))))
+            for rank in range(count):
+                top, place = full(_LOWEST), full(0)
+                for column in range(0, padded, WIDTH):
+                    here = where(numbers() < width - column, load(sums, (n, column)), _LOWEST)
+                    top, place = max(top, here), where(here > top, numbers() + column, place)
+                winner = greatest(where(top == greatest(top), place, 0))
+                best[first + n, rank], columns[first + n, rank] = greatest(top) / (STEPS << _MATRIX_BITS), winner
+                sums[n, winner] = _LOWEST
+        first += batch
+    return best, columns
+
+
+@inlined
+def dot(products: np.ndarray, row: int, vectors: np.ndarray, number: int) -> float:
+    """Of a row from `multiply`, viewed as int32, with one of `as_vectors`."""
+    sums = full(0)
+    for k in range(0, vectors.shape[1], WIDTH):
+        sums += pair_products(load(products, (row, k)), load(vectors, (number, k)))
+    return total(sums) / (STEPS << _MATRIX_BITS)
+
+
+@inlined
+def _multiply_batch(rows: Rows, first: int, matrices: Matrices, sums: np.ndarray) -> int:
+    """Fill `sums` for as many rows from the first as share its matrix, and say how many that is."""
+    matrix, last, pairs = rows.matrix[first], first, rows.pairs
+    while last + 1 < min(first + _BATCH, len(rows.starts)) and rows.matrix[last + 1] == matrix:
+        last += 1
+    # Written out, because only variables stay in registers.
+    r0, r1 = rows.starts[first], rows.starts[min(first + 1, last)]
+    r2, r3 = rows.starts[min(first + 2, last)], rows.starts[min(first + 3, last)]
+    r4, r5 = rows.starts[min(first + 4, last)], rows.starts[min(first + 5, last)]
+    r6, r7 = rows.starts[min(first + 6, last)], rows.starts[last]
+    for panel in range(matrices.starts[matrix], matrices.starts[matrix + 1]):
+        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = full(0)
+        for k in range(len(rows.offsets)):
+            entries, offset = load(matrices.panels, (panel, k)), rows.offsets[k]
+            s0 += pair_products(pairs[np.uint64(r0 + offset)], entries)
+            s1 += pair_products(pairs[np.uint64(r1 + offset)], entries)
+            s2 += pair_products(pairs[np.uint64(r2 + offset)], entries)
+            s3 += pair_products(pairs[np.uint64(r3 + offset)], entries)
+            s4 += pair_products(pairs[np.uint64(r4 + offset)], entries)
+            s5 += pair_products(pairs[np.uint64(r5 + offset)], entries)
+            s6 += pair_products(pairs[np.uint64(r6 + offset)], entries)
+            s7 += pair_products(pairs[np.uint64(r7 + offset)], entries)
+        column = (panel - matrices.starts[matrix]) * WIDTH
+        for n, value in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+            store(sums, (n, column), value)
+    return last + 1 - first
