@@ -11,18 +11,21 @@ import numpy as np
 from scoring import markdown_table, percent
 
 import viewsphere
+from viewsphere.appearance.probes import COLUMNS, Resolution
+from viewsphere.appearance.views import unit_frame
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.matches import fit_twist
 from viewsphere.geometry.pose import Pose
-from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.view import View
 from viewsphere.model import Model
 from viewsphere.recognition.contest import VOTED_POSES
 from viewsphere.recognition.default import KEYPOINT_MATCHES
+from viewsphere.recognition.evidence import MATCHES
 from viewsphere.recognition.keypoint_index import FeatureIndex
-from viewsphere.recognition.refine import Scene
+from viewsphere.recognition.keypoint_matches import voted_poses
+from viewsphere.recognition.refine import ProbeTable, Schedule, refine
+from viewsphere.recognition.scene import Scene
 from viewsphere.synthetic.objects import plain_object, textured_object
 from viewsphere.synthetic.shots import cluttered_picture, scattered_views
 from viewsphere.synthetic.solids import Solid
@@ -79,18 +82,15 @@ def whole_search(model: Model) -> Locator:
 def structure_search(model: Model) -> Locator:
     """The voted poses, each fitted to its matches by the same solver; the one that explains most wins."""
     index, shape = FeatureIndex([model.densities.structure]), model.shape
+    no_probes = ProbeTable.of(Resolution(40, 0, 0, 0), [np.zeros((1, 0, COLUMNS))], [np.eye(3)[None]])
 
     def locate(view: View) -> Pose | None:
-        matches = index.match(Scene.of(view.image, view.camera).chart, KEYPOINT_MATCHES)
-        candidates = matches.proposals(VOTED_POSES)
-        for candidate in candidates.each() * 4:
-            rows = matches.rows(candidate, 1.0)
-            prior = np.diag([10, 10, 100 / candidate.translation[0, 2] ** 2, 10, 10, 10])
-            twist = fit_twist(rows, prior, np.array([3.0, 2, 1]), np.zeros(len(rows), np.float32), np.zeros((6, 6)))
-            T = candidate.pose(0).moved(twist)
-            candidate.rotation[0], candidate.translation[0] = T.rotation, T.translation
-        best = candidates._replace(score=matches.evidence(candidates, 0.0)).best(1, 1)
-        return Similarity(shape.radius, np.eye(3), shape.centre).pose(best.pose(0)) if len(best.model) else None
+        scene = Scene.of(view.image, view.camera)
+        scene = scene._replace(matches=index.match(scene.chart, KEYPOINT_MATCHES))
+        candidates = voted_poses(scene.matches, VOTED_POSES)
+        fits = refine(scene, no_probes, candidates, Schedule(6, 0, np.array([3.0, 2, 1]), pulled=True))
+        best = candidates._replace(score=fits.terms[:, MATCHES].copy()).best(1, 1)
+        return unit_frame(shape).pose(best.pose(0)) if len(best.model) else None
 
     return locate
 

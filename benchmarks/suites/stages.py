@@ -14,7 +14,7 @@ from unittest.mock import patch
 # Each stage's Python functions, in viewsphere.recognition. They may be called on any thread, and inside each other.
 STAGES = {
     "find": {
-        "chart": ["refine:Scene.of"],
+        "chart": ["scene:Scene.of"],
         "keypoints": ["keypoint_index:FeatureIndex.match"],
         "windows": ["propose:WindowProposer.windows"],
         "propose": ["contest:Contest._propose", "contest:Contest._propose_again"],

@@ -9,6 +9,7 @@ from viewsphere.appearance.cells import CELL_PX, HALF_EDGE, cell_features
 from viewsphere.appearance.probes import NORMAL, POINT, TRUST, Resolution, place_probes
 from viewsphere.appearance.templates import clutter_windows
 from viewsphere.appearance.views import MARGIN, Expectation, expect, learn_view_bank, radius_px, unit_mesh
+from viewsphere.compute.products import STEPS
 from viewsphere.errors import InputError
 
 
@@ -30,12 +31,12 @@ def literal_cells(image):
 def test_cell_features_equal_their_formulas():
     image = clutter(np.random.default_rng(0), 48, 48)
     cells = cell_features(cv2.cvtColor(image, cv2.COLOR_RGB2RGBA))
-    np.testing.assert_allclose(cells[1:-1, 1:-1], literal_cells(image)[1:-1, 1:-1], atol=1e-4)
+    np.testing.assert_allclose(cells[1:-1, 1:-1] / STEPS, literal_cells(image)[1:-1, 1:-1], atol=0.51 / STEPS)
 
 
 def test_a_template_scores_standard_deviations_on_clutter(toy_model):
     templates = toy_model.densities.appearance.templates
-    scores = clutter_windows(step=3) @ templates.filters.astype(np.float32) @ templates.coefficients[::50].T
+    scores = clutter_windows(step=3).as_floats() @ templates.filters.astype(np.float32) @ templates.coefficients[::50].T
     assert 0.75 < scores.std(0).min() <= scores.std(0).max() < 1.1
 
 

@@ -1,7 +1,18 @@
 import numba
 import numpy as np
 
-from viewsphere.geometry.matches import COLUMNS, JACOBIAN, OFFSETS, RATIOS, SHARE, apply_twist, fit_twist
+from viewsphere.compute.lanes import in_blocks
+from viewsphere.geometry.matches import (
+    COLUMNS,
+    JACOBIAN,
+    LIKELIHOOD,
+    OFFSETS,
+    RATIOS,
+    SHARE,
+    Solution,
+    apply_twist,
+    fit_twist,
+)
 from viewsphere.geometry.pose import Pose, rotation_from_vector
 
 
@@ -9,10 +20,13 @@ def test_a_twist_is_recovered_among_false_edges_and_hidden_features():
     rng = np.random.default_rng(0)
     twist, matches = rng.normal(0, 0.02, 6), np.zeros((300, COLUMNS), np.float32)
     matches[:, JACOBIAN : JACOBIAN + 6] = rng.normal(0, 30, (300, 6))
-    matches[:, OFFSETS:RATIOS], matches[:, RATIOS:SHARE], matches[:, SHARE] = rng.uniform(-5, 5, (300, 3)), 10, 0.7
+    matches[:, RATIOS : RATIOS + 3], matches[:, SHARE] = 10, 0.7
+    matches[:, OFFSETS : OFFSETS + 3] = rng.uniform(-5, 5, (300, 3))
     matches[:180, OFFSETS] = matches[:180, :6] @ twist + rng.normal(0, 0.1, 180)
-    ratios, hessian = np.zeros(300, np.float32), np.zeros((6, 6))
-    found = fit_twist(matches, np.eye(6), np.geomspace(2, 0.3, 15), ratios, hessian)
+    blocks, found, hessian = in_blocks(matches), np.zeros(6), np.zeros((6, 6))
+    fit = numba.njit(lambda a, b, c, d: fit_twist(a, b, c, d))
+    fit(blocks, np.eye(6), np.geomspace(2, 0.3, 15), Solution(found, hessian, np.zeros((6, 7))))
+    ratios = blocks[:, LIKELIHOOD].ravel()[:300]
     np.testing.assert_allclose(found, twist, atol=2e-3)
     assert np.median(ratios[:180]) > 5 > 1 > np.median(ratios[180:])
     assert np.allclose(hessian, hessian.T) and np.linalg.eigvalsh(hessian).min() > 1

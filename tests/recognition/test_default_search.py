@@ -9,8 +9,9 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.recognition.candidates import Candidates
 from viewsphere.recognition.decide import log_priors
 from viewsphere.recognition.keypoint_index import FeatureIndex
-from viewsphere.recognition.propose import with_quotas
-from viewsphere.recognition.refine import Scene
+from viewsphere.recognition.keypoint_matches import voted_poses
+from viewsphere.recognition.propose import ranked_with_quotas
+from viewsphere.recognition.scene import Scene
 from viewsphere.synthetic.objects import plain_object
 from viewsphere.synthetic.shots import cluttered_picture, scattered_views
 from viewsphere.synthetic.truth import PoseError
@@ -91,7 +92,7 @@ def test_nothing_is_found_where_nothing_is(recognizer):
 def test_keypoints_alone_propose_the_pose(toy_model, toy):
     view = cluttered_picture(toy, 30, fill=(0.35, 0.35)).view()
     matches = FeatureIndex([toy_model.densities.structure]).match(Scene.of(view.image, view.camera).chart, 300)
-    best, T = matches.proposals(1).pose(0), view.T_camera_object
+    best, T = voted_poses(matches, 1).pose(0), view.T_camera_object
     assert best.angle_to(T) < np.radians(25)
     assert best.translation == pytest.approx(T.apply(toy_model.shape.centre) / toy_model.shape.radius, rel=0.2, abs=0.2)
 
@@ -107,7 +108,7 @@ def test_the_best_candidates_are_distinct_and_spread_over_places():
 
 def test_a_model_that_scores_low_keeps_its_share():
     scores, models = np.r_[np.arange(10.0, 30), np.arange(5.0)], np.repeat([0, 1], [20, 5])
-    first = np.argsort(-with_quotas(scores, models, 10))[:10]
+    first = ranked_with_quotas(scores, models, 10)[:10]
     assert sorted(scores[first]) == [1, 2, 3, 4, 24, 25, 26, 27, 28, 29]
 
 

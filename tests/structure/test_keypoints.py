@@ -24,7 +24,7 @@ def test_keypoints_turn_with_the_picture_and_ignore_its_exposure():
     first, second = inner[gaps < 1], nearest[gaps < 1]
     assert len(first) > 0.55 * len(inner)
     assert np.median(np.cos(after.angles[second] - before.angles[first] - np.radians(35))) > 0.99
-    assert np.mean((before.descriptors[first] @ after.descriptors.T).argmax(1) == second) > 0.85
+    assert np.mean((before.descriptors[first].astype(float) @ after.descriptors.T).argmax(1) == second) > 0.85
 
 
 def test_sightings_of_one_point_become_one_feature_at_their_mean():

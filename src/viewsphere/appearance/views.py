@@ -1,7 +1,7 @@
 """The object area and the normal density of its colours, as functions of the viewing direction.
 
-These are Grzegorzek's eq. 5 and Grzegorzek's eq. 6. The paper interpolates each cell over two angles with trigonometric functions,
-which blurs whatever moves between views. Here the nearest views are first carried through the shape.
+These are Grzegorzek's eq. 5 and Grzegorzek's eq. 6. The paper interpolates each cell over two angles with trigonometric
+functions, which blurs whatever moves between views. Here the nearest views are first carried through the shape.
 
 Everything in this package is in the unit frame: the object's axes, with its bounding sphere as the unit sphere.
 """

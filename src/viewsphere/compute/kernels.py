@@ -32,7 +32,7 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A small part of kernels that neither allocates nor hands an array back to a kernel, and cannot be called from Python.
+    """A part of kernels, which Python cannot call. It must not allocate, nor hand an array back to a kernel.
 
     It counts no references to its arrays, which would cost more than its arithmetic, and compiles faster.
     """

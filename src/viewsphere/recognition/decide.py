@@ -1,4 +1,6 @@
-"""The Bayes decision among the models and "nothing here" (Hornegger's eqs. 14 and 15, Grzegorzek's eq. 8).
+"""The Bayes decision among the models and "nothing here".
+
+It is Hornegger's eq. 14 and Hornegger's eq. 15, and Grzegorzek's eq. 8.
 
 Claims that need the same pixels are rivals for one place. Two claims that overlap may also both be true, with one
 object in front of the other. The one behind is then judged on the pixels that are left to it.

@@ -128,7 +128,7 @@ def _average_area(probes: np.ndarray, colours: np.ndarray, light: Light) -> tupl
 
 
 def sum_cells(cells: Cells, size: float) -> np.ndarray:
-    """A cell of the wrong colour is taken to be hidden and counts neither way, as under eq. 7's maximum."""
+    """A cell of the wrong colour is taken to be hidden and counts neither way, as in Grzegorzek's eq. 7."""
     texture = [np.minimum(np.maximum(sign * cells.log_contrast, 0), 1.5) for sign in (1, -1)]
     terms = np.array([size * cells.correlation, cells.best_correlation - cells.correlation, *texture])
     # Light from another side turns a crease's step around, but leaves it where it was.

@@ -30,7 +30,7 @@ class Scene(NamedTuple):
         return Scene(chart, colour_density(chart.level(int(small))))
 
     def around(self, centre: np.ndarray) -> "Scene":
-        """A copy with data only near the unit sphere here. Untouched zeros take no memory, which a large image needs."""
+        """A copy with data only near the unit sphere here. Untouched zeros take no memory, as a large image needs."""
         chart = self.chart
         near = chart._replace(pixels=np.zeros(chart.pixels.shape, np.uint8))
         reach_px = SURROUNDINGS * 2 * chart.lens[:, :1] / (centre[2] + np.linalg.norm(centre))
@@ -41,7 +41,7 @@ class Scene(NamedTuple):
         return self._replace(chart=near)
 
     def erased(self, outlines: Sequence[list[np.ndarray]]) -> "Scene":
-        """With no data within the outlines, so that they count neither for an object nor against it. Alters the chart."""
+        """With no data within the outlines, so that they count neither for an object nor against it. In place."""
         if not outlines:
             return self
         chart = self.chart
