@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import cv2
 import numpy as np
 
+from viewsphere.compute.threads import thread_count
 from viewsphere.errors import InputError
 from viewsphere.formats import hdr
 from viewsphere.formats.files import replacing
@@ -24,8 +25,18 @@ if TYPE_CHECKING:
 _OPTIONS = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,dv,ivf,h264,hevc,yuv4mpegpipe"}
 # A whole file's packets end within a frame or two of the duration that it declares.
 MISSING_END_S = 0.5
+# Decoding on several threads takes a third more work. Frames this small decode about as fast as they are used, so a
+# core is better left to their user. FFmpeg advises against more than 16 threads.
+LIGHT_PIXELS, MAX_THREADS = 1280 * 800, 16
 _FULL_RANGE = 2
-_PLANAR_8_BIT = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12"}
+# The bits a sample of the layouts that cameras record, which have a plane each for Y, Cb and Cr.
+_PLANAR_BITS = {
+    layout.format(sampling): bits
+    for layout, bits in (("yuv{}p", 8), ("yuvj{}p", 8), ("yuv{}p10le", 10))
+    for sampling in (420, 422, 444)
+}
+# Those of red and blue, by H.273's number for the matrix: BT.709, BT.601 (also if untagged, as in FFmpeg), BT.2020.
+_LUMA_WEIGHTS = {1: (0.2126, 0.0722), **dict.fromkeys((2, 5, 6), (0.299, 0.114)), 9: (0.2627, 0.0593)}
 _CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 _per_thread = threading.local()
 
@@ -42,31 +53,47 @@ class VideoFrame:
         self._frame = frame
         self._hdr = frame.color_trc if frame.color_trc in (hdr.PQ, hdr.HLG) else None
         self._full_range = frame.color_range == _FULL_RANGE or frame.format.name.startswith("yuvj")
+        self._bits = _PLANAR_BITS.get(frame.format.name) if frame.colorspace in _LUMA_WEIGHTS else None
         # FFmpeg's scaler changes a frame's tags while it works.
         self._lock = threading.Lock()
 
     def grey(self, size: Size) -> np.ndarray:
-        stored_size, plane = self.orientation.size(size), self._frame.planes[0]
-        if self._frame.format.name in _PLANAR_8_BIT:
-            luma = resample(_plane_array(plane, np.uint8), stored_size)
-        elif self._frame.format.name == "yuv420p10le":
-            luma = cv2.convertScaleAbs(resample(_plane_array(plane, np.uint16), stored_size), alpha=0.25)
-        else:
+        if not self._bits:
             return cv2.cvtColor(self.rgb(size), cv2.COLOR_RGB2GRAY)
+        luma = self._plane(0, self.orientation.size(size))
+        if self._bits > 8:
+            luma = cv2.convertScaleAbs(luma, alpha=2.0 ** (8 - self._bits))
         return self.orientation.image(cv2.LUT(luma, _grey_table(self._full_range, self._hdr)))
 
     def rgb(self, size: Size) -> np.ndarray:
+        convert = self._converted_by_planes if self._bits else self._converted_by_ffmpeg
+        rgb = convert(self.orientation.size(size))
+        return self.orientation.image(hdr.tone_map(rgb, self._hdr) if self._hdr else rgb)
+
+    def _plane(self, index: int, size: Size) -> np.ndarray:
+        plane: Any = self._frame.planes[index]
+        rows = np.frombuffer(plane, np.uint8 if self._bits == 8 else "<u2").reshape(plane.height, -1)
+        return resample(rows[:, : plane.width], size)
+
+    def _converted_by_planes(self, size: Size) -> np.ndarray:
+        """uint8 RGB, or uint16 for HDR. This takes under a third of the time of FFmpeg's exact conversion."""
+        yuv = cv2.merge([self._plane(index, size) for index in range(3)])
+        to_rgb = _rgb_matrix(self._frame.colorspace, self._bits, self._full_range)
+        if self._hdr:
+            return cv2.transform(yuv.astype(np.uint16, copy=False), 65535 * to_rgb)
+        rgb = cv2.transform(yuv, 255 * to_rgb)
+        return rgb if self._bits == 8 else cv2.convertScaleAbs(rgb)
+
+    def _converted_by_ffmpeg(self, size: Size) -> np.ndarray:
         from av.video.reformatter import Interpolation, VideoReformatter
 
-        width, height = self.orientation.size(size)
         # Setting a scaler up costs more than running it, and each thread needs its own.
         scaler = vars(_per_thread).setdefault("scaler", VideoReformatter())
         exact = Interpolation.AREA | Interpolation.FULL_CHR_H_INT | Interpolation.ACCURATE_RND
         # At 16 bits, FFmpeg's exact path blanks the red and green of some colours.
         layout, flags = ("rgb48le", Interpolation.AREA) if self._hdr else ("rgb24", exact)
         with self._lock:
-            rgb = scaler.reformat(self._frame, width, height, layout, interpolation=flags, threads=1).to_ndarray()
-        return self.orientation.image(hdr.tone_map(rgb, self._hdr) if self._hdr else rgb)
+            return scaler.reformat(self._frame, *size, layout, interpolation=flags, threads=1).to_ndarray()
 
 
 class Video:
@@ -84,7 +111,9 @@ class Video:
 
     def __iter__(self) -> Iterator[VideoFrame]:
         with _opened(self.path) as (container, stream):
-            stream.codec_context.thread_type = "AUTO"
+            context = stream.codec_context
+            is_light = context.width * context.height <= LIGHT_PIXELS
+            context.thread_type, context.thread_count = "AUTO", min(max(thread_count() - is_light, 1), MAX_THREADS)
             pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
             if not 0.25 <= pixel_aspect <= 4:
                 raise InputError(f"{self.path} claims pixels {pixel_aspect} times as wide as tall. Encode it again.")
@@ -190,8 +219,15 @@ def _orientation(frame: "av.VideoFrame") -> Orientation:
     return Orientation(True, c < 0, b < 0) if abs(b) > abs(a) else Orientation(False, a < 0, d < 0)
 
 
-def _plane_array(plane: Any, dtype: type) -> np.ndarray:
-    return np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width]
+@cache
+def _rgb_matrix(colour_space: int, bits: int, full_range: bool) -> np.ndarray:
+    """(3, 4), from a pixel's stored Y, Cb, Cr and 1 to its R, G and B between 0 and 1, as in ITU-T H.273."""
+    red, blue = _LUMA_WEIGHTS[colour_space]
+    green = 1 - red - blue
+    to_red, to_blue, level = 2 * (1 - red), 2 * (1 - blue), 2 ** (bits - 8)
+    mix = np.array([[1, 0, to_red], [1, -to_blue * blue / green, -to_red * red / green], [1, to_blue, 0]])
+    mix /= 2**bits - 1 if full_range else level * np.array([219, 224, 224])
+    return np.c_[mix, -level * mix @ (0 if full_range else 16, 128, 128)]
 
 
 @cache
