@@ -6,6 +6,7 @@ import pytest
 from viewsphere.compute.kernels import kernel
 from viewsphere.compute.lanes import (
     WIDTH,
+    doubles,
     gather,
     gather_pairs,
     greatest,
@@ -34,6 +35,20 @@ def exercise(values, whole, out):
     for k in range(len(results)):
         store(out, k, results[k])
     return total(a), total(a > 0), greatest(a), greatest(n), greatest(a > 9), log(7.0)
+
+
+@kernel
+def exercise_other_elements(precise, grey):
+    store(precise, 8, load(precise, 0) * doubles((1e-9, 2.0)) + 1)
+    store(grey, WIDTH, load(grey, 0) >> 1)
+    return total(load(precise, 8))
+
+
+def test_float64_keeps_its_precision_and_bytes_have_no_sign():
+    precise, grey = np.arange(1.0, 18), np.arange(220, 253, dtype=np.uint8)
+    assert exercise_other_elements(precise, grey) == pytest.approx(12 + 1e-9, abs=1e-13)
+    np.testing.assert_array_equal(precise[8:], [1 + 1e-9, 5, 1, 1, 1, 1, 1, 1, 17])
+    np.testing.assert_array_equal(grey[WIDTH:], [*grey[:WIDTH] // 2, 252])
 
 
 def test_lanes_compute_what_numpy_does():

@@ -2,7 +2,8 @@
 
 Inside a kernel, a `Lanes` value behaves like a small array of float32, int32 or bool: it has the operators, `abs`,
 `min`, `max` and `math.sqrt`, and mixes with plain numbers. A branch becomes `where`. `where`, `floats`, `ints`, `log`
-and the gathers also take plain numbers, so that one formula serves one point or sixteen.
+and the gathers also take plain numbers, so that one formula serves one point or sixteen. Lanes of float64, which only
+`load` and `doubles` start, hold eight.
 
 Each function is an LLVM vector instruction, which the compiler fits to the processor. Indices are not checked.
 """
@@ -25,8 +26,9 @@ Lanes: TypeAlias = Any
 Triple: TypeAlias = tuple[Lanes, Lanes, Lanes]
 
 _BOOL, _INT, _FLOAT = _KINDS = types.boolean, types.int32, types.float32
+_DOUBLE = types.float64
 _I16, _I32, _I64 = map(ir.IntType, (16, 32, 64))
-_ELEMENTS = {_BOOL: ir.IntType(1), _INT: _I32, _FLOAT: ir.FloatType()}
+_ELEMENTS = {_BOOL: ir.IntType(1), _INT: _I32, _FLOAT: ir.FloatType(), _DOUBLE: ir.DoubleType()}
 
 
 def in_blocks(rows: np.ndarray) -> np.ndarray:
@@ -44,20 +46,26 @@ def whole_blocks(count: Any) -> Any:
 
 class _LanesType(types.Type):
     def __init__(self, kind: types.Type) -> None:
-        self.kind = kind
+        self.kind, self.width = kind, WIDTH // 2 if kind == _DOUBLE else WIDTH
         super().__init__(f"Lanes({kind})")
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: _LanesType) -> None:
-        super().__init__(manager, lanes, ir.VectorType(_ELEMENTS[lanes.kind], WIDTH))
+        super().__init__(manager, lanes, ir.VectorType(_ELEMENTS[lanes.kind], lanes.width))
 
 
 def _kind(*arguments: types.Type) -> types.Type:
     """The kind that holds them all."""
+    if _LanesType(_DOUBLE) in arguments:
+        return _DOUBLE
     plain = [a.kind if isinstance(a, _LanesType) else a for a in arguments]
     return _KINDS[max(isinstance(a, types.Integer) + 2 * isinstance(a, types.Float) for a in plain)]
+
+
+def _loaded(array: types.Array) -> _LanesType:
+    return _LanesType(_DOUBLE if array.dtype == _DOUBLE else _kind(array.dtype))
 
 
 def _like(arguments: Sequence[types.Type], kind: types.Type) -> types.Type:
@@ -69,7 +77,7 @@ class _Call:
 
     def __init__(self, context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]) -> None:
         self.context, self.builder, self.types, self.values = context, builder, signature.args, values
-        self.width = WIDTH if any(isinstance(t, _LanesType) for t in (*self.types, signature.return_type)) else 1
+        self.width = max(t.width if isinstance(t, _LanesType) else 1 for t in (*self.types, signature.return_type))
 
     def vector(self, number: int, kind: types.Type) -> ir.Value:
         builder, given, value = self.builder, self.types[number], self.values[number]
@@ -148,6 +156,19 @@ def full(_: Any, value: Any) -> Any:
 
 
 @_primitive
+def doubles(_: Any, values: Any) -> Any:
+    """A tuple of up to eight float64, and zeros after them."""
+
+    def emit(call: _Call) -> ir.Value:
+        vector = call.of(_ELEMENTS[_DOUBLE])(None)
+        for lane, value in enumerate(cgutils.unpack_tuple(call.builder, call.values[0])):
+            vector = call.builder.insert_element(vector, value, _I32(lane))
+        return vector
+
+    return _LanesType(_DOUBLE)(values), _writing(emit)
+
+
+@_primitive
 def numbers(_: Any) -> Any:
     """0, 1, … WIDTH - 1."""
     return _LanesType(_INT)(), _writing(lambda call: call.of(_I32)(list(range(WIDTH))))
@@ -191,13 +212,14 @@ def where(_: Any, condition: Any, yes: Any, no: Any) -> Any:
 
 @_primitive
 def load(_: Any, array: Any, index: Any) -> Any:
-    """WIDTH elements of a contiguous float32, int32 or int16 array, from array[index] on. Missing indices are 0."""
+    """Lanes of a contiguous float, int32, int16 or uint8 array, from array[index] on. Missing indices are 0."""
 
     def emit(call: _Call) -> ir.Value:
         vector = call.builder.load(call.pointer()[0], align=1)
-        return call.builder.sext(vector, call.of(_I32)) if array.dtype == types.int16 else vector
+        widen = {types.int16: call.builder.sext, types.uint8: call.builder.zext}.get(array.dtype)
+        return widen(vector, call.of(_I32)) if widen else vector
 
-    return _LanesType(_kind(array.dtype))(array, index), _writing(emit)
+    return _loaded(array)(array, index), _writing(emit)
 
 
 @_primitive
@@ -205,9 +227,9 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     """The reverse of `load`."""
 
     def emit(call: _Call) -> None:
-        call.width = WIDTH
-        (pointer, stored), vector = call.pointer(), call.vector(2, _kind(array.dtype))
-        call.builder.store(call.builder.trunc(vector, stored) if array.dtype == types.int16 else vector, pointer, 1)
+        call.width = _loaded(array).width
+        (pointer, stored), vector = call.pointer(), call.vector(2, _loaded(array).kind)
+        call.builder.store(vector if vector.type == stored else call.builder.trunc(vector, stored), pointer, 1)
 
     return types.void(array, index, value), _writing(emit)
 
@@ -268,8 +290,8 @@ def total(_: Any, value: Any) -> Any:
     def emit(call: _Call) -> ir.Value:
         if kind == _INT:
             return call.llvm("vector.reduce.add", _I32, call.vector(0, kind))
-        single = call.llvm("vector.reduce.fadd", ir.FloatType(), ir.FloatType()(0), call.vector(0, kind))
-        return call.builder.fpext(single, ir.DoubleType())
+        summed = call.llvm("vector.reduce.fadd", _ELEMENTS[kind], _ELEMENTS[kind](0), call.vector(0, kind))
+        return call.context.cast(call.builder, summed, kind, _DOUBLE)
 
     return (_INT if kind == _INT else types.float64)(value), _writing(emit)
 
@@ -314,7 +336,7 @@ def _define(function: Callable, count: int, emit: Callable, least: Any = _BOOL, 
 
     def lower(call: _Call) -> ir.Value:
         kind = _kind(*call.types, least)
-        return emit(call, kind == _FLOAT, *(call.vector(n, kind) for n in range(count)))
+        return emit(call, kind in (_FLOAT, _DOUBLE), *(call.vector(n, kind) for n in range(count)))
 
     type_callable(function)(lambda _: (lambda a: result_type(a)) if count == 1 else (lambda a, b: result_type(a, b)))
     mixed = [pair for other in accepted[1:] for pair in ((_LanesType, other), (other, _LanesType))]

@@ -168,3 +168,13 @@ def prefetched(items: Iterable[Item], ahead: int = 2) -> Iterator[Item]:
             yield cast(Item, item)
     finally:
         thread.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def beside(function: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
+    """Run a serial job on another thread while the block runs. Gives a function that waits for its result."""
+    if _works_alone():
+        yield function
+        return
+    with ThreadPoolExecutor(1, "viewsphere-beside") as thread:
+        yield thread.submit(function).result
