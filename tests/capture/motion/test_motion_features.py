@@ -8,8 +8,9 @@ from viewsphere.capture.frames import ArrayFrame
 from viewsphere.capture.motion import flow, patches, shots
 from viewsphere.capture.motion.checks import blur_px
 from viewsphere.capture.motion.corners import new_corners
-from viewsphere.capture.motion.matching import compressed, match
+from viewsphere.capture.motion.matching import match, packed
 from viewsphere.capture.motion.regions import find_regions
+from viewsphere.capture.motion.texels import texels_of
 from viewsphere.geometry.camera import Camera
 
 NOWHERE = np.empty((0, 2))
@@ -46,11 +47,11 @@ def test_patches_recover_an_affine_warp_and_reject_another_picture():
     before, linear = texture(), np.array([[1.12, 0.1], [-0.08, 0.9]])
     after, truth = warped(before, linear, (2, 1), gain=0.6, offset=60)
     corners = central_corners(before)
-    filters, guesses = patches.cut(before, patches.upright(corners)).filters, patches.upright(truth(corners) + 0.8)
-    warps, correlation = patches.align(after, filters, guesses)
+    filters, guesses = patches.cut(texels_of(before), corners).filters, patches.upright(truth(corners) + 0.8)
+    warps, correlation = patches.align(texels_of(after), filters, guesses)
     assert np.median(np.linalg.norm(warps[:, :, 2] - truth(corners), axis=1)) < 0.07
     np.testing.assert_allclose(np.median(warps[:, :, :2], axis=0), linear, atol=0.015)
-    assert np.median(correlation) > 0.98 > 0.7 > np.median(patches.align(texture(1), filters, guesses)[1])
+    assert np.median(correlation) > 0.98 > 0.7 > np.median(patches.align(texels_of(texture(1)), filters, guesses)[1])
 
 
 def test_new_corners_keep_away_from_tracked_ones():
@@ -64,9 +65,9 @@ def test_new_corners_keep_away_from_tracked_ones():
 def test_regions_match_across_a_turn_and_a_tilt_of_55_degrees_but_not_across_pictures():
     before = texture()
     after, truth = warped(before, np.diag([1, np.cos(np.radians(55))]) @ [[0.6, -0.8], [0.8, 0.6]], (0, 0), gain=0.8)
-    first, second, other = compressed([find_regions(grey) for grey in (before, after, texture(1))])
+    [(first, second, other)] = packed([find_regions(grey) for grey in (before, after, texture(1))])
     matches = match(first, second)
-    errors = np.linalg.norm(truth(first.pixels[matches[:, 0]]) - second.pixels[matches[:, 1]], axis=1)
+    errors = np.linalg.norm(truth(first.warps[matches[:, 0], :, 2]) - second.warps[matches[:, 1], :, 2], axis=1)
     assert (errors < 2).sum() > 40
     assert len(match(first, other)) < 5
 
@@ -101,3 +102,9 @@ def test_exif_starts_the_focal_length():
     optics = shots.optics_of(frame, None, (160, 120))
     assert not optics.fixed
     assert optics.focal_px == 450
+
+
+def test_a_blank_photo_has_no_regions_and_matches_nothing():
+    [(blank, tiny, full)] = packed([find_regions(grey) for grey in (0 * texture(), texture(size=(20, 20)), texture())])
+    for first, second in ((blank, full), (full, blank), (blank, tiny)):
+        assert match(first, second).shape == (0, 2)

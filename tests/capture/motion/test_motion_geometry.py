@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import least_squares
 
-from viewsphere.capture.motion import bundle
+from viewsphere.capture.motion import adjustment
 from viewsphere.capture.motion.bundle import Bundle, Observations
 from viewsphere.capture.motion.factorization import factorize
 from viewsphere.capture.motion.scene import Scene
@@ -94,13 +94,14 @@ def test_bundle_adjustment_reaches_the_minimum_that_scipy_finds():
     def residuals(x):
         poses, moved, (focal, k1) = unpacked(x)
         errors = observed(poses, moved, focal, k1).xy[5 * seen.point + seen.shot] - seen.xy
-        priors = bundle.FOCAL_PRIOR_PX * np.log2(focal / 450), bundle.DISTORTION_PRIOR_PX * len(errors) ** 0.5 * k1
+        focal_prior = adjustment.FOCAL_PRIOR_PX * np.log2(focal / 450)
+        priors = focal_prior, adjustment.DISTORTION_PRIOR_PX * len(errors) ** 0.5 * k1
         return np.r_[errors.ravel(), priors]
 
     guess = rng.normal(0, 0.01, 65)
     expected = as_bundle(*unpacked(least_squares(residuals, guess, xtol=1e-12, ftol=1e-12).x))
     free = np.arange(2, 5), np.ones((1, 2), bool), np.array([450.0])
-    found = bundle.adjust(as_bundle(*unpacked(guess)), seen, *free, scale_px=1e3, max_steps=12, tolerance=1e-12)
+    found = adjustment.adjust(as_bundle(*unpacked(guess)), seen, *free, scale_px=1e3, max_steps=12, tolerance=1e-12)
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
 
@@ -110,6 +111,6 @@ def test_poses_alone_are_found_despite_outliers():
     seen = observed(truths, points, 500, k1=-0.1)
     seen.xy[::7] += 40
     rough = as_bundle([T.moved(np.full(6, 0.01)) for T in truths], points, (500, -0.1))
-    found = bundle.adjust_poses(bundle.adjust_poses(rough, seen, 10), seen, 0.5)
+    found = adjustment.adjust_poses(adjustment.adjust_poses(rough, seen, 10), seen, 0.5)
     for rotation, translation, truth in zip(found.rotations, found.translations, truths, strict=True):
         np.testing.assert_allclose(Pose(rotation, translation), truth, atol=1e-4)

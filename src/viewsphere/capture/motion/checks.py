@@ -6,6 +6,7 @@ import numpy as np
 from viewsphere.capture.motion.corners import new_corners
 from viewsphere.capture.motion.scene import Scene
 from viewsphere.capture.motion.shots import Picture, evenly
+from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 
 MIN_FRAMES = 5
@@ -29,7 +30,7 @@ def enough_frames(count: int) -> None:
 def usable(scene: Scene, pictures: dict[int, Picture], is_video: bool) -> None:
     """Name the likeliest cause if the poses are too few, or too close together, to learn an object from."""
     greys = [pictures[shot].grey for shot in evenly(list(pictures), SAMPLED_PICTURES)]
-    blurs = [blur for blur in map(blur_px, greys) if np.isfinite(blur)]
+    blurs = [blur for blur in parallel_map(blur_px, greys) if np.isfinite(blur)]
     blur = np.median(blurs) if blurs else 0
     # Keyframes crowd together where tracking fails, so a video's are not counted unless they are tied to others.
     counted = scene.tied().sum() if is_video else len(scene.shots)

@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from viewsphere.compute.kernels import inlined, kernel
+from viewsphere.compute.kernels import f32, inlined, kernel
+from viewsphere.compute.lanes import WIDTH, floats, full, load, numbers, store, total, where
 
 WINDOW = 9
 SMALLEST_LEVEL_PX = 30
@@ -50,29 +51,27 @@ def descend(
 
 
 @inlined
-def _sample(image: np.ndarray, left: float, top: float, side: int, window: np.ndarray) -> None:
-    """Fill `window` with a square of the image, row by row. Unsigned indices spare the test for negative ones."""
-    a, b = np.float32(left - int(left)), np.float32(top - int(top))
-    for row in range(side):
-        y, below = np.uint64(int(top) + row), np.uint64(int(top) + row + 1)
-        x = np.uint64(int(left))
-        last = np.float32(image[y, x]) + b * (np.float32(image[below, x]) - np.float32(image[y, x]))
-        for column in range(side):
-            x = np.uint64(int(left) + column + 1)
-            here = np.float32(image[y, x]) + b * (np.float32(image[below, x]) - np.float32(image[y, x]))
-            window[np.uint64(row * side + column)] = last + a * (here - last)
-            last = here
+def _sample(image: np.ndarray, left: float, top: float, rows: int, window: np.ndarray) -> None:
+    """Fill the first rows of `window` (n, WIDTH) from the image, bilinearly."""
+    x, y, above = int(left), int(top), full(0.0)
+    for row in range(rows + 1):
+        here = floats(load(image, (y + row, x)))
+        here += (left - x) * (load(image, (y + row, x + 1)) - here)
+        if row:
+            store(window, row - 1, above + (top - y) * (here - above))
+        above = here
 
 
 @kernel
 def _shift_windows(
     before: np.ndarray, after: np.ndarray, scale: float, pixels: np.ndarray, found: np.ndarray, correlation: np.ndarray
 ) -> None:
-    """Update `found` and `correlation` at the level of this scale."""
-    half, area, wide = WINDOW // 2, WINDOW * WINDOW, WINDOW + 2
+    """Update `found` and `correlation` at the level of this scale. A window's row takes the first of the lanes."""
+    half, area, within = WINDOW // 2, WINDOW * WINDOW, numbers() < WINDOW
+    # This keeps off the image's last row, so the spare lanes never read beyond its end.
     right, bottom = before.shape[1] - half - 2.01, before.shape[0] - half - 2.01
-    rim, window = np.empty(wide * wide, np.float32), np.empty(area, np.float32)
-    template, dx, dy = np.empty(area, np.float32), np.empty(area, np.float32), np.empty(area, np.float32)
+    scratch = np.zeros((4, WINDOW + 3, WIDTH), np.float32)
+    template, dx, dy, window = scratch[0], scratch[1], scratch[2], scratch[3]
     for n in range(len(pixels)):
         correlation[n] = -1.0
         u, v = (found[n, 0] - pixels[n, 0]) * scale, (found[n, 1] - pixels[n, 1]) * scale
@@ -81,19 +80,20 @@ def _shift_windows(
         y = min(max(pixels[n, 1] * scale, half + 2 - min(v, 0.0)), bottom - 1 - max(v, 0.0))
         if not (x >= half + 1 and y >= half + 1):
             continue
-        _sample(before, x - half - 1, y - half - 1, wide, rim)
+        _sample(before, x - half - 1, y - half - 1, WINDOW + 2, window)
+        st = sx = sy = stt = sxx = sxy = syy = sxt = syt = full(0.0)
         for row in range(WINDOW):
-            for column in range(WINDOW):
-                i, j = row * WINDOW + column, (row + 1) * wide + column + 1
-                template[i], dx[i], dy[i] = rim[j], rim[j + 1] - rim[j - 1], rim[j + wide] - rim[j - wide]
-        mean_t = mean_x = mean_y = tt = xx = xy = yy = xt = yt = np.float32(0)
-        for i in range(area):
-            mean_t, mean_x, mean_y = mean_t + template[i], mean_x + dx[i], mean_y + dy[i]
-        for i in range(area):
-            t = template[i] - mean_t / np.float32(area)
-            gx, gy = dx[i] - mean_x / np.float32(area), dy[i] - mean_y / np.float32(area)
-            template[i], dx[i], dy[i] = t, gx, gy
-            tt, xx, xy, yy, xt, yt = tt + t * t, xx + gx * gx, xy + gx * gy, yy + gy * gy, xt + gx * t, yt + gy * t
+            t = where(within, load(window, (row + 1, 1)) - window[half + 1, half + 1], 0)
+            gx = where(within, load(window, (row + 1, 2)) - load(window, row + 1), 0)
+            gy = where(within, load(window, (row + 2, 1)) - load(window, (row, 1)), 0)
+            store(template, row, t)
+            store(dx, row, gx)
+            store(dy, row, gy)
+            st, sx, sy, stt, sxt, syt = st + t, sx + gx, sy + gy, stt + t * t, sxt + gx * t, syt + gy * t
+            sxx, sxy, syy = sxx + gx * gx, sxy + gx * gy, syy + gy * gy
+        mean_t, mean_x, mean_y = total(st) / area, total(sx) / area, total(sy) / area
+        tt, xx, yy = total(stt - mean_t * st), total(sxx - mean_x * sx), total(syy - mean_y * sy)
+        xy, xt, yt = total(sxy - mean_x * sy), total(sxt - mean_x * st), total(syt - mean_y * st)
         # Damping keeps a window on a straight edge, or on nothing, where it was guessed.
         damping = 0.01 * (xx + yy) + 0.5 * area
         hxx, hyy = xx + damping, yy + damping
@@ -102,14 +102,15 @@ def _shift_windows(
                 correlation[n] = -1.0
                 break
             _sample(after, x + u - half, y + v - half, WINDOW, window)
-            total = ww = wt = wx = wy = np.float32(0)
-            for i in range(area):
-                w = window[i] - window[area // 2]
-                total, ww, wt, wx, wy = total + w, ww + w * w, wt + w * template[i], wx + w * dx[i], wy + w * dy[i]
-            spread = abs(ww - total * total / area) + 1.0
-            correlation[n] = wt / np.sqrt(spread * (tt + 1.0))
+            sw = ww = wt = wx = wy = full(0.0)
+            for row in range(WINDOW):
+                w = where(within, load(window, row) - window[half, half], 0)
+                sw, ww, wt = sw + w, ww + w * w, wt + w * load(template, row)
+                wx, wy = wx + w * load(dx, row), wy + w * load(dy, row)
+            spread = abs(total(ww) - total(sw) ** 2 / f32(area)) + 1.0
+            correlation[n] = total(wt - mean_t * sw) / np.sqrt(spread * (tt + 1.0))
             gain = min(max(np.sqrt((tt + 1.0) / spread), 0.5), 2.0)
-            ex, ey = gain * wx - xt, gain * wy - yt
+            ex, ey = gain * total(wx - mean_x * sw) - xt, gain * total(wy - mean_y * sw) - yt
             step = 2 / (hxx * hyy - xy * xy)
             du, dv = step * (hyy * ex - xy * ey), step * (hxx * ey - xy * ex)
             u, v = u - du, v - dv

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viewsphere.capture.motion import bundle
+from viewsphere.capture.motion import adjustment
+from viewsphere.capture.motion.bundle import errors_px
 from viewsphere.capture.motion.scene import MIN_INLIERS, NOISE_PX, SHOTS_FOR_DISTORTION, Scene
 from viewsphere.capture.motion.shots import evenly
 from viewsphere.errors import InputError
@@ -51,7 +52,7 @@ def refit(scene: Scene) -> Refit:
     state, costs = scene.state._replace(points=scene.state.points[points]), []
     for focal_is_free in (False, True):
         free = np.tile((focal_is_free, True), (len(state.lenses), 1))
-        state = bundle.adjust(state, seen, shots, free, scene.prior_focals, NOISE_PX, STEPS)
-        costs.append(np.log1p((bundle.errors_px(state, seen) / NOISE_PX) ** 2).mean())
+        state = adjustment.adjust(state, seen, shots, free, scene.prior_focals, NOISE_PX, STEPS)
+        costs.append(np.log1p((errors_px(state, seen) / NOISE_PX) ** 2).mean())
     lens = state.lens_of_shot[shots[0]]
     return Refit(state.lenses[lens, 0] / scene.prior_focals[lens], costs[1] / max(costs[0], 1e-9))

@@ -11,6 +11,7 @@ from viewsphere.capture.motion.bundle import Observations
 from viewsphere.capture.motion.consensus import consensus
 from viewsphere.capture.motion.scene import MAX_ERROR_PX, Scene
 from viewsphere.capture.motion.shots import Picture, clarity, evenly
+from viewsphere.capture.motion.texels import texels_of
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
 
@@ -83,9 +84,8 @@ def _find_again(scene: Scene, pictures: dict[int, Picture], source: int, target:
         return None
     guesses, _ = camera.project(rough.pose.apply(scene.state.points[points]))
     found, _ = flow.descend([warped, before[1]], [grey, after[1]], pixels, guesses)
-    warps, correlation = patches.align(
-        grey, patches.cut(warped, patches.upright(pixels)).filters, patches.upright(found)
-    )
+    filters = patches.cut(texels_of(warped), pixels).filters
+    warps, correlation = patches.align(texels_of(grey), filters, patches.upright(found))
     good = (correlation > MIN_CORRELATION) & patches.inside(warps[:, :, 2], grey) & patches.inside(pixels, warped)
     xy = optics.to_plane(warps[good, :, 2])
     fine = scene.locate(target, points[good], xy, 2 * MAX_ERROR_PX)

@@ -1,19 +1,24 @@
 """Correspondences between pairs of photos."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from viewsphere.capture.motion.regions import Regions
+from viewsphere.capture.motion.regions import REGIONS, Regions
 from viewsphere.compute.kernels import kernel
+from viewsphere.compute.lanes import WIDTH, full, load, numbers, total
+from viewsphere.compute.products import Matrices, Rows, best_columns, in_steps
+from viewsphere.compute.threads import parallel_map
 
 DIMENSIONS = 48
+GAIN = 32
+"""The length that descriptors are given as rows, so that rounding to their steps loses nothing."""
 RATIO = 0.9
 """Lowe's test is lenient here, because every match must also agree with its neighbours."""
 NEIGHBOURHOOD_SIGMAS = 40.0
 MIN_NEIGHBOURS = 2
 CELL_PX, CELLS = 40, 64 * 64
-ROWS_A_BLOCK = 128
 
 
 class Pair(NamedTuple):
@@ -30,76 +35,81 @@ class Pair(NamedTuple):
 
 def cells_of(xy: np.ndarray) -> np.ndarray:
     """The numbers (n,), below `CELLS`, of the grid cells that hold plane coordinates (n, 2)."""
-    return (xy // CELL_PX).astype(int) % 64 @ (1, 64)
+    cells = np.floor(xy / CELL_PX).astype(int)
+    return (cells[:, 0] & 63) + 64 * (cells[:, 1] & 63)
 
 
-def compressed(photos: list[Regions]) -> list[Regions]:
-    """With descriptors cut down to their partly whitened principal components, which match as well and quicker."""
-    sample = np.concatenate([regions.descriptors[::8] for regions in photos])
-    if len(sample) < 4 * DIMENSIONS:
-        return photos
-    mean = sample.mean(0)
+class Packed(NamedTuple):
+    """A photo's regions as matching reads them."""
+
+    warps: np.ndarray
+    rows: Rows
+    """The descriptors, as the first factor of a product."""
+    columns: Matrices
+    """And as the second."""
+
+
+def packed(photos: list[Regions], counts: Sequence[int] = (REGIONS,)) -> list[list[Packed]]:
+    """For each count, the first so many regions of every photo.
+
+    Descriptors are cut down to their partly whitened principal components, which match as well and quicker.
+    """
+    step = 8 if sum(len(regions.warps) for regions in photos) >= 32 * DIMENSIONS else 1
+    sample = np.concatenate([regions.descriptors[::step] for regions in photos])
+    mean = sample.sum(0) / np.float32(max(len(sample), 1))
     variances, axes = np.linalg.eigh((sample - mean).T @ (sample - mean))
-    projection = axes[:, -DIMENSIONS:] * np.maximum(variances[-DIMENSIONS:], 1e-6) ** -0.2
-    reduced = [(regions.descriptors - mean) @ projection for regions in photos]
-    return [
-        Regions(regions.warps, short / (np.linalg.norm(short, axis=1, keepdims=True) + 1e-9))
-        for regions, short in zip(photos, reduced, strict=True)
-    ]
+    projection = axes[:, -DIMENSIONS:] * np.maximum(variances[-DIMENSIONS:], 1e-3 * variances[-1] + 1e-6) ** -0.2
+
+    def pack(regions: Regions) -> list[Packed]:
+        short = (regions.descriptors - mean) @ projection
+        short /= (np.sqrt(np.einsum("nk,nk->n", short, short)) + 1e-9)[:, None]
+        steps = in_steps(GAIN * short)
+        return [Packed(regions.warps[:n], Rows.of(steps[:n], DIMENSIONS), Matrices.of([short[:n]])) for n in counts]
+
+    return [list(of_count) for of_count in zip(*parallel_map(pack, photos), strict=True)]
 
 
-def match(first: Regions, second: Regions, count: int | None = None) -> np.ndarray:
-    """The indices (n, 2) of regions that look alike and lie alike, among the first `count` of each photo."""
-    ours, theirs = first.descriptors[:count], np.ascontiguousarray(second.descriptors[:count].T)
-    best, runner_up = np.full((2, theirs.shape[1]), -1, np.float32)
-    nearest = np.zeros(theirs.shape[1], np.int32)
-    for row in range(0, len(ours), ROWS_A_BLOCK):
-        _keep_best_two(ours[row : row + ROWS_A_BLOCK] @ theirs, row, best, runner_up, nearest)
-    distinct = np.flatnonzero(1 - best < RATIO**2 * (1 - runner_up))
-    distinct = distinct[np.argsort(-best[distinct], kind="stable")]
-    rows, unique = np.unique(nearest[distinct], return_index=True)
-    matches = np.c_[rows, distinct[unique]]
-    return matches[_support(first.warps[rows], second.warps[matches[:, 1]]) >= MIN_NEIGHBOURS]
+def match(first: Packed, second: Packed) -> np.ndarray:
+    """The indices (n, 2) of regions that look alike and lie alike."""
+    matches = _claims(*best_columns(second.rows, first.columns, 2), len(first.warps))
+    return matches[_support(first.warps, second.warps, matches) >= MIN_NEIGHBOURS]
 
 
-@kernel
-def _keep_best_two(
-    similarities: np.ndarray, first_row: int, best: np.ndarray, runner_up: np.ndarray, nearest: np.ndarray
-) -> None:
-    for row in range(len(similarities)):
-        values, index = similarities[row], np.int32(first_row + row)
-        for column in range(len(values)):
-            value, leader, second, holder = values[column], best[column], runner_up[column], nearest[column]
-            lower = leader if value > leader else value
-            runner_up[column] = lower if lower > second else second
-            nearest[column] = index if value > leader else holder
-            best[column] = value if value > leader else leader
+def _claims(similarities: np.ndarray, nearest: np.ndarray, count: int) -> np.ndarray:
+    """Each region of the second photo claims the nearest of the first if that is distinct. The best claim stands."""
+    best, runner_up = similarities.T
+    distinct = np.flatnonzero((GAIN - best < RATIO**2 * (GAIN - runner_up)) & (best > 0))
+    best, claimed, strongest = best[distinct], nearest[distinct, 0], np.zeros(count, np.float32)
+    np.maximum.at(strongest, claimed, best)
+    return np.column_stack([claimed, distinct])[best == strongest[claimed]]
 
 
 @kernel
-def _support(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """For each pair of warps, how many nearby pairs lie where it predicts, and predict it in turn."""
-    count = len(first)
-    affine, reach = np.empty((count, 4)), np.empty(count)
+def _support(first: np.ndarray, second: np.ndarray, matches: np.ndarray) -> np.ndarray:
+    """For each match, how many nearby ones lie where its two warps predict, and predict it in turn."""
+    count = len(matches)
+    # A column a match: its two places, the linear map from the first to the second, and its squared reach.
+    table, support = np.zeros((9, count + WIDTH), np.float32), np.zeros(count, np.int32)
     for n in range(count):
-        a, b, c, d = first[n, 0, 0], first[n, 0, 1], first[n, 1, 0], first[n, 1, 1]
+        i, j = matches[n, 0], matches[n, 1]
+        a, b, c, d = first[i, 0, 0], first[i, 0, 1], first[i, 1, 0], first[i, 1, 1]
         area = a * d - b * c
         for axis in range(2):
-            affine[n, 2 * axis] = (second[n, axis, 0] * d - second[n, axis, 1] * c) / area
-            affine[n, 2 * axis + 1] = (second[n, axis, 1] * a - second[n, axis, 0] * b) / area
-        reach[n] = NEIGHBOURHOOD_SIGMAS**2 * min(max(area, 4.0), 16.0)
-    support = np.zeros(count, np.int32)
+            table[axis, n], table[2 + axis, n] = first[i, axis, 2], second[j, axis, 2]
+            table[4 + 2 * axis, n] = (second[j, axis, 0] * d - second[j, axis, 1] * c) / area
+            table[5 + 2 * axis, n] = (second[j, axis, 1] * a - second[j, axis, 0] * b) / area
+        table[8, n] = NEIGHBOURHOOD_SIGMAS**2 * min(max(area, 4.0), 16.0)
     for n in range(count):
-        for m in range(n):
-            x, y = first[m, 0, 2] - first[n, 0, 2], first[m, 1, 2] - first[n, 1, 2]
+        agreeing = full(0)
+        for m in range(0, count, WIDTH):
+            x, y = load(table, (0, m)) - table[0, n], load(table, (1, m)) - table[1, n]
+            u, v = load(table, (2, m)) - table[2, n], load(table, (3, m)) - table[3, n]
+            a, b = table[4, n] * x + table[5, n] * y - u, table[6, n] * x + table[7, n] * y - v
+            c = load(table, (4, m)) * x + load(table, (5, m)) * y - u
+            d = load(table, (6, m)) * x + load(table, (7, m)) * y - v
             # Regions that overlap much would agree even when both are wrong.
-            if 36 < x * x + y * y < max(reach[n], reach[m]):
-                u, v = second[m, 0, 2] - second[n, 0, 2], second[m, 1, 2] - second[n, 1, 2]
-                worst = 0.0
-                for k in (n, m):
-                    miss_x, miss_y = affine[k, 0] * x + affine[k, 1] * y - u, affine[k, 2] * x + affine[k, 3] * y - v
-                    worst = max(worst, miss_x * miss_x + miss_y * miss_y)
-                if worst < 0.35**2 * (u * u + v * v):
-                    support[n] += 1
-                    support[m] += 1
+            near = (x * x + y * y > 36) & (x * x + y * y < max(table[8, n], load(table, (8, m))))
+            fits = max(a * a + b * b, c * c + d * d) < 0.35**2 * (u * u + v * v)
+            agreeing += near & fits & (numbers() < count - m)
+        support[n] = total(agreeing)
     return support

@@ -8,19 +8,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viewsphere.compute.kernels import kernel
+from viewsphere.capture.motion.texels import interpolate
+from viewsphere.compute.kernels import f32, kernel
+from viewsphere.compute.lanes import WIDTH, full, load, numbers, store, total, where
 
 RADIUS = 6
 SIDE = 2 * RADIUS + 1
-_Y, _X = np.mgrid[-RADIUS : RADIUS + 1, -RADIUS : RADIUS + 1].reshape(2, -1).astype(np.float32)
-# The rim of a patch is the likeliest part to show another surface.
-_WEIGHTS = np.exp(-(_X**2 + _Y**2) / (2 * (0.8 * RADIUS) ** 2)).astype(np.float32)
+# A corner looks the same at every scale, so the shape of the warp is damped much more than its shift.
+SHAPE_DAMPING, SHIFT_DAMPING = 0.3, 1e-3
+
+_X = np.arange(WIDTH, dtype=np.float32) - RADIUS
+# A patch's row takes the first of the lanes. Its rim is the likeliest part to show another surface.
+_WEIGHTS = np.exp(-(_X**2 + _X[:SIDE, None] ** 2) / (2 * (0.8 * RADIUS) ** 2)) * (_X <= RADIUS)
 _WEIGHTS /= _WEIGHTS.sum()
+
+FILTER_SHAPE = (4, SIDE, WIDTH)
+_VALUES, _DX, _DY, _INVERSE = range(4)
+# A warped patch is explained by eight terms: offset, gain, and the two rows of the warp.
+_TERMS, _SHIFT_X, _SHIFT_Y = 8, 4, 7
 
 
 class Patches(NamedTuple):
     filters: np.ndarray
-    """(n, 7, SIDE²): the dot products with a warped patch give the six steps of the warp, then the covariance."""
+    """(n, *FILTER_SHAPE): weighted values of unit variance, their two gradients, and the inverse normal matrix."""
     roundness: np.ndarray
     """The smaller eigenvalue of the gradients' moments over the larger (n,): near zero on an edge."""
 
@@ -32,39 +42,19 @@ def upright(pixels: np.ndarray) -> np.ndarray:
     return warps
 
 
-def sample(grey: np.ndarray, warps: np.ndarray, radius: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The values under each warp, and their gradients along the patch's x and y, all (n, side²)."""
-    side = 2 * radius + 1
-    wide = np.empty((len(warps), side + 2, side + 2), np.float32)
-    _sample_all(grey, warps, wide)
-    dx, dy = (wide[:, 1:-1, 2:] - wide[:, 1:-1, :-2]) / 2, (wide[:, 2:, 1:-1] - wide[:, :-2, 1:-1]) / 2
-    return wide[:, 1:-1, 1:-1].reshape(-1, side**2), dx.reshape(-1, side**2), dy.reshape(-1, side**2)
-
-
-def cut(grey: np.ndarray, warps: np.ndarray) -> Patches:
-    """The patches under these warps, ready to be aligned in other pictures."""
-    values, dx, dy = sample(grey, warps, RADIUS)
-    rows = np.stack([dx * _X, dx * _Y, dx, dy * _X, dy * _Y, dy, values], axis=1)
-    rows -= (rows @ _WEIGHTS)[..., None]
-    weighted = rows * _WEIGHTS
-    moments = (weighted @ rows.transpose(0, 2, 1)).astype(np.float64)
-    variance = moments[:, 6:, 6:] + 1e-3
-    along = moments[:, :6, 6:] / variance
-    hessian = moments[:, :6, :6] - along * moments[:, 6:, :6]
-    xx, xy, yy = hessian[:, 2, 2], hessian[:, 2, 5], hessian[:, 5, 5]
-    # A corner looks the same at every scale, so the shape of the warp is damped.
-    damping = (xx + yy + 1e-3)[:, None, None] * np.diag([0.3, 0.3, 1e-3, 0.3, 0.3, 1e-3])
-    inverse = np.linalg.inv(hessian + damping)
-    mix = np.zeros_like(moments)
-    mix[:, :6, :6], mix[:, :6, 6:], mix[:, 6:, 6:] = inverse, -inverse @ along, 1 / variance
+def cut(texels: np.ndarray, pixels: np.ndarray) -> Patches:
+    """The upright patches around pixels (n, 2), ready to be aligned in other pictures."""
+    filters, moments = np.empty((len(pixels), *FILTER_SHAPE), np.float32), np.empty((3, len(pixels)))
+    _cut(texels, np.ascontiguousarray(pixels), filters, moments)
+    xx, xy, yy = moments
     gap = np.hypot(xx - yy, 2 * xy)
-    return Patches((mix * np.sqrt(variance)).astype(np.float32) @ weighted, (xx + yy - gap) / (xx + yy + gap + 1e-9))
+    return Patches(filters, (xx + yy - gap) / (xx + yy + gap + 1e-9))
 
 
-def align(grey: np.ndarray, filters: np.ndarray, warps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def align(texels: np.ndarray, filters: np.ndarray, warps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The improved warps (n, 2, 3), and the correlation (n,) of each patch under its warp."""
     warps, correlation = warps.copy(), np.empty(len(warps))
-    _align(grey, filters, _WEIGHTS, warps, correlation)
+    _align(texels, filters, warps, correlation)
     return warps, correlation
 
 
@@ -82,51 +72,72 @@ def inside(pixels: np.ndarray, grey: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _sample_all(grey: np.ndarray, warps: np.ndarray, values: np.ndarray) -> None:
-    """Fill `values` (n, side, side) by bilinear interpolation, repeating the border."""
-    right, bottom, radius = grey.shape[1] - 1.001, grey.shape[0] - 1.001, values.shape[1] // 2
-    flat, i, one = values.reshape(-1), np.uint64(0), np.uint64(1)
-    for n in range(len(warps)):
-        xx, xy, x0 = warps[n, 0, 0], warps[n, 0, 1], warps[n, 0, 2]
-        yx, yy, y0 = warps[n, 1, 0], warps[n, 1, 1], warps[n, 1, 2]
-        for v in range(-radius, radius + 1):
-            for u in range(-radius, radius + 1):
-                x, y = xx * u + xy * v + x0, yx * u + yy * v + y0
-                x, y = min(x, right) if x > 0 else 0.0, min(y, bottom) if y > 0 else 0.0
-                column, row = np.uint64(int(x)), np.uint64(int(y))
-                a, b = x - int(x), y - int(y)
-                upper = (1 - a) * grey[row, column] + a * grey[row, column + one]
-                lower = (1 - a) * grey[row + one, column] + a * grey[row + one, column + one]
-                flat[i] = upper + b * (lower - upper)
-                i += one
+def _cut(texels: np.ndarray, pixels: np.ndarray, filters: np.ndarray, moments: np.ndarray) -> None:
+    """`system` holds the normal matrix beside the identity, which Gauss-Jordan elimination turns into its inverse."""
+    rim, system = np.zeros((SIDE + 3, WIDTH), np.float32), np.zeros((_TERMS + 1, WIDTH), np.float32)
+    terms, x = np.zeros((_TERMS, SIDE, WIDTH), np.float32), numbers() - RADIUS
+    for n in range(len(pixels)):
+        for row in range(SIDE + 2):
+            store(rim, row, interpolate(texels, pixels[n, 0] + x - 1, full(pixels[n, 1] + row - RADIUS - 1)))
+        sums = squares = full(0.0)
+        for row in range(SIDE):
+            value = load(rim, (row + 1, 1)) - rim[RADIUS + 1, RADIUS + 1]
+            sums, squares = sums + load(_WEIGHTS, row) * value, squares + load(_WEIGHTS, row) * value * value
+        mean, gain = rim[RADIUS + 1, RADIUS + 1] + total(sums), (abs(total(squares) - total(sums) ** 2) + 1e-3) ** -0.5
+        for row in range(SIDE):
+            value, y = gain * (load(rim, (row + 1, 1)) - mean), row - RADIUS
+            dx = gain / 2 * (load(rim, (row + 1, 2)) - load(rim, row + 1))
+            dy = gain / 2 * (load(rim, (row + 2, 1)) - load(rim, (row, 1)))
+            for k, term in enumerate((full(1.0), value, dx * x, dx * y, dx, dy * x, dy * y, dy)):
+                store(terms, (k, row), term)
+            for k, term in enumerate((value, dx, dy)):
+                store(filters, (n, k, row), load(_WEIGHTS, row) * term)
+        for i in range(_TERMS):
+            store(system, i, where(numbers() == _TERMS + i, 1.0, 0.0))
+            for j in range(i + 1):
+                sums = full(0.0)
+                for row in range(SIDE):
+                    sums += load(_WEIGHTS, row) * load(terms, (i, row)) * load(terms, (j, row))
+                system[i, j] = system[j, i] = total(sums)
+        system[1, 1] = 1
+        for pivot in range(_TERMS):
+            if pivot == 2:  # The illumination has just been projected out.
+                xx, yy = system[_SHIFT_X, _SHIFT_X], system[_SHIFT_Y, _SHIFT_Y]
+                moments[0, n], moments[1, n], moments[2, n] = xx, system[_SHIFT_X, _SHIFT_Y], yy
+                for k in range(2, _TERMS):
+                    system[k, k] += (xx + yy + 1e-6) * (SHIFT_DAMPING if k % 3 == 1 else SHAPE_DAMPING)
+            unit = load(system, pivot) / system[pivot, pivot]
+            for k in range(_TERMS):
+                store(system, k, unit if k == pivot else load(system, k) - system[k, pivot] * unit)
+        for k in range(_TERMS):
+            store(filters, (n, _INVERSE, k), load(system, (k, _TERMS)))
 
 
 @kernel
-def _align(
-    grey: np.ndarray, filters: np.ndarray, weights: np.ndarray, warps: np.ndarray, correlation: np.ndarray
-) -> None:
-    patch, step = np.empty((1, SIDE, SIDE), np.float32), np.empty(7)
-    values = patch.reshape(-1)
+def _align(texels: np.ndarray, filters: np.ndarray, warps: np.ndarray, correlation: np.ndarray) -> None:
+    step, x = np.empty(WIDTH, np.float32), numbers() - RADIUS
     for n in range(len(warps)):
         for _ in range(10):
-            _sample_all(grey, warps[n : n + 1], patch)
-            mean = variance = np.float32(0)
-            for i in range(len(weights)):
-                mean += weights[i] * values[i]
-            for i in range(len(weights)):
-                values[i] -= mean
-                variance += weights[i] * values[i] * values[i]
-            for k in range(7):
-                total = np.float32(0)
-                for i in range(len(weights)):
-                    total += filters[n, k, i] * values[i]
-                step[k] = total / np.sqrt(variance + 1e-3)
-            correlation[n] = step[6]
+            one = squares = own = xx = xy = x1 = yx = yy = y1 = full(0.0)
+            for row in range(SIDE):
+                y = row - RADIUS
+                across = warps[n, 0, 0] * x + (warps[n, 0, 1] * y + warps[n, 0, 2])
+                value = interpolate(texels, across, warps[n, 1, 0] * x + (warps[n, 1, 1] * y + warps[n, 1, 2])) - 128
+                weighted = value * load(_WEIGHTS, row)
+                dx, dy = value * load(filters, (n, _DX, row)), value * load(filters, (n, _DY, row))
+                one, squares = one + weighted, squares + weighted * value
+                own += value * load(filters, (n, _VALUES, row))
+                xx, xy, x1, yx, yy, y1 = xx + dx * x, xy + dx * y, x1 + dx, yx + dy * x, yy + dy * y, y1 + dy
+            gain, solution = f32(1) / np.sqrt(abs(total(squares) - total(one) ** 2) + f32(1e-3)), full(0.0)
+            for k, sums in enumerate((one, own, xx, xy, x1, yx, yy, y1)):
+                solution += total(sums) * load(filters, (n, _INVERSE, k))
+            store(step, 0, gain * solution)
+            correlation[n] = gain * total(own)
             # Compose with the step's inverse, to first order.
             for axis in range(2):
                 a, b = warps[n, axis, 0], warps[n, axis, 1]
                 for k in range(3):
-                    warps[n, axis, k] -= a * step[k] + b * step[3 + k]
-            shape = step[0] ** 2 + step[1] ** 2 + step[3] ** 2 + step[4] ** 2
-            if step[2] ** 2 + step[5] ** 2 + 9 * shape < 1e-3:
+                    warps[n, axis, k] -= a * step[2 + k] + b * step[5 + k]
+            shape = step[2] ** 2 + step[3] ** 2 + step[5] ** 2 + step[6] ** 2
+            if step[_SHIFT_X] ** 2 + step[_SHIFT_Y] ** 2 + 9 * shape < 1e-3:
                 break

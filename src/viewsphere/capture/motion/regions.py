@@ -5,25 +5,25 @@ gradient, and described by pooled histograms of gradient directions. Unlike SIFT
 foreshortening of a table seen from another side.
 """
 
+import math
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from viewsphere.capture.motion import patches
+from viewsphere.capture.motion.blobs import Blobs, find_blobs
 from viewsphere.capture.motion.corners import spread
-from viewsphere.compute.kernels import kernel
+from viewsphere.capture.motion.texels import interpolate, texels_of
+from viewsphere.compute.kernels import inlined, kernel
+from viewsphere.compute.lanes import WIDTH, Lanes, full, in_blocks, load, store, where
 
 REGIONS = 2000
-BASE_SIGMA = 1.0
-MIN_RESPONSE = 0.6
-"""In grey levels squared: just above the noise of a JPEG."""
 SHAPE_RADIUS, SHAPE_STEP = 6, 0.85
 DESCRIPTOR_RADIUS, DESCRIPTOR_STEP = 8, 0.9
 """Patches have this radius in samples, which are this many sigmas apart."""
 MAX_ELONGATION = 5.0
-DIRECTIONS = 24
 SHAPE_ROUNDS = 2
+DIRECTIONS, CONCENTRATION, HARMONICS = 24, 8, 8
+"""Gradients vote for directions through a von Mises kernel, whose higher harmonics are below 2% of its mean."""
 SCALE_POWER = 3.0
 """Large regions are preferred by this power of their size, because they survive wider changes of view."""
 
@@ -42,43 +42,29 @@ class Regions(NamedTuple):
 
 
 def find_regions(grey: np.ndarray) -> Regions:
-    sources, blobs = _blobs(grey)
-    strengths = blobs[:, 3] * blobs[:, 2] ** SCALE_POWER
-    blobs = blobs[spread(blobs[:, :2], strengths, np.empty((0, 2)), grey.shape)[:REGIONS]]
-    warps, descriptors = patches.upright(blobs[:, :2]), np.empty((len(blobs), 8 * _POOLING.shape[1]), np.float32)
-    warps[:, :, :2] *= blobs[:, 2, None, None]
-    for index, (source, stride) in enumerate(sources):
-        rows = np.flatnonzero(blobs[:, 4] == index)
-        local = _orient(source, _adapt(source, warps[rows] / stride))
-        warps[rows], descriptors[rows] = local * stride, _describe(source, local)
-    return Regions(warps, descriptors)
+    levels = list(find_blobs(grey))
+    if not levels:
+        return Regions(np.empty((0, 2, 3)), np.empty((0, 8 * len(_POOLING)), np.float32))
+    pixels = np.concatenate([level.pixels for level in levels])
+    strengths = np.concatenate([level.responses * level.sigmas**SCALE_POWER for level in levels])
+    chosen = spread(pixels, strengths, np.empty((0, 2)), grey.shape)[:REGIONS]
+    ranks = np.full(len(pixels), -1)
+    ranks[chosen] = np.arange(len(chosen))
+    regions = Regions(np.empty((len(chosen), 2, 3)), np.empty((len(chosen), 8 * len(_POOLING)), np.float32))
+    for level, rank in zip(levels, np.split(ranks, np.cumsum([len(level.pixels) for level in levels])), strict=False):
+        kept = np.flatnonzero(rank >= 0)
+        regions.warps[rank[kept]], regions.descriptors[rank[kept]] = _regions_of(level, kept)
+    return regions
 
 
-def _blobs(grey: np.ndarray) -> tuple[list[tuple[np.ndarray, int]], np.ndarray]:
-    """Images to sample from, each with its stride, and rows of x, y, sigma, response and index of the image."""
-    sigmas = BASE_SIGMA * 2 ** (np.arange(4) / 2)
-    level, stride = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), np.sqrt(BASE_SIGMA**2 - 0.25)), 1
-    sources: list[tuple[np.ndarray, int]] = []
-    found = [np.empty((0, 5))]
-    while min(level.shape) >= 24:
-        levels = [level]
-        for sigma in sigmas[:-1]:
-            levels.append(cv2.GaussianBlur(levels[-1], (2 * round(2.5 * sigma) + 1,) * 2, sigma))
-        responses = np.zeros((4, *level.shape), np.float32)
-        for image, sigma, response in zip(levels, sigmas, responses, strict=True):
-            _hessian_determinant(image, sigma**4, response)
-        for k in (1, 2) if stride > 1 else (0, 1, 2):
-            peaks = np.empty((level.size // 4, 4))
-            peaks = peaks[
-                : _peaks(
-                    responses[max(k - 1, 0)], responses[k], responses[k + 1], MIN_RESPONSE * (4 if k == 0 else 1), peaks
-                )
-            ]
-            scales = sigmas[k] * stride * 2 ** (peaks[:, 2] / 2)
-            found.append(np.c_[peaks[:, :2] * stride, scales, peaks[:, 3], np.full(len(peaks), len(sources))])
-            sources.append((cv2.convertScaleAbs(levels[k - 1]) if k else grey, stride))
-        level, stride = np.ascontiguousarray(levels[2][::2, ::2]), 2 * stride
-    return sources, np.concatenate(found)
+def _regions_of(blobs: Blobs, kept: np.ndarray) -> Regions:
+    warps = np.zeros((len(kept), 2, 3), np.float32)
+    warps[:, 0, 0], warps[:, 1, 1], warps[:, :, 2] = blobs.sigmas[kept], blobs.sigmas[kept], blobs.pixels[kept]
+    blocks = in_blocks(warps.reshape(-1, 6) / blobs.stride)
+    pooled = np.empty((len(blocks), 8 * len(_POOLING), WIDTH), np.float32)
+    _shape_and_describe(texels_of(blobs.source), blocks, pooled)
+    warps, descriptors = (part.swapaxes(1, 2).reshape(-1, part.shape[1])[: len(kept)] for part in (blocks, pooled))
+    return Regions(blobs.stride * warps.reshape(-1, 2, 3), descriptors)
 
 
 def _window(radius: int, sigma: float, centre: tuple[float, float] = (0, 0)) -> np.ndarray:
@@ -94,88 +80,135 @@ def _pooling() -> np.ndarray:
         for distance, count, width in rings
         for offset in distance * DESCRIPTOR_RADIUS * np.exp(2j * np.pi * np.arange(count) / count)
     ]
-    return np.array([window / window.sum() for window in windows]).T.copy()
+    return np.array([window / window.sum() for window in windows])
 
 
-_SHAPE_WINDOW, _POOLING = _window(SHAPE_RADIUS, 0.5 * SHAPE_RADIUS), _pooling()
+def _voting() -> tuple[np.ndarray, np.ndarray]:
+    """Unit vectors (DIRECTIONS, 2), and the weights (DIRECTIONS, 2 HARMONICS) of cosines and sines in their votes."""
+    angles = 2 * np.pi * np.arange(DIRECTIONS) / DIRECTIONS
+    spectrum = np.fft.rfft(np.exp(CONCENTRATION * (np.cos(angles) - 1))).real[1 : HARMONICS + 1]
+    waves = np.exp(1j * np.outer(angles, np.arange(1, HARMONICS + 1)))
+    return np.exp(1j * angles).astype(np.complex64)[:, None].view(np.float32), (spectrum * waves).astype("c8").view(
+        "f4"
+    )
 
 
-def _gradients(grey: np.ndarray, warps: np.ndarray, radius: int, step: float) -> tuple[np.ndarray, np.ndarray]:
-    return patches.sample(grey, warps * (step, step, 1), radius)[1:]
+_SHAPE_WINDOW, _POOLING, (_COMPASS, _VOTING) = _window(SHAPE_RADIUS, 0.5 * SHAPE_RADIUS), _pooling(), _voting()
+# The samples within about three sigmas of each cell's middle, which hold 99% of its weight.
+_NEAR_CELL = np.sort(np.argsort(-_POOLING, kind="stable")[:, :80])
+_Shape = tuple[Lanes, Lanes, Lanes, Lanes]
+"""The linear part of sixteen regions' warps, row by row."""
 
 
-def _adapt(grey: np.ndarray, warps: np.ndarray) -> np.ndarray:
-    """Baumberg's iteration: multiply each warp by the inverse square root of its gradients' second moments."""
-    for _ in range(SHAPE_ROUNDS):
-        dx, dy = _gradients(grey, warps, SHAPE_RADIUS, SHAPE_STEP)
-        xx, xy, yy = (dx * dx) @ _SHAPE_WINDOW, (dx * dy) @ _SHAPE_WINDOW, (dy * dy) @ _SHAPE_WINDOW
-        floor = 0.02 * (xx + yy) + 1e-3
-        xx, yy = xx + floor, yy + floor
-        root = np.sqrt(xx * yy - xy * xy)
-        change = np.array([[yy + root, -xy], [-xy, xx + root]]) / np.sqrt(root * (xx + yy + 2 * root))
-        changed = warps.copy()
-        changed[:, :, :2] = warps[:, :, :2] @ change.transpose(2, 0, 1)
-        # For a shape of unit area, the sum of squares is the elongation plus its inverse.
-        elongation = (changed[:, :, :2] ** 2).sum((1, 2)) / np.linalg.det(changed[:, :, :2])
-        warps = np.where((elongation < MAX_ELONGATION)[:, None, None], changed, warps)
-    return warps
+@kernel
+def _shape_and_describe(texels: np.ndarray, warps: np.ndarray, descriptors: np.ndarray) -> None:
+    """A lane a region. Updates blocks of flattened warps, and fills blocks of descriptors."""
+    values = np.empty(((2 * DESCRIPTOR_RADIUS + 3) ** 2, WIDTH), np.float32)
+    gradients, scratch = np.empty((len(values), 2, WIDTH), np.float32), np.empty((8 * len(values), WIDTH), np.float32)
+    for n in range(len(warps)):
+        a, b, c, d = load(warps, (n, 0)), load(warps, (n, 1)), load(warps, (n, 3)), load(warps, (n, 4))
+        for stage in range(SHAPE_ROUNDS + 2):
+            is_last = stage > SHAPE_ROUNDS
+            radius, step = (DESCRIPTOR_RADIUS, DESCRIPTOR_STEP) if is_last else (SHAPE_RADIUS, SHAPE_STEP)
+            shape = step * a, step * b, step * c, step * d
+            _sample_gradients(texels, load(warps, (n, 2)), load(warps, (n, 5)), shape, radius, values, gradients)
+            if is_last:
+                _describe(gradients, scratch, descriptors[n])
+            elif stage < SHAPE_ROUNDS:
+                a, b, c, d = _adapted((a, b, c, d), gradients)
+            else:
+                cos, sin = _dominant_direction(gradients, scratch)
+                a, b, c, d = a * cos + b * sin, b * cos - a * sin, c * cos + d * sin, d * cos - c * sin
+        for k, entry in enumerate((a, b, c, d)):
+            store(warps, (n, k + k // 2), entry)
 
 
-def _orient(grey: np.ndarray, warps: np.ndarray) -> np.ndarray:
-    dx, dy = _gradients(grey, warps, SHAPE_RADIUS, SHAPE_STEP)
-    rows, turn = np.arange(len(warps)), 2 * np.pi / DIRECTIONS
-    bins = ((np.arctan2(dy, dx) + np.float32(np.pi)) * np.float32(0.99999 / turn)).astype(int) + DIRECTIONS * rows[
-        :, None
-    ]
-    votes = np.bincount(bins.ravel(), (np.sqrt(dx * dx + dy * dy) * _SHAPE_WINDOW).ravel(), DIRECTIONS * len(warps))
-    apart = turn * np.subtract.outer(np.arange(DIRECTIONS), np.arange(DIRECTIONS))
-    votes = votes.reshape(-1, DIRECTIONS) @ np.exp(8 * (np.cos(apart) - 1))
-    best = votes.argmax(1)
-    left, middle, right = (votes[rows, (best + side) % DIRECTIONS] for side in (-1, 0, 1))
-    angle = turn * (best + 0.5 + 0.5 * (right - left) / (2 * middle - left - right + 1e-9))
-    turned = warps.copy()
-    rotations = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]).transpose(2, 0, 1)
-    turned[:, :, :2] = warps[:, :, :2] @ rotations
-    return turned
+@inlined
+def _sample_gradients(
+    texels: np.ndarray, x: Lanes, y: Lanes, shape: _Shape, radius: int, values: np.ndarray, gradients: np.ndarray
+) -> None:
+    """Along the patch's own axes, row by row."""
+    (a, b, c, d), side, wide = shape, 2 * radius + 1, 2 * radius + 3
+    for row in range(wide):
+        for column in range(wide):
+            u, v = column - radius - 1, row - radius - 1
+            store(values, row * wide + column, interpolate(texels, x + a * u + b * v, y + c * u + d * v))
+    for row in range(side):
+        for column in range(side):
+            at = (row + 1) * wide + column + 1
+            store(gradients, (row * side + column, 0), (load(values, at + 1) - load(values, at - 1)) / 2)
+            store(gradients, (row * side + column, 1), (load(values, at + wide) - load(values, at - wide)) / 2)
 
 
-def _describe(grey: np.ndarray, warps: np.ndarray) -> np.ndarray:
+@inlined
+def _adapted(shape: _Shape, gradients: np.ndarray) -> _Shape:
+    """Baumberg's iteration: multiply the warp by the inverse square root of its gradients' second moments."""
+    xx = xy = yy = full(0.0)
+    for at in range(len(_SHAPE_WINDOW)):
+        dx, dy, weight = load(gradients, (at, 0)), load(gradients, (at, 1)), _SHAPE_WINDOW[at]
+        xx, xy, yy = xx + weight * dx * dx, xy + weight * dx * dy, yy + weight * dy * dy
+    floor = 0.02 * (xx + yy) + 1e-3
+    xx, yy = xx + floor, yy + floor
+    root = math.sqrt(xx * yy - xy * xy)
+    norm = math.sqrt(root * (xx + yy + 2 * root))
+    (a, b, c, d), p, q, r = shape, (yy + root) / norm, -xy / norm, (xx + root) / norm
+    e, f, g, h = a * p + b * q, a * q + b * r, c * p + d * q, c * q + d * r
+    # For a shape of unit area, the sum of squares is the elongation plus its inverse.
+    fits = e * e + f * f + g * g + h * h < MAX_ELONGATION * (e * h - f * g)
+    return where(fits, e, a), where(fits, f, b), where(fits, g, c), where(fits, h, d)
+
+
+@inlined
+def _dominant_direction(gradients: np.ndarray, sums: np.ndarray) -> tuple[Lanes, Lanes]:
+    """Its cosine and sine. Votes are gathered as a Fourier series, which needs neither angles nor bins."""
+    for k in range(2 * HARMONICS):
+        store(sums, k, 0.0)
+    for at in range(len(_SHAPE_WINDOW)):
+        dx, dy = load(gradients, (at, 0)), load(gradients, (at, 1))
+        shrink = 1 / math.sqrt(dx * dx + dy * dy + 1e-12)
+        cos, sin, real, imaginary = dx * shrink, dy * shrink, _SHAPE_WINDOW[at] * dx, _SHAPE_WINDOW[at] * dy
+        for k in range(0, 2 * HARMONICS, 2):
+            store(sums, k, load(sums, k) + real)
+            store(sums, k + 1, load(sums, k + 1) + imaginary)
+            real, imaginary = real * cos - imaginary * sin, real * sin + imaginary * cos
+    before = middle = best = turn = sin = full(0.0)
+    cos = full(1.0)
+    for n in range(DIRECTIONS + 2):
+        after = full(0.0)
+        for k in range(2 * HARMONICS):
+            after += _VOTING[n % DIRECTIONS, k] * load(sums, k)
+        if n >= 2:
+            leads, direction = (middle > best) & (middle >= max(before, after)), (n - 1) % DIRECTIONS
+            cos, sin = where(leads, _COMPASS[direction, 0], cos), where(leads, _COMPASS[direction, 1], sin)
+            vertex = np.pi / DIRECTIONS * (after - before) / (2 * middle - before - after + 1e-9)
+            best, turn = where(leads, middle, best), where(leads, vertex, turn)
+        before, middle = middle, after
+    along = 1 - turn * turn / 2
+    return cos * along - sin * turn, sin * along + cos * turn
+
+
+@inlined
+def _describe(gradients: np.ndarray, parts: np.ndarray, descriptor: np.ndarray) -> None:
     """Each gradient is split between the two nearest of 8 directions. Square roots temper the strong ones."""
-    dx, dy = _gradients(grey, warps, DESCRIPTOR_RADIUS, DESCRIPTOR_STEP)
-    across, along, zero = np.abs(dx), np.abs(dy), np.zeros_like(dx)
-    axes = [dx - along, -dx - along, dy - across, -dy - across]
-    diagonals = [np.minimum(x, y) for x in (dx, -dx) for y in (dy, -dy)]
-    pooled = np.hstack([np.maximum(part, zero, out=part) @ _POOLING for part in axes + diagonals])
-    pooled[:, pooled.shape[1] // 2 :] *= 2**0.5
-    return np.sqrt(pooled / (pooled.sum(1, keepdims=True) + 1e-9))
-
-
-@kernel
-def _hessian_determinant(image: np.ndarray, gain: float, response: np.ndarray) -> None:
-    for y in range(1, image.shape[0] - 1):
-        above, row, below, out = image[y - 1], image[y], image[y + 1], response[y]
-        for x in range(image.shape[1] - 2):
-            twice = row[x + 1] + row[x + 1]
-            mixed = np.float32(0.25) * (above[x] + below[x + 2] - above[x + 2] - below[x])
-            curvature = (row[x] + row[x + 2] - twice) * (above[x + 1] + below[x + 1] - twice)
-            out[x + 1] = np.float32(gain) * (curvature - mixed * mixed)
-
-
-@kernel
-def _peaks(finer: np.ndarray, here: np.ndarray, coarser: np.ndarray, threshold: float, peaks: np.ndarray) -> int:
-    """Fill rows of x, y, offset in level and response, each refined by a parabola, and return their number."""
-    count = 0
-    for y in range(4, here.shape[0] - 4):
-        for x in range(4, here.shape[1] - 4):
-            value, left, right, up, down = here[y, x], here[y, x - 1], here[y, x + 1], here[y - 1, x], here[y + 1, x]
-            if not (value > threshold) & (value > left) & (value > right) & (value > up) & (value > down):
-                continue
-            a, b, c, d = here[y - 1, x - 1], here[y - 1, x + 1], here[y + 1, x - 1], here[y + 1, x + 1]
-            fine, coarse = finer[y, x], coarser[y, x]
-            if value > max(a, b, c, d) and value >= max(fine, coarse):
-                peaks[count, 0] = x + 0.5 * (right - left) / (2 * value - left - right)
-                peaks[count, 1] = y + 0.5 * (down - up) / (2 * value - up - down)
-                peaks[count, 2] = 0.5 * (coarse - fine) / (2 * value - fine - coarse + 1e-9) if fine < value else 0.0
-                peaks[count, 3] = value
-                count += 1
-    return count
+    cells, samples = _POOLING.shape
+    for at in range(samples):
+        dx, dy = load(gradients, (at, 0)), load(gradients, (at, 1))
+        axes = dx - abs(dy), -dx - abs(dy), dy - abs(dx), -dy - abs(dx)
+        diagonals = min(dx, dy), min(dx, -dy), min(-dx, dy), min(-dx, -dy)
+        for k in range(4):
+            store(parts, 8 * at + k, max(axes[k], 0))
+            store(parts, 8 * at + 4 + k, 2**0.5 * max(diagonals[k], 0))
+    whole = full(1e-9)
+    for cell in range(cells):
+        for k in range(0, 8, 4):
+            a = b = c = d = full(0.0)
+            for near in range(_NEAR_CELL.shape[1]):
+                at = _NEAR_CELL[cell, near]
+                weight, row = _POOLING[cell, at], 8 * at + k
+                a, b = a + weight * load(parts, row), b + weight * load(parts, row + 1)
+                c, d = c + weight * load(parts, row + 2), d + weight * load(parts, row + 3)
+            whole += a + b + c + d
+            for offset, pooled in enumerate((a, b, c, d)):
+                store(descriptor, 8 * cell + k + offset, pooled)
+    for k in range(len(descriptor)):
+        store(descriptor, k, math.sqrt(load(descriptor, k) / whole))

@@ -7,9 +7,10 @@ import numpy as np
 from viewsphere.capture.motion.bundle import Observations
 from viewsphere.capture.motion.matching import cells_of
 from viewsphere.capture.motion.scene import MIN_INLIERS, Fix, Scene
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.pose import Pose
 
-TWIN_ANGLE = np.radians(20)
+TWIN_ANGLE, TWIN_INLIERS = np.radians(20), 2 * MIN_INLIERS
 UNRELATED_ANGLE = np.radians(60)
 """From this far apart, two shots need not have anything in common."""
 
@@ -28,6 +29,13 @@ FIRM = Standard(inliers=30, inlier_share=0.5, deviation=np.radians(0.6), explain
 LOOSE = Standard(inliers=MIN_INLIERS, inlier_share=0.3, deviation=np.radians(2.5), explained=0.25, shots_a_round=1)
 
 
+class _Offer(NamedTuple):
+    """A pose, and the observations that it was sought among."""
+
+    seen: Observations
+    fix: Fix
+
+
 def register_next(scene: Scene, safety: np.ndarray, failures: dict[Standard, np.ndarray]) -> np.ndarray:
     """Pose a few of the safest shots by the first standard that any meets, and return them.
 
@@ -40,38 +48,47 @@ def register_next(scene: Scene, safety: np.ndarray, failures: dict[Standard, np.
             chosen = np.argsort(-merit, kind="stable")[: standard.shots_a_round]
             chosen = chosen[merit[chosen] >= 0.6 * merit.max()]
             failed_with[chosen] = visible[chosen]
-            if added := [shot for shot in chosen if _register(scene, shot, standard, np.isinf(safety[shot]))]:
-                return np.array(added)
+            tracked = np.isinf(safety[chosen])
+            offers = parallel_map(lambda pair: _offers(scene, *pair), zip(chosen, tracked, strict=True))
+            added = [_register(scene, *each, standard) for each in zip(chosen, tracked, offers, strict=True)]
+            if any(added):
+                return chosen[added]
     return np.empty(0, int)
 
 
-def _register(scene: Scene, shot: int, standard: Standard, tracked: bool) -> bool:
+def _offers(scene: Scene, shot: int, tracked: bool) -> list[_Offer]:
+    """The best pose if there is one, and the twin that a repeated print may support beside it."""
     seen = scene.seen.where(scene.rows_of_shot[shot])
     seen = seen.where(scene.placed[seen.point])
     fix = scene.locate(shot, seen.point, seen.xy)
-    if fix and not tracked:
-        seen, fix = _better_twin(scene, shot, seen, fix)
+    if not fix or not fix.agree.any():
+        return []
+    rest = seen.where(~fix.agree)
+    if not tracked and len(rest.xy) >= FIRM.inliers:
+        twin = scene.locate(shot, rest.point, rest.xy, useful=TWIN_INLIERS)
+        if twin and twin.agree.sum() >= TWIN_INLIERS and twin.pose.angle_to(fix.pose) > TWIN_ANGLE:
+            return [_Offer(seen, fix), _Offer(rest, twin)]
+    return [_Offer(seen, fix)]
+
+
+def _register(scene: Scene, shot: int, tracked: bool, offers: list[_Offer], standard: Standard) -> bool:
+    """Of twins, the one that explains more is right, even if it has fewer matches."""
+    if not offers:
+        return False
+    explained = [
+        np.inf if tracked else _explained(scene, shot, fix.pose, seen.where(fix.agree)) for seen, fix in offers
+    ]
+    seen, fix = offers[np.argmax(explained)]
     # Tracks are seldom wrong, but those of a distant room may have had too little parallax to be placed well.
     share = 0 if tracked and standard is LOOSE else standard.inlier_share
-    if not fix or fix.agree.sum() < max(standard.inliers, share * len(seen.xy)) or fix.deviation > standard.deviation:
+    if fix.agree.sum() < max(standard.inliers, share * len(seen.xy)) or fix.deviation > standard.deviation:
         return False
     # A twin's matches crowd together. A few that are spread widely enough to fix the pose well need not explain much.
     crowding = min(fix.deviation / FIRM.deviation, 1) if standard is LOOSE else 1
-    if not tracked and _explained(scene, shot, fix.pose, seen.where(fix.agree)) < crowding * standard.explained:
+    if max(explained) < crowding * standard.explained:
         return False
     scene.set_pose(shot, fix.pose)
     return True
-
-
-def _better_twin(scene: Scene, shot: int, seen: Observations, fix: Fix) -> tuple[Observations, Fix]:
-    """A repeated print supports two poses. The one that explains more is right, even if it has fewer matches."""
-    rest = seen.where(~fix.agree)
-    twin = scene.locate(shot, rest.point, rest.xy) if len(rest.xy) >= FIRM.inliers else None
-    if twin and twin.agree.sum() >= 2 * MIN_INLIERS and twin.pose.angle_to(fix.pose) > TWIN_ANGLE:
-        ours, theirs = seen.where(fix.agree), rest.where(twin.agree)
-        if _explained(scene, shot, twin.pose, theirs) > _explained(scene, shot, fix.pose, ours):
-            return rest, twin
-    return seen, fix
 
 
 def _explained(scene: Scene, shot: int, pose: Pose, agreeing: Observations) -> float:

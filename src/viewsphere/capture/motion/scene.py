@@ -1,12 +1,14 @@
 """A reconstruction in the making: which shots have poses, which tracks have points, and what agrees with them."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from viewsphere.capture.motion import bundle
-from viewsphere.capture.motion.bundle import Bundle, Observations
+from viewsphere.capture.grouping import runs
+from viewsphere.capture.motion import adjustment
+from viewsphere.capture.motion.bundle import Bundle, Observations, errors_px
 from viewsphere.capture.motion.consensus import consensus
 from viewsphere.capture.motion.shots import Shot
 from viewsphere.capture.motion.triangulation import triangulate
@@ -19,6 +21,7 @@ NOISE_PX = 0.7
 MIN_INLIERS = 12
 MIN_ANGLE = np.radians(1.5)
 SHOTS_FOR_DISTORTION = 12
+MAX_DRAWS = 1000
 MAX_FREE_SHOTS = 250
 """The dense system grows with the square of this. Longer paths are adjusted a stretch at a time."""
 
@@ -48,15 +51,17 @@ class Scene:
 
     def observe(self, seen: Observations) -> None:
         """Replace the observations. They may name new points."""
-        _, order = np.unique(self._keys(seen), return_index=True)
-        self.seen = Observations(seen.shot[order].astype(np.int64), seen.point[order].astype(np.int64), seen.xy[order])
+        order, firsts = runs(self._keys(seen))
+        self.seen = seen.where(order[firsts])
         more = max(0, self.seen.point.max(initial=-1) + 1 - len(self.placed))
         self.placed = np.r_[self.placed, np.zeros(more, bool)]
         self.state = self.state._replace(points=np.r_[self.state.points, np.zeros((more, 3))])
-        self.inlier = np.zeros(len(order), bool)
-        by_shot = np.argsort(self.seen.shot, kind="stable")
-        self.rows_of_shot = np.split(by_shot, np.searchsorted(self.seen.shot[by_shot], range(1, len(self.shots))))
-        self._starts = np.searchsorted(self.seen.point, np.arange(len(self.placed) + 1))
+        self.inlier = np.zeros(len(firsts), bool)
+        # A stable sort of small integers takes two passes.
+        by_shot = np.argsort(self.seen.shot.astype(np.min_scalar_type(len(self.shots))), kind="stable")
+        ends = np.bincount(self.seen.shot, minlength=len(self.shots)).cumsum().tolist()
+        self.rows_of_shot = [by_shot[start:end] for start, end in pairwise([0, *ends])]
+        self._starts = np.r_[0, np.bincount(self.seen.point, minlength=len(self.placed)).cumsum()]
         self.review(np.flatnonzero(self.placed))
 
     def add(self, seen: Observations, trusted: bool = False) -> None:
@@ -136,7 +141,7 @@ class Scene:
         """Decide again which observations of these points are inliers, and drop the points that lack support."""
         rows = self.rows_of_points(points)
         seen = self.seen.where(rows)
-        agrees = self.placed[seen.point] & (bundle.errors_px(self.state, seen) < max_error_px)
+        agrees = self.placed[seen.point] & (errors_px(self.state, seen) < max_error_px)
         self.placed[points] = np.bincount(seen.point[agrees], minlength=len(self.placed))[points] >= 2
         self.inlier[rows] = agrees & self.placed[seen.point]
 
@@ -156,14 +161,19 @@ class Scene:
         self.review(points[better], max_error_px)
 
     def locate(
-        self, shot: int, points: np.ndarray, xy: np.ndarray, max_error_px: float = 1.5 * MAX_ERROR_PX
+        self, shot: int, points: np.ndarray, xy: np.ndarray, max_error_px: float = 1.5 * MAX_ERROR_PX, useful: int = 0
     ) -> Fix | None:
-        """The pose on which most of these points (n,) and plane coordinates (n, 2) agree."""
+        """The pose on which most of these points (n,) and plane coordinates (n, 2) agree.
+
+        The search lasts only as long as it must to find one on which a `useful` number agree.
+        """
         if len(points) < 6:
             return None
         focal, places = self.lens(shot)[0], self.state.points[points]
         options = cv2.UsacParams()
-        options.threshold, options.maxIterations, options.confidence = max_error_px, 1000, 0.999
+        options.threshold, options.confidence = max_error_px, 0.999
+        # This many draws of three hold ten, on average, that all agree.
+        options.maxIterations = min(MAX_DRAWS, 10 + int(10 * (len(points) / max(useful, 1)) ** 3))
         options.randomGeneratorState = self.seed
         # OpenCV's own refinement takes ten times as long as ours below.
         options.loMethod, options.final_polisher = cv2.LOCAL_OPTIM_NULL, cv2.NONE_POLISHER
@@ -174,9 +184,9 @@ class Scene:
         turn, shift, lens = fit[2], fit[3], self.state.lens_of_shot[[shot]]
         alone = Bundle(rotation_from_vector(turn)[None], shift.reshape(1, 3), self.state.lenses, lens, places)
         seen = Observations(np.zeros(len(xy), np.int64), np.arange(len(xy)), np.ascontiguousarray(xy))
-        alone = bundle.adjust_poses(alone, seen, max_error_px / 2, max_steps=4)
-        agree = bundle.errors_px(alone, seen) < max_error_px
-        deviation = bundle.turn_deviations(alone, seen.where(agree))[0]
+        alone = adjustment.adjust_poses(alone, seen, max_error_px / 2, max_steps=4)
+        agree = errors_px(alone, seen) < max_error_px
+        deviation = adjustment.turn_deviation(alone, seen.where(agree))
         return Fix(Pose(alone.rotations[0], alone.translations[0]), agree, deviation)
 
     def adjust(self, shots: np.ndarray, max_steps: int, lenses: bool = False, scale_px: float = NOISE_PX) -> None:
@@ -188,9 +198,13 @@ class Scene:
             points = points[self.placed[points]]
             rows = self.rows_of_points(points)
             seen = self.seen.where(rows[self.inlier[rows]])
-            part = self.state._replace(points=self.state.points[points])
-            seen = seen._replace(point=np.searchsorted(points, seen.point))
-            part = bundle.adjust(part, seen, stretch, free_lenses, self.prior_focals, scale_px, max_steps)
+            part, numbers = (
+                self.state._replace(points=self.state.points.take(points, 0)),
+                np.empty(len(self.placed), int),
+            )
+            numbers[points] = np.arange(len(points))
+            seen = seen._replace(point=numbers[seen.point])
+            part = adjustment.adjust(part, seen, stretch, free_lenses, self.prior_focals, scale_px, max_steps)
             self.state.points[points] = part.points
             self.state = part._replace(points=self.state.points)
 
@@ -206,7 +220,7 @@ class Scene:
 
     def cost(self) -> float:
         """The mean robust error of the inliers."""
-        errors = np.minimum(bundle.errors_px(self.state, self.seen.where(self.inlier)), MAX_ERROR_PX)
+        errors = np.minimum(errors_px(self.state, self.seen.where(self.inlier)), MAX_ERROR_PX)
         return float(np.log1p((errors / NOISE_PX) ** 2).sum() / max(len(errors), 1))
 
     def mirror(self) -> None:

@@ -1,15 +1,14 @@
 """The first few poses: by factorization or from two views, whichever then fits better."""
 
 from collections.abc import Iterator
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from viewsphere.capture.motion import bundle
-from viewsphere.capture.motion.bundle import Observations
+from viewsphere.capture.motion.bundle import Observations, errors_px
 from viewsphere.capture.motion.consensus import consensus
 from viewsphere.capture.motion.factorization import factorize
 from viewsphere.capture.motion.scene import MAX_ERROR_PX, NOISE_PX, Scene
@@ -98,7 +97,7 @@ def _shared_counts(scene: Scene, points: np.ndarray) -> np.ndarray:
 def _shared_rays(scene: Scene, shots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The tracks that all these shots see, and their rays (n_shots, n_tracks, 3)."""
     each = [scene.seen.where(scene.rows_of_shot[shot]) for shot in shots]
-    points = reduce(np.intersect1d, [seen.point for seen in each])
+    points = reduce(partial(np.intersect1d, assume_unique=True), [seen.point for seen in each])
     xy = [seen.xy[np.searchsorted(seen.point, points)] for seen in each]
     return points, np.array([scene.rays(shot, at) for shot, at in zip(shots, xy, strict=True)])
 
@@ -155,5 +154,5 @@ def _settle(trial: Scene, lenses: bool) -> float:
         trial.review(points, max_error_px)
         trial.adjust_all(15 if lenses else 6, max_error_px / 7, lenses)
     trial.triangulate(points, min_angle=TINY_ANGLE)
-    errors = np.where(trial.inlier, bundle.errors_px(trial.state, trial.seen), MAX_ERROR_PX)
+    errors = np.where(trial.inlier, errors_px(trial.state, trial.seen), MAX_ERROR_PX)
     return float(np.log1p((errors / NOISE_PX) ** 2).mean()) * (FREE_LENS_PENALTY if lenses else 1)

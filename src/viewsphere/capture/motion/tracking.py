@@ -10,6 +10,7 @@ from viewsphere.capture.frames import Frame
 from viewsphere.capture.motion import flow, patches
 from viewsphere.capture.motion.corners import new_corners
 from viewsphere.capture.motion.shots import Album, Optics, Picture, Shot, sharpness
+from viewsphere.capture.motion.texels import texels_of
 
 WORKING_PIXELS = 220_000
 FEATURES = 400
@@ -59,7 +60,7 @@ class Tracker:
         # Of the features in the last keyframe:
         self._tracks = np.empty(0, np.int32)
         self._warps = np.empty((0, 2, 3))
-        self._filters = np.empty((0, 7, patches.SIDE**2), np.float32)
+        self._filters = np.empty((0, *patches.FILTER_SHAPE), np.float32)
         self._still, self._keyframe_grey = np.empty(0, bool), np.empty((0, 0), np.uint8)
         # Of those among them that are still being followed:
         self._alive = np.empty(0, int)
@@ -113,31 +114,32 @@ class Tracker:
         """Make the newest frame a keyframe."""
         assert self._frame is not None
         grey, index = self._pyramid[0], self.between.pop().frame
-        self._correct(grey)
-        self._replenish(grey)
+        texels = texels_of(grey)
+        self._correct(texels)
+        self._replenish(grey, texels)
         self._alive, self._pixels = np.arange(len(self._tracks)), self._warps[:, :, 2].copy()
         self.album.add(len(self.shots), Picture.of(self._frame, grey))
         self.shots.append(Shot(index, self.optics))
         self.keyframes.append(Sighting(index, self._tracks, self._pixels))
 
-    def _correct(self, grey: np.ndarray) -> None:
+    def _correct(self, texels: np.ndarray) -> None:
         """Align each feature's patch, end the tracks that no longer fit, and renew the patches that are wearing out."""
         warps, filters = self._warps[self._alive], self._filters[self._alive]
         still = np.hypot(*(self._pixels - warps[:, :, 2]).T) < STILL_PX
         warps[:, :, 2] = self._pixels
-        warps, correlation = patches.align(grey, filters, warps)
+        warps, correlation = patches.align(texels, filters, warps)
         pixels, stretch = warps[:, :, 2], patches.stretch(warps)
         kept = (correlation > MIN_PATCH_CORRELATION) & (np.hypot(*(pixels - self._pixels).T) < MAX_CORRECTION_PX)
-        kept &= patches.inside(pixels, grey) & (stretch < 1.3 * RENEW_STRETCH)
+        kept &= patches.inside(pixels, texels) & (stretch < 1.3 * RENEW_STRETCH)
         kept &= ~still | (np.cumsum(still) <= FEATURES)
         worn = kept & ((correlation < RENEW_CORRELATION) | (stretch > RENEW_STRETCH))
         warps[worn] = patches.upright(pixels[worn])
-        filters[worn], roundness = patches.cut(grey, warps[worn])
+        filters[worn], roundness = patches.cut(texels, pixels[worn])
         kept[worn] = roundness > MIN_ROUNDNESS
         self._tracks, self._velocity = self._tracks[self._alive[kept]], self._velocity[kept]
         self._warps, self._filters, self._still = warps[kept], filters[kept], still[kept]
 
-    def _replenish(self, grey: np.ndarray) -> None:
+    def _replenish(self, grey: np.ndarray, texels: np.ndarray) -> None:
         """Before a fixed camera, only what changes gets new features, or the room would leave none for the object."""
         pixels, changed = self._warps[:, :, 2], None
         if self._still.sum() > max(0.4 * len(pixels), 8):
@@ -145,7 +147,7 @@ class Tracker:
             changed = cv2.blur(change, (5, 5)) > CHANGED_LEVELS
         taken = pixels if changed is None else pixels[~self._still]
         warps, self._keyframe_grey = patches.upright(new_corners(grey, taken, FEATURES - len(taken), changed)), grey
-        filters, roundness = patches.cut(grey, warps)
+        filters, roundness = patches.cut(texels, warps[:, :, 2])
         warps, filters = warps[roundness > MIN_ROUNDNESS], filters[roundness > MIN_ROUNDNESS]
         velocity = np.zeros((len(warps), 2))
         if len(pixels):

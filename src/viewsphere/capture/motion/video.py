@@ -7,20 +7,20 @@ from itertools import chain
 import numpy as np
 
 from viewsphere.capture.frames import Frame
-from viewsphere.capture.motion import bundle
-from viewsphere.capture.motion.bundle import Bundle, Observations
+from viewsphere.capture.motion import adjustment
+from viewsphere.capture.motion.bundle import Bundle, Observations, errors_px
 from viewsphere.capture.motion.gaps import bridge_gaps
 from viewsphere.capture.motion.loops import close_loops
 from viewsphere.capture.motion.mapping import grow, largest
 from viewsphere.capture.motion.scene import MAX_ERROR_PX, MIN_INLIERS, NOISE_PX, Scene
 from viewsphere.capture.motion.shots import Optics, Picture, optics_of
 from viewsphere.capture.motion.tracking import STILL_PX, Sighting, Tracker, working_size
-from viewsphere.compute.threads import prefetched
+from viewsphere.compute.threads import parallel_map, prefetched, streamed_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 from viewsphere.progress import Progress
 
-FRAMES_A_BATCH = 128
+FRAMES_AHEAD, FRAMES_A_BATCH = 8, 64
 FIXED_SHARE, SLOW_SHARE = 0.3, 0.3
 
 
@@ -43,8 +43,9 @@ def track(frames: Iterator[Frame], total: int | None, camera: Camera | None, pro
     """A stray picture of another size in a folder of frames is passed over."""
     first = next(frames)
     size, tracker = first.size, Tracker(optics_of(first, camera, working_size(first.size)))
-    greyed = ((frame, frame.grey(tracker.optics.size)) for frame in chain([first], frames) if frame.size == size)
-    for count, (frame, grey) in enumerate(prefetched(greyed, ahead=8), 1):
+    decoded = prefetched((frame for frame in chain([first], frames) if frame.size == size), FRAMES_AHEAD)
+    greyed = streamed_map(lambda frame: (frame, frame.grey(tracker.optics.size)), decoded)
+    for count, (frame, grey) in enumerate(greyed, 1):
         tracker.add(frame, grey)
         progress("Tracking", count, total)
     tracker.finish()
@@ -80,18 +81,18 @@ def pose_between(scene: Scene, sightings: list[Sighting]) -> dict[int, Pose]:
     keyframes = [shot.frame for shot in scene.shots]
     previous = np.searchsorted(keyframes, [sighting.frame for sighting in sightings]) - 1
     usable = np.flatnonzero(scene.posed[previous])
-    placed, poses = np.flatnonzero(scene.placed), {}
-    for first in range(0, len(usable), FRAMES_A_BATCH):
-        batch = usable[first : first + FRAMES_A_BATCH]
-        shots, state = previous[batch], scene.state
+
+    def pose_batch(batch: np.ndarray) -> dict[int, Pose]:
+        shots, (rotations, translations, lenses, lens_of_shot, points) = previous[batch], scene.state
         seen = _observations([sightings[index] for index in batch], scene.shots[0].optics)
-        seen = seen.where(np.isin(seen.point, placed))
-        state = Bundle(
-            state.rotations[shots], state.translations[shots], state.lenses, state.lens_of_shot[shots], state.points
-        )
-        state = bundle.adjust_poses(state, seen, 8 * MAX_ERROR_PX, max_steps=2)
-        state = bundle.adjust_poses(state, seen, NOISE_PX, max_steps=4)
-        support = np.bincount(seen.shot[bundle.errors_px(state, seen) < MAX_ERROR_PX], minlength=len(batch))
-        for index in np.flatnonzero(support >= MIN_INLIERS):
-            poses[sightings[batch[index]].frame] = Pose(state.rotations[index], state.translations[index])
-    return poses
+        seen = seen.where(seen.point < len(points))
+        seen = seen.where(scene.placed[seen.point])
+        state = Bundle(rotations[shots], translations[shots], lenses, lens_of_shot[shots], points)
+        state = adjustment.adjust_poses(state, seen, 8 * MAX_ERROR_PX, max_steps=2)
+        state = adjustment.adjust_poses(state, seen, NOISE_PX, max_steps=4)
+        support = np.bincount(seen.shot[errors_px(state, seen) < MAX_ERROR_PX], minlength=len(batch))
+        posed = np.flatnonzero(support >= MIN_INLIERS)
+        return {sightings[batch[n]].frame: Pose(state.rotations[n], state.translations[n]) for n in posed}
+
+    batches = [usable[first : first + FRAMES_A_BATCH] for first in range(0, len(usable), FRAMES_A_BATCH)]
+    return {frame: pose for poses in parallel_map(pose_batch, batches) for frame, pose in poses.items()}

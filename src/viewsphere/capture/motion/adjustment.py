@@ -1,0 +1,275 @@
+"""Bundle adjustment: the poses, points and lenses that minimise the robust reprojection error.
+
+Points are eliminated by the Schur complement, which leaves one system over the poses and lenses.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from viewsphere.capture.motion.block_system import LANES, UNKNOWNS, BlockSystem, add_products, eliminate
+from viewsphere.capture.motion.bundle import HOPELESS_SCALES, Bundle, Observations, errors_px, residuals
+from viewsphere.compute.kernels import kernel
+from viewsphere.compute.lanes import doubles, load, store, total
+from viewsphere.compute.threads import parallel_map
+from viewsphere.geometry.solver import minimise
+
+# Weak priors, which decide only what the pictures leave open, such as the lens of a distant camera.
+FOCAL_PRIOR_PX = 2.0
+"""One error of this size costs as much as doubling the focal length."""
+DISTORTION_PRIOR_PX = 0.5
+"""This error in every observation costs as much as a k1 of 1, since features that slide along an outline err alike."""
+FURTHEST = 200
+"""Points stop at this multiple of the cameras' reach, which is as good as infinity."""
+SHARED_FROM = 6000
+"""With this many observations, two threads gain more than it costs to wake them."""
+_HELD = 1e30
+"""The curvature of a lens parameter that may not move."""
+
+
+class _Layout(NamedTuple):
+    """Where the unknowns lie in the system: the free shots in their order, then the lenses."""
+
+    slot_of_shot: np.ndarray
+    """-1 for a shot that holds still."""
+    first_lens: int
+    slots: int
+    starts: np.ndarray
+    """The first observation of each point, and then their number."""
+    points_are_free: bool
+
+
+class _Linearisation(NamedTuple):
+    """The equations are set up only when a step is asked for, because the last state needs none."""
+
+    cost: float
+    step: Callable[[float], np.ndarray]
+
+
+def adjust(
+    bundle: Bundle,
+    seen: Observations,
+    free_shots: np.ndarray,
+    free_lenses: np.ndarray,
+    prior_focals: np.ndarray,
+    scale_px: float,
+    max_steps: int,
+    tolerance: float = 1e-3,
+) -> Bundle:
+    """Move the points, the shots with these rising indices, and the flagged lens parameters (n_lenses, 2).
+
+    `seen` is sorted by point, then by shot.
+    """
+    shots, lenses = len(free_shots), len(free_lenses) if free_lenses.any() else 0
+    slot_of_shot = np.full(len(bundle.rotations), -1)
+    slot_of_shot[free_shots] = np.arange(shots)
+    starts = np.r_[0, np.bincount(seen.point, minlength=len(bundle.points)).cumsum()]
+    layout = _Layout(slot_of_shot, shots, shots + lenses, starts, True)
+    reach = 2 * np.linalg.norm(bundle.translations[free_shots], axis=1).max()
+
+    def points_after(state: Bundle, step: np.ndarray, ridge: float) -> np.ndarray:
+        points = np.empty_like(state.points)
+        arguments = state, seen, layout, float(scale_px), step, ridge, reach, points
+        parallel_map(lambda share: _follow_shots(share[0], share[1], *arguments), _shares(layout))
+        return points
+
+    def linearise(state: Bundle) -> _Linearisation:
+        cost, prior = _cost(state, seen, scale_px), np.zeros((2, layout.slots, LANES))
+        if lenses:
+            errors, slopes = _lens_priors(state.lenses, prior_focals, len(seen.shot))
+            cost += 0.5 * (errors**2).sum()
+            prior[:, shots:, :2] = np.where(free_lenses, slopes**2, _HELD), slopes * errors
+
+        def step(damping: float) -> np.ndarray:
+            # Nothing else holds the world's origin, orientation and scale.
+            damping = max(damping / 100, 1e-9)
+            ridge = max(damping, 1e-7)
+            system, diagonal = _equations(state, seen, layout, scale_px, ridge)
+            moves = system.solve(damping * diagonal + prior[0] + 1e-9, prior[1])
+            return np.concatenate([moves.ravel(), (points_after(state, moves, ridge) - state.points).ravel()])
+
+        return _Linearisation(cost, step)
+
+    def move(state: Bundle, step: np.ndarray) -> Bundle:
+        moves, shifts = step[: LANES * layout.slots].reshape(-1, LANES), step[LANES * layout.slots :].reshape(-1, 3)
+        state = state.with_shots_moved(free_shots, moves[:shots])._replace(points=state.points + shifts)
+        if lenses:
+            state = state._replace(lenses=state.lenses + free_lenses * moves[shots:, :2])
+        # Focal length, depth and turn trade off along a curved valley. Letting the points catch up with each step
+        # (variable projection) allows long steps along it.
+        return state._replace(points=points_after(state, np.zeros_like(moves), 1e-6))
+
+    return minimise(bundle, linearise, move, max_steps, tolerance)
+
+
+def adjust_poses(bundle: Bundle, seen: Observations, scale_px: float, max_steps: int = 8) -> Bundle:
+    """Move every shot alone, against fixed points and lenses."""
+    layout = _poses_alone(bundle, seen)
+
+    def linearise(state: Bundle) -> _Linearisation:
+        def step(damping: float) -> np.ndarray:
+            system, diagonal = _equations(state, seen, layout, scale_px)
+            return system.solve(damping * diagonal + 1e-9, np.zeros_like(diagonal))
+
+        return _Linearisation(_cost(state, seen, scale_px), step)
+
+    def move(state: Bundle, step: np.ndarray) -> Bundle:
+        return state.with_shots_moved(layout.slot_of_shot, step)
+
+    return minimise(bundle, linearise, move, max_steps, 1e-3)
+
+
+def turn_deviation(bundle: Bundle, seen: Observations) -> float:
+    """The standard deviation of a single shot's rotation if the points are exact and the noise is one pixel."""
+    hessian = _equations(bundle, seen, _poses_alone(bundle, seen), 10)[0].blocks[0, 0, :, :UNKNOWNS]
+    return float(np.sqrt(np.abs(np.linalg.inv(hessian + 1e-3 * np.eye(6)).diagonal()[3:].sum())))
+
+
+def _poses_alone(bundle: Bundle, seen: Observations) -> _Layout:
+    shots = len(bundle.rotations)
+    return _Layout(np.arange(shots), shots, shots, np.array([0, len(seen.shot)]), False)
+
+
+def _cost(bundle: Bundle, seen: Observations, scale_px: float) -> float:
+    """Cauchy's loss."""
+    ratios = np.minimum(errors_px(bundle, seen) / scale_px, HOPELESS_SCALES)
+    return 0.5 * scale_px**2 * np.log(1 + ratios * ratios).sum()
+
+
+def _lens_priors(lenses: np.ndarray, prior_focals: np.ndarray, observations: int) -> tuple[np.ndarray, np.ndarray]:
+    """The errors of the focal lengths and of k1 (n_lenses, 2), and their slopes."""
+    (focal, k1), stiffness = lenses.T, DISTORTION_PRIOR_PX * np.sqrt(observations)
+    errors = FOCAL_PRIOR_PX * np.log2(np.maximum(focal, 1e-9) / prior_focals), stiffness * k1
+    slopes = FOCAL_PRIOR_PX / (np.log(2) * focal), np.full_like(k1, stiffness)
+    return np.transpose(errors), np.transpose(slopes)
+
+
+def _equations(
+    bundle: Bundle, seen: Observations, layout: _Layout, scale_px: float, ridge: float = 0.0
+) -> tuple[BlockSystem, np.ndarray]:
+    """The system, and its diagonal (n_slots, LANES) before any point was eliminated."""
+
+    def of_share(share: tuple[int, int]) -> tuple[BlockSystem, np.ndarray]:
+        system, diagonal = BlockSystem.empty(layout.slots), np.zeros((layout.slots, LANES))
+        rows, slots = np.zeros((2, layout.slots + 2, 3, LANES)), np.empty((2, layout.slots + 3), np.int64)
+        _add_observations(*share, bundle, seen, layout, float(scale_px), ridge, system, diagonal, *rows, *slots)
+        return system, diagonal
+
+    systems, diagonals = zip(*parallel_map(of_share, _shares(layout)), strict=True)
+    return reduce(BlockSystem.absorb, systems), reduce(np.add, diagonals)
+
+
+def _shares(layout: _Layout) -> list[tuple[int, int]]:
+    """Ranges of points with equal work. Their number does not follow the cores, or rounding would."""
+    count, observations = len(layout.starts) - 1, layout.starts[-1]
+    if observations < SHARED_FROM or not layout.points_are_free:
+        return [(0, count)]
+    middle = int(np.searchsorted(layout.starts, observations // 2))
+    return [(0, middle), (middle, count)]
+
+
+@kernel
+def _add_observations(
+    first: int,
+    end: int,
+    bundle: Bundle,
+    seen: Observations,
+    layout: _Layout,
+    scale_px: float,
+    ridge: float,
+    system: BlockSystem,
+    diagonal: np.ndarray,
+    jacobian: np.ndarray,
+    equations: np.ndarray,
+    its_slots: np.ndarray,
+    their_slots: np.ndarray,
+) -> None:
+    """Add U - W V⁻¹ Wᵀ, a point at a time. The last four arrays are room to work in.
+
+    `jacobian` holds an observation's two rows in `its_slots`. `equations` holds a point's three, [V, Wᵀ, gradient], in
+    `their_slots`, with V in a slot past the system's own.
+    """
+    last, own = layout.slots, layout.slots + 1
+    for point in range(first, end):
+        their_slots[0], count = own, 1
+        for n in range(layout.starts[point], layout.starts[point + 1]):
+            shot, lens = layout.slot_of_shot[seen.shot[n]], layout.first_lens + bundle.lens_of_shot[seen.shot[n]]
+            for axis, (error, by_point, by_twist, by_lens) in enumerate(residuals(bundle, seen, n, scale_px)):
+                store(jacobian, (own, axis), doubles(by_point))
+                if shot >= 0:
+                    store(jacobian, (shot, axis), by_twist)
+                if lens < last:
+                    store(jacobian, (lens, axis), by_lens)
+                store(jacobian, (last, axis), doubles((error,)))
+            free = 0
+            for slot in (shot, lens):
+                if 0 <= slot < last:
+                    x, y = load(jacobian, (slot, 0)), load(jacobian, (slot, 1))
+                    store(diagonal, slot, load(diagonal, slot) + x * x + y * y)
+                    its_slots[free], free = slot, free + 1
+            its_slots[free], its_slots[free + 1] = last, own
+            add_products(system, jacobian, 2, its_slots[: free + 1], 1.0)
+            if layout.points_are_free:
+                their_slots[count], count = shot, count + (shot >= 0)
+                for k in range(free + 2):
+                    slot = its_slots[k]
+                    x, y = load(jacobian, (slot, 0)), load(jacobian, (slot, 1))
+                    for i in range(3):
+                        products = jacobian[own, 0, i] * x + jacobian[own, 1, i] * y
+                        store(equations, (slot, i), load(equations, (slot, i)) + products)
+        if layout.points_are_free:
+            for slot in range(layout.first_lens, last + 1):
+                their_slots[count] = slot
+                is_used = equations[slot, 0, 0] != 0 or equations[slot, 1, 0] != 0 or equations[slot, 2, 0] != 0
+                count += is_used or slot == last
+            floor = ridge * (equations[own, 0, 0] + equations[own, 1, 1] + equations[own, 2, 2]) + 1e-12
+            for i in range(3):
+                equations[own, i, i] += floor
+            eliminate(system, equations, 3, their_slots[:count])
+            for k in range(count):
+                for i in range(3):
+                    store(equations, (their_slots[k], i), 0.0)
+
+
+@kernel
+def _follow_shots(
+    first: int,
+    end: int,
+    bundle: Bundle,
+    seen: Observations,
+    layout: _Layout,
+    scale_px: float,
+    step: np.ndarray,
+    ridge: float,
+    reach: float,
+    points: np.ndarray,
+) -> None:
+    """Fill `points` with those after one Gauss-Newton step each, given that the slots take this step."""
+    for p in range(first, end):
+        a = b = c = d = e = f = 0.0
+        pull_x = pull_y = pull_z = doubles((0.0,))
+        for n in range(layout.starts[p], layout.starts[p + 1]):
+            shot, lens = layout.slot_of_shot[seen.shot[n]], layout.first_lens + bundle.lens_of_shot[seen.shot[n]]
+            for error, (x, y, z), by_twist, by_lens in residuals(bundle, seen, n, scale_px):
+                terms = doubles((error,))
+                if shot >= 0:
+                    terms += by_twist * load(step, shot)
+                if lens < layout.slots:
+                    terms += by_lens * load(step, lens)
+                a, b, c, d, e, f = a + x * x, b + x * y, c + x * z, d + y * y, e + y * z, f + z * z
+                pull_x, pull_y, pull_z = pull_x - x * terms, pull_y - y * terms, pull_z - z * terms
+        floor, u, v, w = ridge * (a + d + f) + 1e-12, total(pull_x), total(pull_y), total(pull_z)
+        a, d, f = a + floor, d + floor, f + floor
+        xx, xy, xz = d * f - e * e, c * e - b * f, b * e - c * d
+        yy, yz, zz = a * f - c * c, b * c - a * e, a * d - b * b
+        k = 1 / (a * xx + b * xy + c * xz)
+        shift = k * (xx * u + xy * v + xz * w), k * (xy * u + yy * v + yz * w), k * (xz * u + yz * v + zz * w)
+        # Beyond `reach`, the image moves in proportion to the inverse of a point's distance, so the step changes that.
+        X, Y, Z = bundle.points[p, 0], bundle.points[p, 1], bundle.points[p, 2]
+        squared = X * X + Y * Y + Z * Z + 1e-12
+        outwards = (X * shift[0] + Y * shift[1] + Z * shift[2]) / squared if squared > reach**2 else 0.0
+        nearness = max(1 - outwards, np.sqrt(squared) / (FURTHEST * reach))
+        for i in range(3):
+            points[p, i] = ((1 - outwards) * bundle.points[p, i] + shift[i]) / nearness
