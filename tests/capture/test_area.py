@@ -80,13 +80,13 @@ def test_a_plain_object_is_cut_out_without_its_shadow(solid, backdrop):
     assert overlap(find_object(reconstruction(truth)), truth) > 0.92
 
 
-@pytest.mark.parametrize("masked", [(), range(12)])
-def test_one_side_gives_the_true_depth(masked):
-    truth = handheld_clip(CARTON, 12, CAMERA, 1, "black", turns=0.11, elevation_deg=(25, 30))
+@pytest.mark.parametrize(("seed", "masked"), [(0, ()), (1, range(12))])
+def test_one_side_gives_the_true_depth_despite_the_noise_of_a_black_backdrop(seed, masked):
+    truth = handheld_clip(CARTON, 12, CAMERA, seed, "black", turns=0.11, elevation_deg=(25, 30))
     area = find_object(reconstruction(truth, masked))
     ours, true = drawn(area, truth[6]), rasterise(CARTON.mesh, CAMERA, truth[6].T_camera_object)
     both = ours.mask & true.mask
-    assert overlap(area, truth) > 0.93
+    assert overlap(area, truth) > 0.95
     assert np.median(np.abs(area.scale * ours.depth[both] - true.depth[both])) < 0.015 * CARTON.mesh.diameter
     assert area.scale < 1.25 * CARTON.mesh.diameter
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from viewsphere.compute.kernels import kernel
-from viewsphere.compute.threads import parallel_map
+from viewsphere.compute.lanes import WIDTH, gather_pairs, in_blocks, ints, load, numbers, store, where
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, turn_towards
@@ -59,6 +59,11 @@ class Crops:
         """Matrices (n_views, 3, 4) that take a point to (x z, y z, z) in each crop."""
         return np.array([self.camera(i).matrix @ self.pose(i).matrix[:3] for i in range(len(self.views))])
 
+    @cached_property
+    def back_projections(self) -> np.ndarray:
+        """Matrices (n_views, 3, 3) that take a pixel (x, y, 1) to its ray, per unit of depth."""
+        return np.linalg.inv(self.projections[:, :, :3])
+
     def resample(self, index: int, source: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Crop a picture of a view's size. Also returns where the crop lies within that picture."""
         return resample_turned(source, self.views[index].camera, self._turns[index], self.camera(index))
@@ -69,34 +74,41 @@ class Crops:
         return np.ascontiguousarray((projected[:2] / np.maximum(projected[2], self.pixel)).T), projected[2]
 
     def draw(self, mesh: Mesh, index: int) -> Raster:
-        return Raster(*draw_faces(*self.project(mesh.vertices, index), mesh.faces, self.size, self.size))
+        """The mesh must be closed."""
+        return Raster(*draw_faces(*self.project(mesh.vertices, index), mesh.faces, self.size, self.size, closed=True))
+
+    def along_rays(self, index: int, direction: np.ndarray) -> np.ndarray:
+        """How far each pixel's ray goes in a direction, for each unit of depth: float32 (size, size)."""
+        a, b, c = (direction @ self.back_projections[index]).astype(np.float32)
+        steps = np.arange(self.size, dtype=np.float32)
+        return a * steps + (b * steps + c)[:, None]
 
     def sample(self, maps: np.ndarray, points: np.ndarray, beyond: float) -> np.ndarray:
         """The values (n_points, n_views) of float32 maps (n_views, size, size) where points (n_points, 3) project."""
-        # From the centre, since float32 is too coarse for a world whose origin is far away.
-        projections = (self.projections @ Pose(np.eye(3), self.centre).matrix).astype(np.float32)
-        parts = np.array_split(np.ascontiguousarray(points - self.centre, np.float32), 1 + len(points) // 4096)
-        return np.concatenate(parallel_map(lambda part: _sample(maps, projections, part, float(beyond)), parts))
+        values = np.empty((len(points), len(self._centred_projections) * WIDTH), np.float32)
+        offsets = np.ascontiguousarray(points - self.centre, np.float32)
+        _sample(np.ascontiguousarray(maps), self._centred_projections, offsets, float(beyond), values)
+        return values[:, : len(maps)]
+
+    @cached_property
+    def _centred_projections(self) -> np.ndarray:
+        """Flattened and `in_blocks`. From the centre, since float32 is too coarse for a world whose origin is far."""
+        return in_blocks((self.projections @ Pose(np.eye(3), self.centre).matrix).reshape(-1, 12).astype(np.float32))
 
 
 @kernel
-def _sample(maps: np.ndarray, projections: np.ndarray, points: np.ndarray, beyond: float) -> np.ndarray:
-    values = np.empty((len(points), len(maps)), np.float32)
-    last = np.float32(maps.shape[1] - 1)
-    for view in range(len(maps)):
-        P, image = projections[view], maps[view]
-        for point in range(len(points)):
-            X, Y, Z = points[point, 0], points[point, 1], points[point, 2]
-            z = P[2, 0] * X + P[2, 1] * Y + P[2, 2] * Z + P[2, 3]
-            x = (P[0, 0] * X + P[0, 1] * Y + P[0, 2] * Z + P[0, 3]) / z
-            y = (P[1, 0] * X + P[1, 1] * Y + P[1, 2] * Z + P[1, 3]) / z
-            if z > 0 and 0 <= x < last and 0 <= y < last:
-                left, top = np.uint32(x), np.uint32(y)
-                right, bottom = left + np.uint32(1), top + np.uint32(1)
-                across, down = x - np.float32(left), y - np.float32(top)
-                upper = image[top, left] + across * (image[top, right] - image[top, left])
-                lower = image[bottom, left] + across * (image[bottom, right] - image[bottom, left])
-                values[point, view] = upper + down * (lower - upper)
-            else:
-                values[point, view] = beyond
-    return values
+def _sample(maps: np.ndarray, projections: np.ndarray, points: np.ndarray, beyond: float, values: np.ndarray) -> None:
+    """A lane a view."""
+    size = maps.shape[1]
+    for block in range(len(projections)):
+        P, first = projections[block], (numbers() + WIDTH * block) * size * size
+        for n in range(len(points)):
+            X, Y, Z = points[n, 0], points[n, 1], points[n, 2]
+            z = load(P, 8) * X + load(P, 9) * Y + load(P, 10) * Z + load(P, 11)
+            x = (load(P, 0) * X + load(P, 1) * Y + load(P, 2) * Z + load(P, 3)) / z
+            y = (load(P, 4) * X + load(P, 5) * Y + load(P, 6) * Z + load(P, 7)) / z
+            inside, left, top = (z > 0) & (x >= 0) & (y >= 0) & (x < size - 1) & (y < size - 1), ints(x), ints(y)
+            a, b = gather_pairs(maps, first + top * size + left, inside)
+            c, d = gather_pairs(maps, first + top * size + left + size, inside)
+            upper, lower = a + (x - left) * (b - a), c + (x - left) * (d - c)
+            store(values, (n, WIDTH * block), where(inside, upper + (y - top) * (lower - upper), beyond))

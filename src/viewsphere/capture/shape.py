@@ -1,12 +1,13 @@
 """The shape of an object from its masks: a visual hull that forgives bad masks, fitted to their outlines."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
 from viewsphere.capture.crops import Crops
 from viewsphere.capture.surface import (
+    Field,
     Grid,
     diffuse,
     extract_surface,
@@ -33,9 +34,6 @@ FITS = ((10, 6.0), (5, 4.0), (3, 2.0))
 """For each fit to the outlines: how much the shifts are smoothed, and the gap that counts as an outlier."""
 UNKNOWN = 1e3
 """The signed distance of a pixel that says nothing."""
-
-Field = Callable[[np.ndarray], np.ndarray]
-"""Takes points (n, 3) to their rough distances (n,) from a surface, positive inside."""
 
 _DISAGREE = "The masks and poses do not agree on one object. Check that the poses take the object to the camera."
 
@@ -98,16 +96,24 @@ def _meet_rays(origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
 def signed_distance(coverage: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Pixels to the outline, positive inside, from the share of each pixel that the object covers."""
     inside = (coverage > 0.5) & known
-    inward = cv2.distanceTransform((inside | ~known).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
-    outward = cv2.distanceTransform((~inside).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
-    distance = np.clip(np.where(inside, inward, -outward), -len(inside) / 2, len(inside) / 2)
-    distance = np.where(np.abs(distance) <= 1, coverage - 0.5, distance - np.copysign(np.float32(0.5), distance))
-    return np.where(known, cv2.GaussianBlur(distance, (3, 3), 0.7), np.float32(UNKNOWN))
+    steps = _steps_across(inside, inside | ~known)
+    distance = cv2.GaussianBlur(steps + (coverage - inside) * (np.abs(steps) < 0.6), (3, 3), 0.7)
+    distance[~known] = UNKNOWN
+    return distance
 
 
 def mask_to_distance(mask: np.ndarray) -> np.ndarray:
     """`signed_distance` of a boolean mask that is known throughout."""
-    return signed_distance(mask.astype(np.float32), np.ones(mask.shape, bool))
+    return cv2.GaussianBlur(_steps_across(mask > 0, mask > 0), (3, 3), 0.7)
+
+
+def _steps_across(surely: np.ndarray, perhaps: np.ndarray) -> np.ndarray:
+    """The signed distance to the border between whole pixels, from those that are surely and perhaps inside."""
+    steps = -cv2.distanceTransform((~surely).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
+    left, top, width, height = cv2.boundingRect(perhaps.view(np.uint8))
+    box = np.s_[max(top - 1, 0) : top + height + 1, max(left - 1, 0) : left + width + 1]
+    steps[box] += (cv2.distanceTransform(perhaps[box].view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5) - 1) * surely[box]
+    return np.clip(steps + 0.5, 0.5 - len(steps) / 2, len(steps) / 2 - 0.5, out=steps)
 
 
 def hull_field(crops: Crops, distances: np.ndarray, forgiven: float = FORGIVEN_SHARE) -> Field:
@@ -125,14 +131,15 @@ def hull_field(crops: Crops, distances: np.ndarray, forgiven: float = FORGIVEN_S
 def mesh_field(field: Field, low: np.ndarray, high: np.ndarray, cells: int = 29) -> Mesh:
     """The surface of the field's main positive parts within a box. It is evaluated finely only near the surface."""
     rough = Grid.spanning(low, high, 20**3)
-    near = field(rough.points()).reshape(rough.shape) > -0.7 * rough.step
+    near = rough.evaluate(field).reshape(rough.shape) > -0.7 * rough.step
     if not near.any():
         raise CaptureError(_DISAGREE)
-    grid = Grid.spanning(rough.points(near).min(0) - rough.step, rough.points(near).max(0) + rough.step, cells**3)
-    values = interpolate_halves(field(grid.points()).reshape(grid.shape))
+    filled = rough.points(near)
+    grid = Grid.spanning(filled.min(0) - rough.step, filled.max(0) + rough.step, cells**3)
+    values = interpolate_halves(grid.evaluate(field).reshape(grid.shape))
     near = np.abs(values) < grid.step
     grid = grid.halved()
-    values[near] = field(grid.points(near))
+    values[near] = grid.evaluate(field, near)
     parts = label_parts(values > 0)
     if not parts.any():
         raise CaptureError(_DISAGREE)

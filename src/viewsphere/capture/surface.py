@@ -1,11 +1,18 @@
 """From a field on a grid to a closed, smooth mesh with few faces."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from viewsphere.compute.kernels import kernel
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.mesh import Mesh
+
+POINTS_A_PART = 3000
+
+Field = Callable[[np.ndarray], np.ndarray]
+"""Takes points (n, 3) to their rough distances (n,) from a surface, positive inside."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +32,13 @@ class Grid:
 
     def points(self, where: np.ndarray | None = None) -> np.ndarray:
         """All points (n_points, 3) in C order, or those of a boolean volume."""
-        indices = np.indices(self.shape).reshape(3, -1).T if where is None else np.argwhere(where)
-        return self.origin + self.step * indices
+        flat = np.arange(np.prod(self.shape)) if where is None else np.flatnonzero(where)
+        return (self.origin[:, None] + self.step * np.array(np.unravel_index(flat, self.shape))).T
+
+    def evaluate(self, field: Field, where: np.ndarray | None = None) -> np.ndarray:
+        """A field's values at the points that `points` gives, in parts that fit the processor's cache."""
+        points = self.points(where)
+        return np.concatenate(parallel_map(field, np.array_split(points, 1 + len(points) // POINTS_A_PART)))
 
     def interpolate(self, field: np.ndarray, points: np.ndarray) -> np.ndarray:
         """A field's values at points (n, 3), trilinearly. Beyond the grid, those of its border."""

@@ -11,6 +11,8 @@ import numpy as np
 from viewsphere.capture.crops import Crops
 from viewsphere.capture.symmetry import find_symmetry
 from viewsphere.compute.blas import serial_blas
+from viewsphere.compute.memory import keep_freed_memory
+from viewsphere.compute.threads import beside
 from viewsphere.errors import CaptureError, InputError
 from viewsphere.formats.bop_output import write_scene
 from viewsphere.formats.files import check_new_folder
@@ -51,6 +53,7 @@ def learn(sources: Sources, *, progress: Progress = silent, **options: Any) -> M
 @serial_blas()
 def learn_with_poses(sources: Sources, options: LearnOptions | None = None, progress: Progress = silent) -> Learned:
     options = options or LearnOptions()
+    keep_freed_memory()
     opened = open_captures(sources, options)
     if options.save_scene:
         _check_scene(Path(options.save_scene), opened, options)
@@ -126,9 +129,9 @@ def checked_model(capture: Capture, name: str, options: LearnOptions, progress: 
     check_masks(capture.views, capture.shape)
     # A flat object's views are all drawn from the same few photos.
     trial = plan_trial(capture.views, capture.shape, independent=not options.flat)
-    model = learn_from(trial.learning)
+    with beside(lambda: find_symmetry(capture.views, capture.shape)) as found_symmetry:
+        model, symmetry = learn_from(trial.learning), found_symmetry()
     progress("Checking the model", 0, None)
-    symmetry = find_symmetry(capture.views, capture.shape)
     check = check_model(model, trial, symmetry, _remedy(capture, options))
     if not trial.spare:
         model = learn_from(capture.views)

@@ -1,5 +1,6 @@
 """Masks and shape in turn: each crop is cut on its own, and the vote of all in 3-D guides the next cut."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -11,12 +12,11 @@ from viewsphere.capture.area.segment import (
     MAX_EVIDENCE,
     SETTLED,
     Guess,
+    colours_of_lab,
     compare_views,
     segment,
-    to_colours,
     unlike_object,
 )
-from viewsphere.capture.area.stereo import unproject
 from viewsphere.capture.area.support import Plane
 from viewsphere.capture.area.survey import Survey
 from viewsphere.capture.area.volume import Volume, measure_volume
@@ -43,9 +43,11 @@ PLANE_NEIGHBOURS = (1, 2, 3, 5, 7, 10, 14)
 
 @dataclass(frozen=True, eq=False)
 class _Clues:
-    """What stereo says of one crop's pixels."""
+    """One crop's colours, and what stereo says of its pixels."""
 
     index: int
+    lab: np.ndarray
+    """uint8 (size, size, 3)."""
     dotted: np.ndarray
     """Signed distances to the patch that the object's points cover, hidden or not."""
     log_odds: np.ndarray
@@ -60,14 +62,18 @@ class _Start(NamedTuple):
 
 def trace_outlines(survey: Survey) -> tuple[np.ndarray, Volume]:
     """Signed distances (n_views, size, size) to each crop's last cut, and the limits that stereo sets."""
-    colours = np.array(parallel_map(to_colours, survey.images))
-    clues = parallel_map(lambda i: _Clues(i, _draw_points(survey, i), _depth_log_odds(survey, i)), range(len(colours)))
-    cuts = _cut_all(survey, colours, parallel_map(partial(_start_from_points, survey, colours), clues), sharpen=False)
+    clues = parallel_map(partial(_clues, survey), range(len(survey.images)))
+    cuts = _cut_all(survey, clues, partial(_start_from_points, survey), sharpen=False)
     volume = measure_volume(survey, cuts)
     for band in BANDS:
         start = partial(_start_from_shape, survey, volume.carve(cuts, ROUGH_CELLS), cuts, band * survey.crops.size)
-        cuts = _cut_all(survey, colours, parallel_map(start, clues), sharpen=band == BANDS[-1])
+        cuts = _cut_all(survey, clues, start, sharpen=band == BANDS[-1])
     return cuts, volume
+
+
+def _clues(survey: Survey, index: int) -> _Clues:
+    lab = cv2.cvtColor(survey.images[index], cv2.COLOR_RGB2Lab)
+    return _Clues(index, lab, _draw_points(survey, index), _depth_log_odds(survey, index))
 
 
 def _dots(crops: Crops, points: np.ndarray, index: int) -> np.ndarray:
@@ -84,15 +90,13 @@ def _draw_points(survey: Survey, index: int) -> np.ndarray:
 
 def _depth_log_odds(survey: Survey, index: int) -> np.ndarray:
     depth, crops = survey.depths[index], survey.crops
-    past = depth > crops.project(survey.extremes, index)[1].max() + 0.3 * crops.radius
+    past = depth > float(crops.project(survey.extremes, index)[1].max() + 0.3 * crops.radius)
     foot = np.zeros_like(past)
     if support := survey.support:
-        past[depth > 0] |= support.height(unproject(crops, index, depth)) < 2 * crops.pixel
+        drops = depth * crops.along_rays(index, -support.normal)
+        past |= (depth > 0) & (drops > float(support.height(crops.eyes[index]) - 2 * crops.pixel))
         # The edge where the object meets its support lies on the support too.
-        heights = support.height(survey.points)
-        low = heights < heights.min() + 4 * crops.pixel
-        contact = _dots(crops, survey.points[low] - heights[low, None] * support.normal, index)
-        foot = cv2.dilate(contact, np.ones((5, 5), np.uint8)) > 0
+        foot = cv2.dilate(_dots(crops, survey.contact, index), np.ones((5, 5), np.uint8)) > 0
     votes = (2 * past.astype(np.float32) - (depth > 0)) * ~foot
     votes += survey.still[index] / np.float32(2)  # Only half, because a round object's outline is still too.
     votes = cv2.blur(votes, (5, 5))
@@ -106,7 +110,7 @@ def _core(distance: np.ndarray, depth: float) -> np.ndarray:
     return (distance > depth) | (ridges & (distance > 0.8))
 
 
-def _start_from_points(survey: Survey, colours: np.ndarray, clues: _Clues) -> _Start:
+def _start_from_points(survey: Survey, clues: _Clues) -> _Start:
     """The object holds the points, and may reach somewhat beyond their convex hull and down to the support."""
     known, dotted = survey.known[clues.index], clues.dotted
     corners = cv2.convexHull(np.round(survey.crops.project(survey.extremes, clues.index)[0]).astype(np.int32))
@@ -116,7 +120,7 @@ def _start_from_points(survey: Survey, colours: np.ndarray, clues: _Clues) -> _S
     log_odds[beyond > REACH], log_odds[dotted > 2 * BLEED_PX] = -SETTLED, SETTLED
     inside, clear = _core(dotted, BLEED_PX + 0.5) & known, (beyond > 0.025) & known
     far = clear & (beyond >= min(REACH, 0.7 * float((beyond * known).max())))
-    return _Start(Guess(log_odds, inside, unlike_object(colours[clues.index], inside, clear & ~far, far)), clear)
+    return _Start(Guess(log_odds, inside, unlike_object(colours_of_lab(clues.lab), inside, clear & ~far, far)), clear)
 
 
 def _start_from_shape(survey: Survey, shape: Mesh, cuts: np.ndarray, band: float, clues: _Clues) -> _Start:
@@ -136,21 +140,27 @@ def _start_from_shape(survey: Survey, shape: Mesh, cuts: np.ndarray, band: float
     return _Start(Guess(log_odds, inside, clear & (most > -2 * band)), clear)
 
 
-def _cut_all(survey: Survey, colours: np.ndarray, starts: list[_Start], sharpen: bool) -> np.ndarray:
-    clear = np.array([start.clear for start in starts])
+def _cut_all(survey: Survey, clues: list[_Clues], start: Callable[[_Clues], _Start], sharpen: bool) -> np.ndarray:
+    crops, words, cuts = survey.crops, np.empty(survey.known.shape, "<i4"), np.empty(survey.known.shape, np.float32)
 
-    def cut(index: int) -> np.ndarray:
-        if survey.crops.views[index].mask is not None:
-            return crop_distance(survey.crops, index)
-        known, elsewhere = survey.known[index], None
+    def guess(own: _Clues) -> Guess:
+        guessed, clear = start(own)
+        words[own.index] = cv2.merge([own.lab, clear.view(np.uint8)]).view("<i4")[..., 0]
+        return guessed
+
+    def cut(index: int) -> None:
+        if crops.views[index].mask is not None:
+            cuts[index] = crop_distance(crops, index)
+            return
+        known, colours, elsewhere = survey.known[index], colours_of_lab(clues[index].lab), None
         if survey.support:
-            elsewhere = partial(
-                compare_views, colours, clear, index, *_homographies(survey.crops, survey.support, index)
-            )
-        coverage = segment(colours[index], starts[index].guess, known, DARKEST_SHADOW, elsewhere, sharpen)
-        return signed_distance(coverage, known)
+            elsewhere = partial(compare_views, words, index, *_homographies(crops, survey.support, index))
+        coverage = segment(colours, guesses[index], known, DARKEST_SHADOW, elsewhere, sharpen)
+        cuts[index] = signed_distance(coverage, known)
 
-    return np.array(parallel_map(cut, range(len(starts))))
+    guesses = parallel_map(guess, clues)
+    parallel_map(cut, range(len(clues)))
+    return cuts
 
 
 def _homographies(crops: Crops, plane: Plane, index: int) -> tuple[np.ndarray, np.ndarray]:
@@ -160,4 +170,4 @@ def _homographies(crops: Crops, plane: Plane, index: int) -> tuple[np.ndarray, n
     eye = crops.eyes[index]
     # A ray r meets the plane at eye - r height / (n·r). Above the horizon, the weight -n·r turns negative.
     onto_plane = np.r_[plane.height(eye) * np.eye(3) - np.outer(eye, plane.normal), -plane.normal[None]]
-    return others, crops.projections[others] @ onto_plane @ np.linalg.inv(crops.projections[index, :, :3])
+    return others, crops.projections[others] @ onto_plane @ crops.back_projections[index]

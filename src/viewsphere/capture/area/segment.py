@@ -1,4 +1,7 @@
-"""The object's mask in one crop, from colours near each pixel, the support plane as other views see it, and edges."""
+"""The object's mask in one crop, from colours near each pixel, the support plane as other views see it, and edges.
+
+Lists of pixels hold their int32 indices in the flattened crop.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,11 +10,14 @@ import cv2
 import numpy as np
 
 from viewsphere.compute.kernels import kernel
+from viewsphere.compute.lanes import WIDTH, floats, full, gather, gather_pairs, ints, load, store
 
 SAMPLES = 160
 """Of each of the object and the background, in each crop."""
 COLOUR_SCALE = (0.09, 0.2, 0.2)
 """Per level of 8-bit L, a and b. Shading changes lightness much more than hue."""
+# Measured from black, less light scales all three alike.
+_FROM_BLACK = np.diag(COLOUR_SCALE) @ np.c_[np.eye(3), (41, -128, -128)]
 PLANE_SHARE = 0.6
 """How much of the background's density the other views of the support plane make up, where there are any."""
 DENSITY_FLOORS = (3e-3, 1e-3)
@@ -40,8 +46,11 @@ class Guess:
 
 def to_colours(image: np.ndarray) -> np.ndarray:
     """float32 (size, size, 3), in units of the width of the colour kernel."""
-    from_black = np.diag(COLOUR_SCALE) @ np.c_[np.eye(3), (41, -128, -128)]  # Less light then scales all three alike.
-    return cv2.transform(cv2.cvtColor(image, cv2.COLOR_RGB2Lab).astype(np.float32), from_black)
+    return colours_of_lab(cv2.cvtColor(image, cv2.COLOR_RGB2Lab))
+
+
+def colours_of_lab(lab: np.ndarray) -> np.ndarray:
+    return cv2.transform(lab.astype(np.float32), _FROM_BLACK)
 
 
 def segment(
@@ -54,19 +63,18 @@ def segment(
 ) -> np.ndarray:
     """The share of each pixel of a square picture that is object.
 
-    `darkest_shadow` is a share of the background's lightness. `elsewhere` takes pixels (n, 2) to the result of
+    `darkest_shadow` is a share of the background's lightness. `elsewhere` takes pixels (n,) to the result of
     `compare_views`. Sharpening leaves it to the edges to place an outline that is already within a pixel or two.
     """
-    y, x = np.divmod(np.flatnonzero((np.abs(guess.log_odds) < SETTLED) & known), len(known))
-    pixels = np.c_[x, y].astype(np.int32)
+    pixels = np.flatnonzero((np.abs(guess.log_odds) < SETTLED) & known).astype(np.int32)
     inside = _density(colours, pixels, _draw_samples(colours, guess.inside))
     outside = _background_density(colours, pixels, guess.outside, darkest_shadow)
     if elsewhere:
-        outside = _join_other_views(outside, *elsewhere(pixels).T)
+        outside = _join_other_views(outside, *elsewhere(pixels))
     ratios = (inside + DENSITY_FLOORS[0]) / (outside + DENSITY_FLOORS[1])
     evidence = np.clip(np.log(ratios), -MAX_EVIDENCE, MAX_EVIDENCE)
     log_odds = guess.log_odds.copy()
-    log_odds[y, x] += evidence * _purity(colours, pixels) if sharpen else evidence
+    log_odds.ravel()[pixels] += evidence * _purity(colours, pixels) if sharpen else evidence
     return _cut(colours, log_odds)
 
 
@@ -74,11 +82,10 @@ def unlike_object(colours: np.ndarray, inside: np.ndarray, near: np.ndarray, far
     """Some pixels of `near` and `far`, leaving out the near ones whose colour the object has and `far` has not."""
     colours = cv2.transform(colours, np.diag([0.25, 1, 1]))  # A plain part may be lit otherwise than the rest.
     samples = [_draw_samples(colours, where) for where in (near, inside, far)]
-    pixels = np.ascontiguousarray(samples[0][:2].T, np.int32)
+    pixels, distant = ((x + len(near) * y).astype(np.int32) for x, y in (samples[0][:2], samples[2][:2, ::2]))
     kept = _density(colours, pixels, samples[1]) < 4 * (_density(colours, pixels, samples[2]) + DENSITY_FLOORS[0])
-    x, y = np.r_[pixels[kept], samples[2][:2, ::2].T.astype(np.int32)].T
-    chosen = np.zeros_like(near)
-    chosen[y, x] = True
+    chosen = np.zeros(near.shape, bool)
+    chosen.put(np.concatenate([pixels[kept], distant]), True)
     return chosen
 
 
@@ -97,10 +104,10 @@ def _join_other_views(density: np.ndarray, kernels: np.ndarray, counts: np.ndarr
 
 
 def _purity(colours: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """How far to trust the colours of pixels (n, 2). On an edge they are mixed, and would be given to the object."""
-    x, y = np.clip(pixels, 1, len(colours) - 2).T
-    slope = ((colours[y, x + 1] - colours[y, x - 1]) ** 2 + (colours[y + 1, x] - colours[y - 1, x]) ** 2).sum(1)
-    return 0.25 + 0.75 / (1 + slope / 2)
+    """How far to trust the colours of pixels (n,). On an edge they are mixed, and would be given to the object."""
+    flat, size = colours.reshape(-1, 3), len(colours)
+    right, left, below, above = (flat.take(pixels + step, 0, mode="clip") for step in (1, -1, size, -size))
+    return 0.25 + 0.75 / (1 + ((right - left) ** 2 + (below - above) ** 2) @ np.full(3, 0.5, np.float32))
 
 
 def _cut(colours: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
@@ -128,46 +135,67 @@ def _draw_samples(colours: np.ndarray, where: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.vstack([x, y, colours[y, x].T]), np.float32)
 
 
-@kernel
 def _density(colours: np.ndarray, pixels: np.ndarray, samples: np.ndarray) -> np.ndarray:
-    """A kernel estimate of the colours' density at pixels (n, 2), in which nearer samples weigh more."""
-    densities = np.empty(len(pixels), np.float32)
-    one, reach = np.float32(1), np.float32((len(colours) / 16) ** 2)
-    for i in range(len(pixels)):
-        column, row = pixels[i, 0], pixels[i, 1]
-        x, y = np.float32(column), np.float32(row)
-        L, a, b = colours[row, column, 0], colours[row, column, 1], colours[row, column, 2]
-        total, weights = np.float32(0), np.float32(1e-20)
-        for k in range(samples.shape[1]):
-            dx, dy = samples[0, k] - x, samples[1, k] - y
-            dL, da, db = samples[2, k] - L, samples[3, k] - a, samples[4, k] - b
-            apart, unlike = reach + dx * dx + dy * dy, one + dL * dL + da * da + db * db
-            weight = one / (apart * apart)
-            weights += weight
-            total += weight / (unlike * unlike * unlike)
-        densities[i] = total / weights
-    return densities
+    """A kernel estimate of the colours' density at pixels (n,), in which nearer samples weigh more."""
+    densities = np.empty(len(pixels) + WIDTH, np.float32)
+    _estimate(colours, _with_spare_lanes(pixels), samples, densities)
+    return densities[: len(pixels)]
+
+
+def compare_views(
+    words: np.ndarray, own: int, others: np.ndarray, homographies: np.ndarray, pixels: np.ndarray
+) -> np.ndarray:
+    """For each pixel, the sum of the colour kernels of the other crops that show its place clear, and their number.
+
+    The bytes of `words` (n_views, size, size) are L, a, b, and 1 where the pixel is clear. Returns (2, n).
+    """
+    found = np.empty((2, len(pixels) + WIDTH), np.float32)
+    _compare(words, own, others, homographies.astype(np.float32), _with_spare_lanes(pixels), found)
+    return found[:, : len(pixels)]
+
+
+def _with_spare_lanes(pixels: np.ndarray) -> np.ndarray:
+    return np.concatenate([pixels, np.zeros(WIDTH, np.int32)])
 
 
 @kernel
-def compare_views(
-    colours: np.ndarray, clear: np.ndarray, own: int, others: np.ndarray, homographies: np.ndarray, pixels: np.ndarray
-) -> np.ndarray:
-    """For each pixel, the sum of the colour kernels of the other crops that show its place clear, and their number."""
-    found, size = np.zeros((len(pixels), 2), np.float32), colours.shape[1]
-    for k in range(len(others)):
-        H, other = homographies[k], others[k]
-        for i in range(len(pixels)):
-            x, y = pixels[i, 0], pixels[i, 1]
-            w = H[2, 0] * x + H[2, 1] * y + H[2, 2]
-            u, v = (H[0, 0] * x + H[0, 1] * y + H[0, 2]) / w + 0.5, (H[1, 0] * x + H[1, 1] * y + H[1, 2]) / w + 0.5
-            if w > 0 and 0 <= u < size and 0 <= v < size and clear[other, int(v), int(u)]:
-                unlike = 1.0
-                for channel in range(3):
-                    unlike += (colours[other, int(v), int(u), channel] - colours[own, y, x, channel]) ** 2
-                found[i, 0] += 1 / unlike**3
-                found[i, 1] += 1
-    return found
+def _estimate(colours: np.ndarray, pixels: np.ndarray, samples: np.ndarray, densities: np.ndarray) -> None:
+    size = len(colours)
+    for first in range(0, len(pixels) - WIDTH, WIDTH):
+        at, density, weights = load(pixels, first), full(0.0), full(1e-20)
+        y = floats(ints((at + 0.5) / size))
+        x, L, (a, b) = at - size * y, gather(colours, 3 * at, True), gather_pairs(colours, 3 * at + 1, True)
+        for k in range(samples.shape[1]):
+            dx, dy = x - samples[0, k], y - samples[1, k]
+            dL, da, db = L - samples[2, k], a - samples[3, k], b - samples[4, k]
+            apart, unlike = (size / 16) ** 2 + dx * dx + dy * dy, 1 + dL * dL + da * da + db * db
+            cube = unlike * unlike * unlike
+            share = 1 / (apart * apart * cube)
+            density, weights = density + share, weights + share * cube
+        store(densities, first, density / weights)
+
+
+@kernel
+def _compare(
+    words: np.ndarray, own: int, others: np.ndarray, H: np.ndarray, pixels: np.ndarray, found: np.ndarray
+) -> None:
+    size = words.shape[1]
+    for first in range(0, len(pixels) - WIDTH, WIDTH):
+        at, kernels, count = load(pixels, first), full(0.0), full(0.0)
+        y = floats(ints((at + 0.5) / size))
+        x, ours = at - size * y, gather(words, own * size * size + at, True)
+        for k in range(len(others)):
+            w = H[k, 2, 0] * x + H[k, 2, 1] * y + H[k, 2, 2]
+            u = (H[k, 0, 0] * x + H[k, 0, 1] * y + H[k, 0, 2]) / w + 0.5
+            v = (H[k, 1, 0] * x + H[k, 1, 1] * y + H[k, 1, 2]) / w + 0.5
+            seen = (w > 0) & (u >= 0) & (u < size) & (v >= 0) & (v < size)
+            theirs, unlike = gather(words, (others[k] * size + ints(v)) * size + ints(u), seen), full(1.0)
+            for channel in range(3):
+                gap = COLOUR_SCALE[channel] * ((theirs >> 8 * channel & 255) - (ours >> 8 * channel & 255))
+                unlike += gap * gap
+            kernels, count = kernels + (theirs >> 24) / (unlike * unlike * unlike), count + (theirs >> 24)
+        store(found, (0, first), kernels)
+        store(found, (1, first), count)
 
 
 @kernel

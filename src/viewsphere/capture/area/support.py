@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.view import View
 
 TRIALS = 600
@@ -51,8 +52,7 @@ def find_support(
     normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-30)
     normals *= np.sign(((eyes.mean(0) - a) * normals).sum(1, keepdims=True))
     offsets = (normals * a).sum(1, keepdims=True)
-    heights = (normals @ sample.T - offsets) / tolerance
-    shares = np.maximum(1 - heights**2, 0).mean(1) - 1.5 * (heights < -2).mean(1)
+    shares = _shares(normals, a, sample, tolerance)
     needed = np.where(normals @ up > np.cos(np.radians(MAX_TILT_DEG)), 0.005, 0.25)
     shares[(shares < needed) | ((normals @ eyes.T > offsets).mean(1) < 0.75) | ~normals.any(1)] = 0
     if not shares.any():
@@ -63,8 +63,22 @@ def find_support(
     return plane
 
 
+def _shares(normals: np.ndarray, anchors: np.ndarray, points: np.ndarray, tolerance: float) -> np.ndarray:
+    """For the plane through each anchor, the share of the points on it, less a penalty for those beneath it."""
+    planes = np.c_[normals, ((points[0] - anchors) * normals).sum(1)] / tolerance
+    lifted = np.c_[points - points[0], np.ones(len(points))].T.astype(np.float32)
+
+    def score(some: np.ndarray) -> np.ndarray:
+        heights = some.astype(np.float32) @ lifted
+        return (np.maximum(1 - heights * heights, 0) - np.float32(1.5) * (heights < -2)).mean(1)
+
+    return np.concatenate(parallel_map(score, np.array_split(planes, 6)))
+
+
 def _refit(plane: Plane, points: np.ndarray, weights: np.ndarray, tolerance: float) -> Plane:
-    weights = weights * np.maximum(1 - (plane.height(points) / (1.5 * tolerance)) ** 2, 0) ** 2
+    misses = plane.height(points) / (1.5 * tolerance)
+    near = np.flatnonzero(np.abs(misses) < 1)
+    points, weights = points.take(near, 0), weights[near] * (1 - misses[near] ** 2) ** 2
     middle = weights @ points / weights.sum()
     variances, axes = np.linalg.eigh((weights * (points - middle).T) @ (points - middle) / weights.sum())
     normal = axes[:, 0] * np.copysign(1, axes[:, 0] @ plane.normal)

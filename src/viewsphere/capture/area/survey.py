@@ -10,7 +10,8 @@ from viewsphere.capture.area.stereo import measure_depths, unproject
 from viewsphere.capture.area.still import still_pixels
 from viewsphere.capture.area.support import Plane, cameras_up, find_support
 from viewsphere.capture.crops import Crops
-from viewsphere.capture.surface import Grid, blur, label_parts, sum_at
+from viewsphere.capture.grouping import runs
+from viewsphere.capture.surface import Grid, blur, label_parts
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.pose import sphere_directions
@@ -66,6 +67,14 @@ class Survey:
         points = np.r_[self.points, self.fringe, self._feet()]
         return points[np.unique((sphere_directions(200) @ points.T).argmax(1))]
 
+    @cached_property
+    def contact(self) -> np.ndarray:
+        """The object's lowest points (n, 3), dropped onto the support."""
+        assert self.support
+        heights = self.support.height(self.points)
+        low = heights < heights.min() + 4 * self.crops.pixel
+        return self.points[low] - heights[low, None] * self.support.normal
+
     def _feet(self) -> np.ndarray:
         """The points dropped onto the support, if that is near: a plain base has no points, but it must be there."""
         if self.support is None:
@@ -84,16 +93,9 @@ def survey_sphere(
     `sparse` (n, 3) are points that are already known. `interest` takes points to weights, 0 where the object cannot
     be.
     """
-    indices = range(len(crops.views))
-    cropped = parallel_map(lambda i: crops.resample(i, crops.views[i].image), indices)
-    images, known = (np.array(part) for part in zip(*cropped, strict=True))
-    still = np.zeros_like(known)
-    if fixed_camera:
-        still = np.array(parallel_map(lambda i: still_pixels(crops, i, images[i]), indices))
+    images, known, still = _crop_views(crops, fixed_camera)
     depths = measure_depths(crops, images, known & ~still)
-    points = _merge_cells(
-        np.concatenate(parallel_map(lambda i: unproject(crops, i, depths[i]), indices)), sparse, crops
-    )
+    points = _surface_points(crops, depths, sparse)
     nearness = 1 / (1 + ((points - crops.centre) ** 2).sum(1) / crops.radius**2) ** 2
     support = find_support(points, nearness, crops.eyes, cameras_up(crops.views), 2 * crops.pixel)
     if support and not _seen_beneath(support, points, nearness, crops, known):
@@ -120,16 +122,39 @@ def _seen_beneath(plane: Plane, points: np.ndarray, weights: np.ndarray, crops: 
     return bool(weights[on] @ beneath.mean(1) > 0.5 * weights[on] @ at.mean(1))
 
 
-def _merge_cells(dense: np.ndarray, sparse: np.ndarray, crops: Crops) -> np.ndarray:
+def _crop_views(crops: Crops, fixed_camera: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`images`, `known` and `still` of a survey."""
+    shape = len(crops.views), crops.size, crops.size
+    images, (known, still) = np.empty((*shape, 3), np.uint8), np.zeros((2, *shape), bool)
+
+    def crop(index: int) -> None:
+        images[index], known[index] = crops.resample(index, crops.views[index].image)
+        if fixed_camera:
+            still[index] = still_pixels(crops, index, images[index])
+
+    parallel_map(crop, range(len(images)))
+    return images, known, still
+
+
+def _surface_points(crops: Crops, depths: np.ndarray, sparse: np.ndarray) -> np.ndarray:
     """The mean point of each cell near the sphere that holds a sparse point or several dense ones."""
+
+    def in_cells(offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        places = offsets / np.float32(CELL_PX * crops.pixel) + 256
+        near = np.flatnonzero(((places >= 0) & (places < 512)).all(0))
+        x, y, z = places.take(near, 1).astype(np.int32)
+        return x << 18 | y << 9 | z, offsets.take(near, 1)
+
     needed = 3 if len(crops.views) > 40 else 2  # More views make more stray points meet.
-    points = np.r_[dense, np.repeat(sparse, needed, axis=0)]
-    cells = np.floor((points - crops.centre) / (CELL_PX * crops.pixel)).astype(np.int64) + 256
-    near = ((cells >= 0) & (cells < 512)).all(1)
-    if near.sum() < 50:
+    parts = parallel_map(lambda i: in_cells(unproject(crops, i, depths[i])), range(len(depths)))
+    parts += needed * [in_cells((sparse - crops.centre).T.astype(np.float32))]
+    cells, offsets = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
+    if len(cells) < 50:
         raise CaptureError(NO_OBJECT)
-    _, groups, counts = np.unique(cells[near] @ (1 << 18, 1 << 9, 1), return_inverse=True, return_counts=True)
-    return (sum_at(groups[:, None], points[near]) / counts[:, None])[counts >= needed]
+    order, starts = runs(cells)
+    counts = np.diff(starts, append=len(cells))
+    sums = np.array(parallel_map(lambda along: np.add.reduceat(along.take(order), starts), offsets))
+    return crops.centre + (sums / counts).T[counts >= needed]
 
 
 def _main_cluster(
@@ -140,7 +165,9 @@ def _main_cluster(
         raise CaptureError(NO_OBJECT)
     grid = Grid.spanning(crops.centre - 1.25 * crops.radius, crops.centre + 1.25 * crops.radius, 72**3)
     cells = tuple(np.round((points - grid.origin) / grid.step).astype(int).T)
-    counts = np.zeros(grid.shape, np.float32)
+    # Only the box that holds points is looked at, with room for the blur.
+    cells = tuple(along - along.min() + 2 for along in cells)
+    counts = np.zeros([along.max() + 3 for along in cells], np.float32)
     np.add.at(counts, cells, np.float32(1))
     density = blur(counts)
     labels = label_parts(density > 0.1)[cells] * (density[cells] > 0.3)

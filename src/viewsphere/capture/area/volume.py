@@ -7,8 +7,8 @@ import numpy as np
 
 from viewsphere.capture.area.survey import Survey
 from viewsphere.capture.crops import Crops
-from viewsphere.capture.shape import Field, hull_field, mesh_field
-from viewsphere.capture.surface import Grid, blur, dilate
+from viewsphere.capture.shape import hull_field, mesh_field
+from viewsphere.capture.surface import Field, Grid, blur, dilate
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import sphere_directions
@@ -73,16 +73,19 @@ def _behind_depths(survey: Survey, cuts: np.ndarray, rough: Field) -> Field:
     one_sided = _unseen(crops, crops.directions) > 0.6
     filled = np.array(parallel_map(lambda i: _fill(survey.depths[i], cuts[i], one_sided[i]), range(count)))
     coarse = Grid.spanning(crops.centre - crops.radius, crops.centre + crops.radius, 20**3)
-    within = np.r_[coarse.points()[rough(coarse.points()) > -coarse.step], survey.points]
+    within = np.r_[coarse.points(coarse.evaluate(rough) > -coarse.step), survey.points]
     low, high = within.min(0) - crops.pixel, within.max(0) + crops.pixel
     grid = Grid.spanning(low, high, int(np.clip(np.prod((high - low) / (2.5 * crops.pixel)), 8, 46**3)))
-    points, near = grid.points(), NEAR_SURFACE_PX * crops.pixel
-    depths = (points @ crops.projections[:, 2, :3].T + crops.projections[:, 2, 3]).astype(np.float32)
-    behind = np.sort(depths - crops.sample(filled, points, beyond=np.nan), axis=1)
-    # Highlights seem to lie below the surface. So several views must agree, and closing fills narrow pits.
-    ranks = np.clip((behind < near).sum(1) // 2 + 1, count // 12, count - 1)
-    values = np.maximum(np.fmin(behind[np.arange(len(points)), ranks], near), -near).reshape(grid.shape)
-    values = blur(-dilate(-dilate(values)))
+    near, forward = NEAR_SURFACE_PX * crops.pixel, crops.projections[:, 2, :3].T.astype(np.float32)
+
+    def behind(points: np.ndarray) -> np.ndarray:
+        depths = (points - crops.centre).astype(np.float32) @ forward + crops.distances.astype(np.float32)
+        gaps = np.sort(depths - crops.sample(filled, points, beyond=np.nan), axis=1)
+        # Highlights seem to lie below the surface. So several views must agree, and closing fills narrow pits.
+        ranks = np.clip((gaps < near).sum(1) // 2 + 1, count // 12, count - 1)
+        return np.maximum(np.fmin(gaps[np.arange(len(points)), ranks], near), -near)
+
+    values = blur(-dilate(-dilate(grid.evaluate(behind).reshape(grid.shape))))
     return lambda points: grid.interpolate(values, points) + crops.pixel / 4
 
 
