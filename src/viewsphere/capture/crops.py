@@ -12,7 +12,7 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, turn_towards
 from viewsphere.geometry.raster import Raster, draw_faces
-from viewsphere.geometry.view import View, resample_turned
+from viewsphere.geometry.view import Lookup, View
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +64,14 @@ class Crops:
         """Matrices (n_views, 3, 3) that take a pixel (x, y, 1) to its ray, per unit of depth."""
         return np.linalg.inv(self.projections[:, :, :3])
 
-    def resample(self, index: int, source: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Crop a picture of a view's size. Also returns where the crop lies within that picture."""
-        return resample_turned(source, self.views[index].camera, self._turns[index], self.camera(index))
+    def lookup(self, index: int) -> Lookup:
+        """Reads a crop from any picture of its view's size."""
+        return Lookup.of(self.views[index].camera, self._turns[index], self.camera(index))
+
+    def cut_out(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """A masked view's pixels and mask in its crop."""
+        view, lookup = self.views[index], self.lookup(index)
+        return lookup.read(view.image), (lookup.read(np.asarray(view.mask, bool)) > 127) & lookup.within
 
     def project(self, points: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray]:
         """The pixels (n, 2) and depths (n,) of points (n, 3). Those behind the camera get pixels far away."""

@@ -54,12 +54,21 @@ def carve_shape(views: Sequence[View]) -> Mesh:
 
 
 def mask_overlap(shape: Mesh, views: Sequence[View]) -> float:
-    """The median intersection over union of the shape's outline with the masks of some of the views."""
-    overlaps = []
-    for view in views[:: 1 + len(views) // 12]:
+    """The median intersection over union of a dozen masks and the shape's outline.
+
+    Where every view is occluded, it is the share of each mask that the outline covers.
+    """
+    clear = [view for view in views if not view.occluded]
+
+    def overlap(view: View) -> float:
         drawn, mask = rasterise(shape, view.camera, view.T_camera_object).mask, np.asarray(view.mask, bool)
-        overlaps.append((drawn & mask).sum() / max((drawn | mask).sum(), 1))
-    return float(np.median(overlaps))
+        return intersection_over_union(mask, drawn if clear else drawn & mask)
+
+    return float(np.median(parallel_map(overlap, spread_views(clear or views, shape.centre, 12))))
+
+
+def intersection_over_union(first: np.ndarray, second: np.ndarray) -> float:
+    return np.count_nonzero(first & second) / max(np.count_nonzero(first | second), 1)
 
 
 def bounding_sphere(views: Sequence[View]) -> tuple[np.ndarray, float]:
@@ -190,5 +199,5 @@ def mask_cone(view: View) -> np.ndarray:
 
 def crop_distance(crops: Crops, index: int) -> np.ndarray:
     """`signed_distance` of a view's mask in its crop."""
-    coverage, known = crops.resample(index, np.asarray(crops.views[index].mask, bool) * np.uint8(255))
-    return signed_distance(coverage / np.float32(255), known)
+    lookup = crops.lookup(index)
+    return signed_distance(lookup.read(np.asarray(crops.views[index].mask, bool)) / np.float32(255), lookup.within)

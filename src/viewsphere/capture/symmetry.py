@@ -177,11 +177,10 @@ class _Surface:
         return np.ascontiguousarray(np.stack([self._picture(n) for n in range(len(self._depths))], axis=1))
 
     def _picture(self, index: int) -> np.ndarray:
-        view = self._crops.views[index]
-        image, mask = self._crops.resample(index, view.image)
-        mask &= np.isfinite(self._depths[index])
+        view, lookup = self._crops.views[index], self._crops.lookup(index)
+        image, mask = lookup.read(view.image), lookup.within & np.isfinite(self._depths[index])
         if view.mask is not None:
-            mask &= self._crops.resample(index, view.mask.view(np.uint8))[0] > 0
+            mask &= lookup.read(view.mask) > 127
         core = cv2.erode(mask.astype(np.float32), np.ones((3, 3)))
         # The offset keeps noise in the dark from looking like colour.
         logarithms = np.dstack([np.log(image + np.float32(25)), np.ones_like(core)]) * core[..., None]

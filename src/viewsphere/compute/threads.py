@@ -172,7 +172,10 @@ def prefetched(items: Iterable[Item], ahead: int = 2) -> Iterator[Item]:
 
 @contextmanager
 def beside(function: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
-    """Run a serial job on another thread while the block runs. Gives a function that waits for its result."""
+    """Run a job on another thread, so that it and the block fill each other's serial stretches.
+
+    Gives a function that waits for its result.
+    """
     if _works_alone():
         yield function
         return

@@ -18,7 +18,7 @@ from viewsphere.formats.mesh_file import ply_bytes
 from viewsphere.formats.photo import write_photo
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.raster import rasterise
-from viewsphere.geometry.view import View, resample_turned
+from viewsphere.geometry.view import Lookup, View
 from viewsphere.model import Model
 from viewsphere.recognition.detection import Detection
 
@@ -112,9 +112,9 @@ def _undistorted(view: View) -> View:
         return view
     assert view.mask is not None
     pinhole = replace(view.camera, distortion=(), fisheye=False)
-    pixels, seen = resample_turned(np.dstack([view.image, view.mask * np.uint8(255)]), view.camera, np.eye(3), pinhole)
-    pixels *= seen[..., None]
-    return replace(view, image=pixels[..., :3].copy(), camera=pinhole, mask=pixels[..., 3] > 127)
+    lookup = Lookup.of(view.camera, np.eye(3), pinhole)
+    image, mask = lookup.read(view.image) * lookup.within[..., None], (lookup.read(view.mask) > 127) & lookup.within
+    return replace(view, image=image, camera=pinhole, mask=mask)
 
 
 def _write_json(path: Path, entries: dict[int, Any]) -> None:

@@ -5,6 +5,8 @@ from functools import cache
 import cv2
 import numpy as np
 
+from viewsphere.compute.threads import parallel_map
+
 # Transfer characteristics as ITU-T H.273 numbers them, in video and HEIC alike.
 PQ, HLG = 16, 18
 # Where BT.2408 puts diffuse white, which is the white of an ordinary photo.
@@ -12,6 +14,8 @@ REFERENCE_WHITE_NITS = 203
 HLG_PEAK_NITS, HLG_SYSTEM_GAMMA = 1000, 1.2
 # Light above this share of white is compressed. Phones expose paper at up to three times the reference white.
 KNEE = 0.5
+# A picture is worked on in bands, whose intermediate copies stay in the processor's cache.
+BAND_SAMPLES = 100_000
 
 _LUMINANCE_2020 = np.array([[0.2627, 0.6780, 0.0593]], np.float32)
 _709_FROM_2020 = np.array([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]])
@@ -19,15 +23,21 @@ _709_FROM_2020 = np.array([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083
 
 def tone_map(signal: np.ndarray, transfer: int) -> np.ndarray:
     """sRGB uint8 from full-range uint16 BT.2020 RGB, both (height, width, 3)."""
-    light = _linear(transfer)[signal]
+    bands = np.array_split(signal, min(1 + signal.size // BAND_SAMPLES, len(signal)))
+    return np.concatenate(parallel_map(lambda band: _tone_map_band(band, transfer), bands))
+
+
+def _tone_map_band(signal: np.ndarray, transfer: int) -> np.ndarray:
+    light = cv2.LUT(signal, _linear(transfer))
+    red, green, blue = planes = cv2.split(cv2.transform(light, _709_FROM_2020))
+    gain: np.ndarray | np.float32 = np.float32(1)
     if transfer == HLG:
-        luminance = np.maximum(cv2.transform(light, _LUMINANCE_2020), 1e-9)
-        light *= (luminance ** np.float32(HLG_SYSTEM_GAMMA - 1))[..., None]
-    light = np.maximum(cv2.transform(light, _709_FROM_2020), 0)
+        gain = np.maximum(cv2.transform(light, _LUMINANCE_2020), 1e-9) ** np.float32(HLG_SYSTEM_GAMMA - 1)
     # One gain for all three channels, set by the brightest, keeps each colour's hue and saturation.
-    peak = np.maximum(np.maximum(light[..., 0], light[..., 1]), np.maximum(light[..., 2], KNEE))
-    gain = (KNEE + (peak - KNEE) / (1 + (peak - KNEE) / (1 - KNEE))) / peak
-    return _srgb_table()[(light * (65535 * gain)[..., None]).astype(np.uint16)]
+    peak = np.maximum(gain * np.maximum(np.maximum(red, green), blue), KNEE)
+    gain = gain * (KNEE + (peak - KNEE) / (1 + (peak - KNEE) / (1 - KNEE))) / peak
+    levels = [cv2.multiply(plane, gain, scale=65535, dtype=cv2.CV_16U) for plane in planes]
+    return cv2.LUT(cv2.merge(levels), _srgb_table())
 
 
 @cache

@@ -1,5 +1,6 @@
 """The camera: x right, y down, z forward, and pixel centres at integers."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -36,9 +37,12 @@ class Camera:
     def __post_init__(self) -> None:
         for name, kind in {"width": int, "height": int, "fx": float, "fy": float, "cx": float, "cy": float}.items():
             object.__setattr__(self, name, kind(getattr(self, name)))
-        object.__setattr__(self, "distortion", tuple(map(float, np.trim_zeros(np.ravel(self.distortion), "b"))))
+        distortion = np.ravel(self.distortion).astype(float).tolist()
+        while distortion and not distortion[-1]:
+            distortion.pop()
+        object.__setattr__(self, "distortion", tuple(distortion))
         numbers = [self.width, self.height, self.fx, self.fy, self.cx, self.cy, *self.distortion]
-        if not np.isfinite(numbers).all() or min(numbers[:4]) <= 0:
+        if not all(map(math.isfinite, numbers)) or min(numbers[:4]) <= 0:
             raise InputError(f"A camera needs finite numbers and a positive size and focal length, not {self}.")
         if len(self.distortion) > (4 if self.fisheye else 8):
             raise InputError("Calibrate with at most 8 distortion coefficients, or 4 for a fisheye lens.")
@@ -64,7 +68,7 @@ class Camera:
     @property
     def coefficients(self) -> np.ndarray:
         """The distortion, padded to the length that OpenCV takes."""
-        return np.pad(self.distortion, (0, (4 if self.fisheye else 8) - len(self.distortion)))
+        return np.array(self.distortion + (0.0,) * ((4 if self.fisheye else 8) - len(self.distortion)))
 
     def resized(self, width: int, height: int) -> "Camera":
         """The camera of the same picture, resampled to another size."""

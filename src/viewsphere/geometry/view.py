@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -38,30 +39,52 @@ class View:
         ray = self.T_camera_object.apply(centre)
         camera = Camera.centred(size, size, size / 2 * np.linalg.norm(ray) / radius)
         R_original_turned = turn_towards(ray)
-        image, within = resample_turned(self.image, self.camera, R_original_turned, camera)
-        mask = None
-        if self.mask is not None:
-            soft, _ = resample_turned(self.mask * np.uint8(255), self.camera, R_original_turned, camera)
-            mask = within & (soft > 127)
+        lookup = Lookup.of(self.camera, R_original_turned, camera)
+        mask = None if self.mask is None else lookup.within & (lookup.read(self.mask) > 127)
         T_turned_object = Pose(R_original_turned.T, np.zeros(3)) @ self.T_camera_object
-        return View(image, camera, T_turned_object, mask, self.frame, self.occluded)
+        return View(lookup.read(self.image), camera, T_turned_object, mask, self.frame, self.occluded)
 
 
-def resample_turned(
-    source: np.ndarray, original: Camera, R_original_turned: np.ndarray, turned: Camera
-) -> tuple[np.ndarray, np.ndarray]:
-    """A picture as a turned pinhole camera in the same place sees it, and where that lies within the picture."""
-    # Halving first avoids aliasing, and costs less than sampling finely.
-    while original.fx > 1.6 * turned.fx and min(original.width, original.height) > 16:
-        even = original.cropped(0, 0, original.width // 2 * 2, original.height // 2 * 2)
-        original = even.resized(even.width // 2, even.height // 2)
-        size = original.width, original.height
-        source = cv2.resize(source[: even.height, : even.width], size, interpolation=cv2.INTER_AREA)
-    rectify = cv2.fisheye.initUndistortRectifyMap if original.fisheye else cv2.initUndistortRectifyMap
-    lens = original.matrix, original.coefficients
-    x, y = rectify(*lens, R_original_turned.T, turned.matrix, (turned.width, turned.height), cv2.CV_32FC1)
-    within = (x > -0.5) & (x < original.width - 0.5) & (y > -0.5) & (y < original.height - 0.5)
-    return cv2.remap(source, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), within
+class Lookup(NamedTuple):
+    """How to read a picture as a turned pinhole camera in the same place sees it."""
+
+    window: tuple[slice, slice]
+    """The part of the picture that is needed."""
+    halvings: int
+    """Halving first avoids aliasing, and costs less than sampling finely."""
+    x: np.ndarray
+    y: np.ndarray
+    """Where each pixel lies in the halved window."""
+    within: np.ndarray
+    """Whether that is within the picture."""
+
+    @staticmethod
+    def of(original: Camera, R_original_turned: np.ndarray, turned: Camera) -> "Lookup":
+        step = 1
+        while original.fx > 1.6 * step * turned.fx and min(original.width, original.height) // step > 16:
+            step *= 2
+        width, height = original.width // step, original.height // step
+        halved = np.array([[1, 0, (1 - step) / 2], [0, 1, (1 - step) / 2], [0, 0, step]]) @ original.matrix / step
+        rectify = cv2.fisheye.initUndistortRectifyMap if original.fisheye else cv2.initUndistortRectifyMap
+        size = turned.width, turned.height
+        x, y = rectify(halved, original.coefficients, R_original_turned.T, turned.matrix, size, cv2.CV_32FC1)
+        within = (x > -0.5) & (x < width - 0.5) & (y > -0.5) & (y < height - 0.5)
+        (left, right), (top, bottom) = _span(x, width), _span(y, height)
+        window = np.s_[step * top : step * bottom, step * left : step * right]
+        return Lookup(window, step.bit_length() - 1, x - left, y - top, within)
+
+    def read(self, picture: np.ndarray) -> np.ndarray:
+        """A boolean mask comes back as the share of each pixel that it covers, from 0 to 255."""
+        part = picture[self.window] * np.uint8(255) if picture.dtype == bool else picture[self.window]
+        for _ in range(self.halvings):
+            part = cv2.resize(part, (part.shape[1] // 2, part.shape[0] // 2), interpolation=cv2.INTER_AREA)
+        return cv2.remap(part, self.x, self.y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+def _span(places: np.ndarray, length: int) -> tuple[int, int]:
+    """The start and end of the pixels that interpolation at these places reads. A lens may give NaN far off axis."""
+    low, high = places.min(), places.max()
+    return int(min(low, length - 1)) if low > 0 else 0, int(max(high, -1)) + 2 if high < length - 2 else length
 
 
 def spread_views(views: Sequence[View], centre: np.ndarray, count: int) -> list[View]:

@@ -9,7 +9,7 @@ import numpy as np
 from viewsphere.appearance.density import AppearanceDensity, learn_appearance
 from viewsphere.appearance.views import unit_frame, unit_mesh
 from viewsphere.arrays import ArrayRecord
-from viewsphere.compute.threads import parallel_map
+from viewsphere.compute.threads import beside, parallel_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose
@@ -46,7 +46,8 @@ class DefaultDensities(ArrayRecord):
 
 def learn_default(views: Sequence[View], shape: Mesh, rng: np.random.Generator) -> DefaultDensities:
     (bank, corrections, noise), mesh = learn_aligned_bank(views, shape), unit_mesh(shape)
-    return DefaultDensities(learn_appearance(bank, mesh, rng), learn_described_features(bank, mesh), corrections, noise)
+    with beside(lambda: learn_described_features(bank, mesh)) as features:
+        return DefaultDensities(learn_appearance(bank, mesh, rng), features(), corrections, noise)
 
 
 class DefaultSearch:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from viewsphere.capture.crops import Crops
-from viewsphere.capture.shape import FACE_COUNT, mesh_field
+from viewsphere.capture.shape import FACE_COUNT, mask_overlap, mesh_field
 from viewsphere.capture.surface import Field, face_normals, simplify, vertex_normals
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
@@ -21,7 +21,7 @@ from viewsphere.recognition.methods import method_named
 from viewsphere.recognition.recognizer import Recognizer
 from viewsphere.workflows.capture import Capture
 from viewsphere.workflows.options import LearnOptions
-from viewsphere.workflows.self_check import MARGIN, PICTURE_PX, cut_out, mask_overlap, on_plain_background
+from viewsphere.workflows.self_check import MARGIN, PICTURE_PX, on_plain_background
 
 SEARCHED_VIEWS = 24
 # Sightings agree if they imply rotations between the two frames that are this close.
@@ -73,7 +73,7 @@ def _placed(capture: Capture, joined: Capture, recognizer: Recognizer) -> Captur
     if len(agreeing) < MIN_LEAD * len(rivals):
         return "it fits in more than one way, because the object looks alike from several sides"
     moved = capture.moved(_fit_similarity(agreeing, joined.shape, capture.shape).inverse())
-    if min(mask_overlap(moved.views, joined.shape), mask_overlap(joined.views, moved.shape)) < MIN_OVERLAP:
+    if min(mask_overlap(joined.shape, moved.views), mask_overlap(moved.shape, joined.views)) < MIN_OVERLAP:
         return "the two shapes differ"
     if _colour_correlation(joined.views, moved.views, joined.shape) < MIN_CORRELATION:
         return "the two surfaces differ"
@@ -194,7 +194,7 @@ def _vertex_colours(views: Sequence[View], shape: Mesh) -> np.ndarray:
     crops = Crops(spread_views(views, shape.centre, SEARCHED_VIEWS), shape.centre, 1.1 * shape.radius, 64)
     normals, totals = vertex_normals(shape), np.zeros((len(shape.vertices), 4))
     for index in range(len(crops.views)):
-        image, mask, _ = cut_out(crops, index)
+        image, mask = crops.cut_out(index)
         points = crops.pose(index).apply(shape.vertices)
         x, y = np.clip(np.round(crops.camera(index).project(points)[0]), 0, crops.size - 1).astype(int).T
         seen = mask[y, x] & (points[:, 2] < crops.draw(shape, index).depth[y, x] + 3 * crops.pixel)

@@ -28,7 +28,7 @@ from viewsphere.workflows.edit import edit
 from viewsphere.workflows.export import coloured_shape
 from viewsphere.workflows.join import join_captures
 from viewsphere.workflows.options import LearnOptions
-from viewsphere.workflows.self_check import check_masks, check_model, cut_out, plan_trial
+from viewsphere.workflows.self_check import check_masks, check_model, plan_trial
 from viewsphere.workflows.sources import Source, Sources, open_captures
 
 # Enough to draw the path and judge the masks in a report, in under 200 kB.
@@ -160,7 +160,7 @@ def _survey(capture: Capture, check: SelfCheck) -> Survey:
     crops = Crops(spread_views(capture.views, shape.centre, CUTOUTS), shape.centre, 1.05 * shape.radius, CUTOUT_PX)
     cutouts = [
         np.dstack([image, np.full_like(mask, 255, np.uint8)]) * mask[..., None]
-        for image, mask, _ in (cut_out(crops, index) for index in range(len(crops.views)))
+        for image, mask in map(crops.cut_out, range(len(crops.views)))
     ]
     return Survey(
         path=np.array([step.T_camera_object.inverse().translation for step in steps]),

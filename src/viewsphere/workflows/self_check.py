@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from viewsphere.capture.crops import Crops
+from viewsphere.capture.shape import intersection_over_union, mask_overlap
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.mesh import Mesh
@@ -86,7 +87,7 @@ def check_model(model: Model, trial: Trial, symmetry: Symmetry, remedy: str) -> 
 
 def check_masks(views: Sequence[View], shape: Mesh) -> None:
     """Where masks or poses come from outside, wrong ones bring their overlap with the shape's outline down."""
-    overlap = mask_overlap(views, shape)
+    overlap = mask_overlap(shape, views)
     if overlap < MIN_MASK_OVERLAP:
         raise CaptureError(
             f"The masks and the poses do not agree on one shape (overlap {overlap:.0%}). Check that each mask belongs "
@@ -120,29 +121,9 @@ def _still_share(first: View, second: View) -> float:
     return float(unchanged.mean()) if edges.any() else 0.0
 
 
-def mask_overlap(views: Sequence[View], shape: Mesh) -> float:
-    """The median intersection over union of a dozen masks and the shape's outline."""
-    clear = [view for view in views if not view.occluded]
-    crops = Crops(spread_views(clear or views, shape.centre, 12), shape.centre, MARGIN * shape.radius, 96)
-    overlaps = []
-    for index in range(len(crops.views)):
-        _, mask, within = cut_out(crops, index)
-        outline = crops.draw(shape, index).mask & within
-        overlaps.append(_overlap(mask, outline if clear else outline & mask))
-    return float(np.median(overlaps))
-
-
-def cut_out(crops: Crops, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A crop's pixels, its mask, and where it lies within its view."""
-    view = crops.views[index]
-    assert view.mask is not None
-    image, within = crops.resample(index, view.image)
-    return image, (crops.resample(index, view.mask * np.uint8(255))[0] > 127) & within, within
-
-
 def on_plain_background(crops: Crops, index: int) -> np.ndarray:
     """A crop with nothing of its room: on black, or on light grey if the object is dark itself."""
-    image, mask, _ = cut_out(crops, index)
+    image, mask = crops.cut_out(index)
     is_dark = mask.any() and np.median(image[mask].max(1)) < 60
     return np.where(mask[..., None], image, np.uint8(190 if is_dark else 0))
 
@@ -156,13 +137,9 @@ def _search(recognizer: Recognizer, symmetry: Symmetry, crops: Crops, index: int
     probability, T_found = detections[0].probability, detections[0].T_camera_object
     expected, found = (camera.project(T.apply(shape.vertices))[0] for T in (T_expected, T_found))
     error = np.linalg.norm(found - expected, axis=1).mean() * crops.pixel / (2 * shape.radius)
-    overlap = _overlap(crops.draw(shape, index).mask, rasterise(shape, camera, T_found).mask)
+    overlap = intersection_over_union(crops.draw(shape, index).mask, rasterise(shape, camera, T_found).mask)
     passed = probability >= 0.5 and (error < MAX_ERROR or overlap > MIN_OVERLAP)
     return passed, probability, np.degrees(symmetry.nearest_twin(T_found, T_expected).angle_to(T_expected)), overlap
-
-
-def _overlap(first: np.ndarray, second: np.ndarray) -> float:
-    return float((first & second).sum() / max((first | second).sum(), 1))
 
 
 def _is_inside(view: View) -> bool:

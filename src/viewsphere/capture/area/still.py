@@ -35,9 +35,9 @@ def still_pixels(crops: Crops, index: int, image: np.ndarray) -> np.ndarray:
     turns = np.degrees(np.arccos(np.clip(crops.directions @ crops.directions[index], -1, 1)))
     others = [other for other in np.argsort(turns, kind="stable") if turns[other] > MIN_TURN_DEG][:2]
     contrast = _contrast(image).max(2)
-    still = np.zeros(contrast.shape, bool)
+    still, lookup = np.zeros(contrast.shape, bool), crops.lookup(index)
     for other in others:
-        change = cv2.absdiff(image, crops.resample(index, crops.views[other].image)[0]).max(2)
+        change = cv2.absdiff(image, lookup.read(crops.views[other].image)).max(2)
         still |= cv2.blur(change, (3, 3)) < 2 + contrast // 8
     return still & (contrast > MIN_CONTRAST)
 

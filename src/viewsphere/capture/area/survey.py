@@ -128,7 +128,8 @@ def _crop_views(crops: Crops, fixed_camera: bool) -> tuple[np.ndarray, np.ndarra
     images, (known, still) = np.empty((*shape, 3), np.uint8), np.zeros((2, *shape), bool)
 
     def crop(index: int) -> None:
-        images[index], known[index] = crops.resample(index, crops.views[index].image)
+        lookup = crops.lookup(index)
+        images[index], known[index] = lookup.read(crops.views[index].image), lookup.within
         if fixed_camera:
             still[index] = still_pixels(crops, index, images[index])
 

@@ -184,7 +184,7 @@ def _misfit(views: list[View]) -> float:
         return np.inf
     masks = (distances > 0) & (distances < crops.size)
     uncovered = (masks & ~np.array([crops.draw(hull, i).mask for i in indices])).sum() / masks.sum()
-    colours = np.array([cv2.GaussianBlur(to_colours(crops.resample(i, views[i].image)[0]), (5, 5), 1) for i in indices])
+    colours = np.array([cv2.GaussianBlur(to_colours(crops.lookup(i).read(views[i].image)), (5, 5), 1) for i in indices])
     seen = np.dstack([crops.sample(np.ascontiguousarray(colours[..., c]), hull.vertices, 0) for c in range(3)])
     facing = np.maximum(vertex_normals(hull) @ crops.directions.T - 0.2, 0)
     weights = facing * np.roll(facing, 1, axis=1)
