@@ -16,11 +16,11 @@ import cyclopts
 import numpy as np
 from scoring import NOT_THE_PAPERS_IMAGES, Outcome, judge, markdown_table, percent
 
+from viewsphere.capture.frames import evenly
 from viewsphere.compute.blas import serial_blas
 from viewsphere.errors import CaptureError
 from viewsphere.formats.media import open_media
 from viewsphere.formats.model_file import load, save
-from viewsphere.formats.posed import evenly
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.frame_fit import align_frames
 from viewsphere.geometry.raster import rasterise

@@ -8,7 +8,6 @@ import pytest
 from viewsphere.capture.area import find_object
 from viewsphere.capture.area.check import assess
 from viewsphere.capture.area.locate import locate_object
-from viewsphere.capture.reconstruction import Reconstruction
 from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh
@@ -24,15 +23,12 @@ CARTON, TOY = textured_object(1), plain_object(0)
 T_TRUE_WORLD = Pose(rotation_from_vector((1.0, -2.0, 0.5)), (300.0, 2.0, -1.0))
 
 
-def reconstruction(truth, masked=()):
-    """Posed views without points, as another tool or a robot arm gives them."""
-    views = [
+def posed(truth, masked=()):
+    """Views without points, as another tool or a robot arm gives them."""
+    return [
         replace(v, T_camera_object=v.T_camera_object @ T_TRUE_WORLD, mask=v.mask if v.frame in masked else None)
         for v in truth
     ]
-    poses = {view.frame: view.T_camera_object for view in views}
-    cameras = {view.frame: view.camera for view in views}
-    return Reconstruction(cameras, poses, views, np.zeros((0, 3)), np.zeros((len(views), 0), bool))
 
 
 def drawn(area, view):
@@ -48,7 +44,7 @@ def overlap(area, truth):
 def camouflaged():
     """The carton and the table are printed in the same colours."""
     truth = handheld_clip(CARTON, 20, CAMERA, elevation_deg=(25, 40))
-    return truth, find_object(reconstruction(truth))
+    return truth, find_object(posed(truth))
 
 
 def test_an_object_of_the_tables_colours_is_cut_out():
@@ -71,19 +67,19 @@ def test_the_frame_is_upright_centred_and_of_diameter_one():
 
 def test_the_same_views_give_the_same_shape():
     truth, area = camouflaged()
-    np.testing.assert_array_equal(find_object(reconstruction(truth)).shape.vertices, area.shape.vertices)
+    np.testing.assert_array_equal(find_object(posed(truth)).shape.vertices, area.shape.vertices)
 
 
 @pytest.mark.parametrize(("solid", "backdrop"), [(TOY, "textured"), (polyhedra()[0], "plain")])
 def test_a_plain_object_is_cut_out_without_its_shadow(solid, backdrop):
     truth = handheld_clip(solid, 20, CAMERA, 2, backdrop, elevation_deg=(25, 40))
-    assert overlap(find_object(reconstruction(truth)), truth) > 0.92
+    assert overlap(find_object(posed(truth)), truth) > 0.92
 
 
 @pytest.mark.parametrize(("seed", "masked"), [(0, ()), (1, range(12))])
 def test_one_side_gives_the_true_depth_despite_the_noise_of_a_black_backdrop(seed, masked):
     truth = handheld_clip(CARTON, 12, CAMERA, seed, "black", turns=0.11, elevation_deg=(25, 30))
-    area = find_object(reconstruction(truth, masked))
+    area = find_object(posed(truth, masked))
     ours, true = drawn(area, truth[6]), rasterise(CARTON.mesh, CAMERA, truth[6].T_camera_object)
     both = ours.mask & true.mask
     assert overlap(area, truth) > 0.95
@@ -94,7 +90,7 @@ def test_one_side_gives_the_true_depth_despite_the_noise_of_a_black_backdrop(see
 def test_close_ups_that_cut_the_object_off_still_give_all_of_it():
     near = handheld_clip(CARTON, 22, CAMERA, backdrop="plain", fill=1.35)
     assert np.mean([view.mask[[0, -1]].any() for view in near]) > 0.8
-    assert overlap(find_object(reconstruction(near)), camouflaged()[0]) > 0.9
+    assert overlap(find_object(posed(near)), camouflaged()[0]) > 0.9
 
 
 def test_a_still_room_behind_a_turntable_is_left_out():
@@ -103,14 +99,14 @@ def test_a_still_room_behind_a_turntable_is_left_out():
     room = cv2.resize(np.random.default_rng(0).integers(256, size=(32, 43, 3), dtype=np.uint8), (256, 192))
     truth = film(Scene([(CARTON, T)], "black"), CAMERA, path)
     truth = [replace(view, image=np.where(view.mask[..., None], view.image, room)) for view in truth]
-    assert overlap(find_object(reconstruction(truth)), truth) > 0.92
+    assert overlap(find_object(posed(truth)), truth) > 0.92
 
 
 def test_views_with_wrong_poses_are_dropped():
     truth = camouflaged()[0]
     twist = np.r_[0.3 * CARTON.mesh.radius, 0.2 * CARTON.mesh.radius, 0, 0, 0, 0.2]
     views = [replace(v, T_camera_object=v.T_camera_object.moved(twist)) if v.frame in (4, 13) else v for v in truth]
-    area = find_object(reconstruction(views))
+    area = find_object(posed(views))
     assert {view.frame for view in truth} - {view.frame for view in area.views} == {4, 13}
     assert overlap(area, truth) > 0.93
 
@@ -138,7 +134,7 @@ def twins():
 
 def test_two_equal_candidates_are_refused():
     with pytest.raises(CaptureError, match="box"):
-        find_object(reconstruction(twins()))
+        find_object(posed(twins()))
 
 
 def test_a_box_or_a_mask_chooses_between_them():
@@ -146,36 +142,36 @@ def test_a_box_or_a_mask_chooses_between_them():
     clear = max(truth, key=lambda view: abs(np.nonzero(view.mask)[1].mean() - CAMERA.cx))
     left, top, width, height = cv2.boundingRect(clear.mask.view(np.uint8))
     box = clear.frame, (left - 3, top - 3, left + width + 3, top + height + 3)
-    assert overlap(find_object(reconstruction(truth), box=box), truth) > 0.9
-    assert overlap(find_object(reconstruction(truth, masked=[clear.frame])), truth) > 0.9
+    assert overlap(find_object(posed(truth), box=box), truth) > 0.9
+    assert overlap(find_object(posed(truth, masked=[clear.frame])), truth) > 0.9
 
 
 @pytest.mark.parametrize("box", [(99, (0, 0, 50, 50)), (0, (500, 0, 600, 50)), (0, (50, 50, 10, 10))])
 def test_a_box_that_marks_nothing_is_refused(box):
     with pytest.raises(InputError, match="box"):
-        find_object(reconstruction(twins()), box=box)
+        find_object(posed(twins()), box=box)
 
 
 def test_masks_alone_are_enough_where_stereo_finds_nothing():
     truth = [replace(view, image=np.zeros_like(view.image)) for view in camouflaged()[0][::2]]
-    assert overlap(find_object(reconstruction(truth, masked=range(20))), truth) > 0.96
+    assert overlap(find_object(posed(truth, masked=range(20))), truth) > 0.96
 
 
 @pytest.mark.parametrize("backdrop", ["textured", "plain"])
 def test_a_bare_table_is_refused(backdrop):
     scene = Scene([(CARTON, standing(CARTON, 30, 30))], backdrop)
     with pytest.raises(CaptureError, match="No object"):
-        find_object(reconstruction(film(scene, CAMERA, handheld_path(np.zeros(3), 0.4, 16))))
+        find_object(posed(film(scene, CAMERA, handheld_path(np.zeros(3), 0.4, 16))))
 
 
 def test_a_pan_round_the_room_is_refused():
     outward = np.array([[np.cos(angle), np.sin(angle), 0] for angle in np.linspace(0, 3, 8)])
     path = [look_at(0.2 * direction + (0, 0, 0.3), direction) for direction in outward]
     with pytest.raises(CaptureError, match="does not stay"):
-        find_object(reconstruction(film(Scene([(CARTON, standing(CARTON))]), CAMERA, path)))
+        find_object(posed(film(Scene([(CARTON, standing(CARTON))]), CAMERA, path)))
 
 
 @pytest.mark.parametrize("count", [3, 8])
 def test_a_camera_that_never_moves_is_refused(count):
     with pytest.raises(CaptureError):
-        find_object(reconstruction([replace(twins()[0], frame=frame) for frame in range(count)]))
+        find_object(posed([replace(twins()[0], frame=frame) for frame in range(count)]))

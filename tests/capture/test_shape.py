@@ -4,11 +4,15 @@ import numpy as np
 import pytest
 
 from viewsphere.capture.crops import Crops
-from viewsphere.capture.shape import carve_shape, mask_overlap
-from viewsphere.capture.surface import Grid, extract_surface, face_normals, label_parts, simplify
+from viewsphere.capture.grid import Grid, label_parts
+from viewsphere.capture.grouping import runs
+from viewsphere.capture.shape import carve_shape, mask_overlap, silhouette
+from viewsphere.capture.simplify import simplify
+from viewsphere.capture.surface import extract_surface, face_normals
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import look_at, sphere_directions
+from viewsphere.geometry.raster import rasterise
 from viewsphere.geometry.view import View
 
 CAMERA = Camera(200, 160, 300, 310, 95, 82, (0.2,))
@@ -98,3 +102,18 @@ def test_grids_and_crops_interpolate_a_ramp_exactly():
     sampled = crops.sample(np.array([x + 2 * y] * 3), points, beyond=-1)
     pixels, _ = crops.camera(1).project(crops.pose(1).apply(points))
     np.testing.assert_allclose(sampled[:, 1], pixels @ (1, 2), atol=1e-3)
+
+
+@pytest.mark.parametrize("shift", [0, 45, 500])
+def test_a_silhouette_is_the_rasterisers_even_where_it_leaves_the_picture(shift):
+    views = ball_views(12)
+    shape, view = carve_shape(views), replace(views[0], camera=views[0].camera.cropped(shift, 0, 90, 70))
+    expected = rasterise(shape, view.camera, view.T_camera_object).mask
+    assert expected.any() == (shift < 500) and (silhouette(shape, view) != expected).sum() <= 1
+
+
+def test_runs_group_as_numpy_does():
+    keys = np.random.default_rng(0).integers(0, 2**40, 50)[np.random.default_rng(1).integers(0, 50, 300)]
+    order, starts = runs(keys)
+    np.testing.assert_array_equal(order, np.argsort(keys, kind="stable"))
+    np.testing.assert_array_equal(order[starts], np.unique(keys, return_index=True)[1])

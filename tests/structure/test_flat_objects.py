@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from viewsphere.capture.flat import capture_flat
-from viewsphere.capture.flat_cutout import cut_out
+from viewsphere.capture.flat.cutout import cut_out
 from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.raster import rasterise

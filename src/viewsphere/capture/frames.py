@@ -1,12 +1,15 @@
-"""What the capture stage needs of a frame, wherever it came from."""
+"""What the capture stage needs of a frame, wherever it came from, and how it bounds their number and size."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import cv2
 import numpy as np
 
 from viewsphere.geometry.camera import Camera
+
+Item = TypeVar("Item")
 
 
 class Frame(Protocol):
@@ -52,3 +55,14 @@ class ArrayFrame:
 
     def rgb(self, size: tuple[int, int]) -> np.ndarray:
         return self.image if size == self.size else cv2.resize(self.image, size, interpolation=cv2.INTER_AREA)
+
+
+def evenly(items: Sequence[Item], count: int) -> list[Item]:
+    """At most `count` of the items, from the first to the last."""
+    return [items[n] for n in np.linspace(0, len(items) - 1, min(len(items), count)).round().astype(int)]
+
+
+def at_most(size: tuple[int, int], pixels: float) -> tuple[int, int]:
+    """The same proportions within a number of pixels."""
+    scale = min(1.0, (pixels / (size[0] * size[1])) ** 0.5)
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))

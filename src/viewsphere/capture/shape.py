@@ -6,21 +6,13 @@ import cv2
 import numpy as np
 
 from viewsphere.capture.crops import Crops
-from viewsphere.capture.surface import (
-    Field,
-    Grid,
-    diffuse,
-    extract_surface,
-    interpolate_halves,
-    label_parts,
-    simplify,
-    smooth,
-    vertex_normals,
-)
+from viewsphere.capture.grid import Field, Grid, interpolate_halves, label_parts
+from viewsphere.capture.simplify import simplify
+from viewsphere.capture.surface import diffuse, extract_surface, smooth, vertex_normals
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.mesh import Mesh
-from viewsphere.geometry.raster import rasterise
+from viewsphere.geometry.raster import draw_faces
 from viewsphere.geometry.view import View, spread_views
 
 FACE_COUNT = 3000
@@ -61,14 +53,26 @@ def mask_overlap(shape: Mesh, views: Sequence[View]) -> float:
     clear = [view for view in views if not view.occluded]
 
     def overlap(view: View) -> float:
-        drawn, mask = rasterise(shape, view.camera, view.T_camera_object).mask, np.asarray(view.mask, bool)
+        drawn, mask = silhouette(shape, view), np.asarray(view.mask, bool)
         return intersection_over_union(mask, drawn if clear else drawn & mask)
 
     return float(np.median(parallel_map(overlap, spread_views(clear or views, shape.centre, 12))))
 
 
+def silhouette(shape: Mesh, view: View) -> np.ndarray:
+    """Where a closed shape covers a view. Only the box around it is drawn."""
+    points, size = view.T_camera_object.apply(shape.vertices), (view.camera.width, view.camera.height)
+    pixels = view.camera.project(points)[0]
+    left, top = np.clip([along.min() for along in pixels.T], 0, size).astype(int).tolist()
+    right, bottom = np.clip([along.max() + 2 for along in pixels.T], 0, size).astype(int).tolist()
+    mask, z = np.zeros(size[::-1], bool), points[:, 2].copy()
+    faces = draw_faces(pixels - (left, top), z, shape.faces, right - left, bottom - top, closed=bool(z.min() > 0))[1]
+    mask[top:bottom, left:right] = faces >= 0
+    return mask
+
+
 def intersection_over_union(first: np.ndarray, second: np.ndarray) -> float:
-    return np.count_nonzero(first & second) / max(np.count_nonzero(first | second), 1)
+    return int(np.count_nonzero(first & second)) / max(int(np.count_nonzero(first | second)), 1)
 
 
 def bounding_sphere(views: Sequence[View]) -> tuple[np.ndarray, float]:

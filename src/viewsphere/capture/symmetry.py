@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from viewsphere.capture.crops import Crops
+from viewsphere.capture.surface import face_normals
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, rotation_from_vector, sphere_directions
 from viewsphere.geometry.similarity import Similarity
@@ -87,8 +88,7 @@ class _Surface:
 
     def __init__(self, shape: Mesh, crops: Crops) -> None:
         self._shape, self._crops = shape, crops
-        corners = ((shape.vertices - shape.centre) / shape.radius)[shape.faces]
-        normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+        corners, normals = ((shape.vertices - shape.centre) / shape.radius)[shape.faces], face_normals(shape)
         areas, rng = np.linalg.norm(normals, axis=1), np.random.default_rng(0)
         faces = rng.permutation(np.searchsorted(areas.cumsum(), (np.arange(POINTS) + 0.5) / POINTS * areas.sum()))
         self._points = np.einsum("nc,nck->nk", rng.dirichlet(np.ones(3), POINTS), corners[faces])

@@ -54,12 +54,6 @@ def resample(image: np.ndarray, size: Size) -> np.ndarray:
     return image
 
 
-def at_most(size: Size, pixels: float) -> Size:
-    """The same proportions within a number of pixels."""
-    scale = min(1.0, (pixels / (size[0] * size[1])) ** 0.5)
-    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
-
-
 def fitted_camera(camera: Camera, size: Size, orientation: Orientation, path: Path) -> Camera:
     """A calibration for an upright picture of this size: rescaled, and turned if it describes the stored pixels."""
     for candidate in (camera, orientation.camera(camera)):

@@ -1,21 +1,19 @@
 """Photos whose poses are known: what the BOP, COLMAP and nerfstudio readers return."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 import numpy as np
 
+from viewsphere.capture.frames import at_most
 from viewsphere.compute.threads import batched_map
 from viewsphere.errors import InputError
 from viewsphere.formats.photo import Photo
-from viewsphere.formats.pixels import at_most, fitted_camera, resample
+from viewsphere.formats.pixels import fitted_camera, resample
 from viewsphere.formats.video import VideoFrame
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.view import View
-
-Item = TypeVar("Item")
 
 # Together these keep the views of one capture under 600 MB.
 MAX_VIEWS = 200
@@ -58,11 +56,6 @@ def checked_pose(rotation: np.ndarray, translation: np.ndarray, where: str) -> P
     if np.abs(stretches - 1).max() > ROTATION_TOLERANCE or np.linalg.det(rotation) < 0:
         raise InputError(f"The pose of {where} is not rigid: its rotation is scaled, sheared or mirrored.")
     return Pose(u @ vt, translation)
-
-
-def evenly(items: Sequence[Item], count: int) -> list[Item]:
-    """At most `count` of the items, spread over them all."""
-    return [items[n] for n in np.linspace(0, len(items) - 1, min(len(items), count)).round().astype(int)]
 
 
 def load_views(photos: Iterable[PosedPhoto]) -> list[View]:

@@ -15,7 +15,8 @@ from typing import Any
 
 import cv2
 
-from viewsphere.formats.pixels import at_most, resample
+from viewsphere.capture.frames import at_most
+from viewsphere.formats.pixels import resample
 from viewsphere.report.overlay import draw
 from viewsphere.workflows.track import TrackedFrame
 

@@ -1,30 +1,22 @@
 """Every kind of source, brought to the same posed, masked views."""
 
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from viewsphere.capture.area.find import Box, find_object
 from viewsphere.capture.flat import capture_flat
+from viewsphere.capture.frames import at_most, evenly
 from viewsphere.capture.marker import marker_side
 from viewsphere.capture.motion import reconstruct
-from viewsphere.capture.reconstruction import Reconstruction
+from viewsphere.capture.results import PosedObject
 from viewsphere.capture.shape import carve_shape
 from viewsphere.capture.turntable import capture_turntable
 from viewsphere.compute.threads import batched_map
 from viewsphere.errors import InputError
 from viewsphere.formats.media import Media, MediaFrame, pick_frames
-from viewsphere.formats.pixels import at_most
-from viewsphere.formats.posed import (
-    MAX_VIEW_PIXELS,
-    MAX_VIEWS,
-    PosedPhoto,
-    PosedPhotos,
-    evenly,
-    load_views,
-    mask_coverage,
-)
+from viewsphere.formats.posed import MAX_VIEW_PIXELS, MAX_VIEWS, PosedPhoto, PosedPhotos, load_views, mask_coverage
 from viewsphere.formats.quantities import METRES, length_m, numbers
 from viewsphere.formats.results import FramePose
 from viewsphere.geometry.camera import Camera
@@ -95,7 +87,7 @@ def _from_motion(source: Unposed, options: LearnOptions, progress: Progress) -> 
         for frame in pick_frames(source.media, {*masked, *boxed})
     )
     views = sorted({view.frame: view for view in [*world.views, *helped]}.values(), key=lambda view: view.frame)
-    capture, _ = _find_object(replace(world, views=views), poses, options, progress)
+    capture, _ = _find_object(views, world.points, poses, options, progress)
     check_motion(capture.views, capture.shape)
     return capture
 
@@ -109,21 +101,10 @@ def _from_known_poses(source: PosedPhotos, options: LearnOptions, progress: Prog
     masked = [posed for posed in source.photos if posed.mask]
     metres = METRES[options.pose_unit] if options.pose_unit else 1.0 if source.metres else None
     if source.metres and _are_enough(masked, source.photos) and not options.is_given("marker"):
-        views = load_views(evenly(masked, MAX_VIEWS))
-        _check_masks(view.mask for view in views)
-        progress("Carving the shape", 0, None)
-        capture = Capture(views, carve_shape(views), poses, metres, Similarity.scaling())
-        # A search turns the object about its origin, which works badly if that is as far off as a robot's base.
-        capture = capture.moved(Similarity(1, np.eye(3), -capture.shape.centre))
+        capture = _carved(masked, poses, metres, progress)
     else:
-        boxed = [p for p in source.photos if options.is_given("box") and p.photo.index == options.box_frame][:1]
-        chosen = {*evenly(source.photos, MAX_SEARCHED_VIEWS), *evenly(masked, ENOUGH_MASKS), *boxed}
-        views = load_views(posed for posed in source.photos if posed in chosen)
-        if not options.masks and _mark_the_room(view.mask for view in views):
-            # nerfstudio's masks may do no more than blank out passers-by.
-            views = [replace(view, mask=None) for view in views]
-        world = Reconstruction({}, {}, views, source.points, np.ones((len(views), len(source.points)), bool))
-        capture, S_world_object = _find_object(world, poses, options, progress)
+        views = _views_to_search(source.photos, masked, options)
+        capture, S_world_object = _find_object(views, source.points, poses, options, progress)
         metres = capture.metres or (metres and float(metres * S_world_object.scale))
         capture = replace(capture, metres=metres, S_given_capture=S_world_object)
     across_m = (capture.metres or 0) * capture.shape.diameter
@@ -134,17 +115,36 @@ def _from_known_poses(source: PosedPhotos, options: LearnOptions, progress: Prog
     return capture
 
 
+def _carved(masked: list[PosedPhoto], poses: list[FramePose], metres: float | None, progress: Progress) -> Capture:
+    views = load_views(evenly(masked, MAX_VIEWS))
+    _check_masks(view.mask for view in views)
+    progress("Carving the shape", 0, None)
+    capture = Capture(views, carve_shape(views), poses, metres, Similarity.scaling())
+    # A search turns the object about its origin, which works badly if that is as far off as a robot's base.
+    return capture.moved(Similarity(1, np.eye(3), -capture.shape.centre))
+
+
+def _views_to_search(photos: list[PosedPhoto], masked: list[PosedPhoto], options: LearnOptions) -> list[View]:
+    boxed = [posed for posed in photos if options.is_given("box") and posed.photo.index == options.box_frame][:1]
+    chosen = {*evenly(photos, MAX_SEARCHED_VIEWS), *evenly(masked, ENOUGH_MASKS), *boxed}
+    views = load_views(posed for posed in photos if posed in chosen)
+    if not options.masks and _mark_the_room(view.mask for view in views):
+        # nerfstudio's masks may do no more than blank out passers-by.
+        return [replace(view, mask=None) for view in views]
+    return views
+
+
 def _find_object(
-    world: Reconstruction, poses: list[FramePose], options: LearnOptions, progress: Progress
+    views: list[View], points: np.ndarray, poses: list[FramePose], options: LearnOptions, progress: Progress
 ) -> tuple[Capture, Similarity]:
     """The capture in the object's own upright frame, and `S_world_object`."""
-    masked = [view for view in world.views if view.mask is not None]
+    masked = [view for view in views if view.mask is not None]
     _check_masks(view.mask for view in masked)
-    side = None if options.marker is None else marker_side(world.views)
-    box = _box_in_view(world.views, poses, options)
-    if _are_enough(masked, world.views):
-        world, box = replace(world, views=masked), None
-    area = find_object(world, progress, box)
+    side = None if options.marker is None else marker_side(views)
+    box = _box_in_view(views, poses, options)
+    if _are_enough(masked, views):
+        views, box = masked, None
+    area = find_object(views, points, progress, box)
     S_world_object = Similarity(area.scale, area.T_world_object.rotation, area.T_world_object.translation)
     metres = length_m(options.marker) * area.scale / side if side and options.marker else None
     return Capture(area.views, area.shape, moved_poses(poses, S_world_object.inverse()), metres), S_world_object
@@ -172,9 +172,7 @@ def _from_flat(source: Unposed, progress: Progress) -> Capture:
         return np.dstack([frame.rgb(size), mask_coverage(masker, frame, size)]) if masker else frame.rgb(size)
 
     cameras = [frame.camera or source.camera or Camera.assumed(*frame.size) for frame in frames]
-    flat = capture_flat(map(pixels, frames), cameras)
-    poses = [FramePose(frames[n].index, T, flat.cameras[n]) for n, T in flat.T_camera_object.items()]
-    return Capture([replace(view, frame=frames[view.frame].index) for view in flat.views], flat.shape, poses)
+    return _as_capture(capture_flat(map(pixels, frames), cameras), lambda position: frames[position].index)
 
 
 def _from_turntable(source: Unposed, progress: Progress) -> Capture:
@@ -188,9 +186,12 @@ def _from_turntable(source: Unposed, progress: Progress) -> Capture:
     frames: Iterable[MediaFrame] = source.media
     masks = batched_map(mask_of, frames) if source.masks else None
     _check_masks(masks or [])
-    turntable = capture_turntable(frames, source.camera, masks, progress)
-    poses = [FramePose(frame, T, turntable.cameras[frame]) for frame, T in turntable.T_camera_object.items()]
-    return Capture(turntable.views, turntable.shape, poses)
+    return _as_capture(capture_turntable(frames, source.camera, masks, progress))
+
+
+def _as_capture(posed: PosedObject, frame_number: Callable[[int], int] = int) -> Capture:
+    poses = [FramePose(frame_number(n), T, posed.cameras[n]) for n, T in posed.T_camera_object.items()]
+    return Capture([replace(view, frame=frame_number(view.frame)) for view in posed.views], posed.shape, poses)
 
 
 def _spread_frames(media: Media, count: int) -> list[MediaFrame]:

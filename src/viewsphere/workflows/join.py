@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from viewsphere.capture.crops import Crops
+from viewsphere.capture.grid import Field
 from viewsphere.capture.shape import FACE_COUNT, mask_overlap, mesh_field
-from viewsphere.capture.surface import Field, face_normals, simplify, vertex_normals
+from viewsphere.capture.simplify import simplify
+from viewsphere.capture.surface import face_normals, vertex_normals
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.mesh import Mesh

@@ -126,6 +126,7 @@ def checked_model(capture: Capture, name: str, options: LearnOptions, progress: 
         densities = method_named(options.method).learn(views, capture.shape, np.random.default_rng(options.seed))
         return Model(name, options.method, "m" if capture.metres else "diameter", capture.shape, densities)
 
+    progress("Checking the model", 0, None)
     check_masks(capture.views, capture.shape)
     # A flat object's views are all drawn from the same few photos.
     trial = plan_trial(capture.views, capture.shape, independent=not options.flat)

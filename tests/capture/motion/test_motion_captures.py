@@ -72,9 +72,9 @@ def test_a_folder_of_frames_gives_every_pose_the_lens_and_points_that_fit(walk):
     )]  # fmt: skip
     ours, true = (np.linalg.norm(path - path[0], axis=1) for path in centres)
     np.testing.assert_allclose(ours / ours.max(), true / true.max(), atol=0.01)
-    for view, seen in zip(world.views, world.seen, strict=True):
-        pixels, in_front = view.camera.project(view.T_camera_object.apply(world.points[seen]))
-        assert seen.sum() > 50 and in_front.all() and (np.abs(pixels - (160, 120)) < (163, 123)).all()
+    projected = [view.camera.project(view.T_camera_object.apply(world.points)) for view in world.views]
+    framed = np.array([in_front & (np.abs(pixels - (160, 120)) < (163, 123)).all(1) for pixels, in_front in projected])
+    assert framed.any(0).all() and (framed.sum(1) > 50).all()
 
 
 def test_a_given_camera_is_kept_and_the_result_repeats(walk):

@@ -5,6 +5,7 @@ import pytest
 from scipy.optimize import least_squares
 
 from viewsphere.capture.motion import adjustment
+from viewsphere.capture.motion.block_system import BlockSystem
 from viewsphere.capture.motion.bundle import Bundle, Observations
 from viewsphere.capture.motion.factorization import factorize
 from viewsphere.capture.motion.scene import Scene
@@ -114,3 +115,31 @@ def test_poses_alone_are_found_despite_outliers():
     found = adjustment.adjust_poses(adjustment.adjust_poses(rough, seen, 10), seen, 0.5)
     for rotation, translation, truth in zip(found.rotations, found.translations, truths, strict=True):
         np.testing.assert_allclose(Pose(rotation, translation), truth, atol=1e-4)
+
+
+def test_the_block_solver_agrees_with_a_dense_one_where_elimination_links_new_slots():
+    rng, system, dense = np.random.default_rng(0), BlockSystem.empty(5), np.zeros((36, 36))
+    for a, b in ((0, 2), (0, 4), (1, 2), (3, 4)):
+        rows = np.zeros((15, 6, 6))
+        rows[:, [a, b]], rows[:, 5, 0] = rng.normal(size=(15, 2, 6)), rng.normal(size=15)
+        dense += rows.reshape(15, 36).T @ rows.reshape(15, 36)
+        system.linked[a, b] = True
+    system.blocks[..., :6] = dense.reshape(6, 6, 6, 6).swapaxes(1, 2)[:5]
+    diagonal, gradient = rng.random((2, 5, 8))
+    hessian = dense[:30, :30] + np.diag(diagonal[:, :6].ravel())
+    expected = -np.linalg.solve(hessian, dense[:30, 30] + gradient[:, :6].ravel())
+    np.testing.assert_allclose(system.solve(diagonal, gradient)[:, :6].ravel(), expected, atol=1e-10)
+
+
+def test_two_lenses_are_found_whether_or_not_the_points_are_shared_among_threads(monkeypatch):
+    points, truths = np.random.default_rng(0).uniform(-1, 1, (80, 3)), arc(8, 3)
+    short, long = (observed(truths, points, focal) for focal in (400, 700))
+    seen = short._replace(xy=np.where(short.shot[:, None] % 2, long.xy, short.xy))
+    rough = as_bundle(truths, 1.02 * points, (0, 0))._replace(
+        lenses=np.array([[430.0, 0], [660, 0]]), lens_of_shot=np.arange(8) % 2
+    )
+    arguments = seen, np.arange(1, 8), np.tile((True, False), (2, 1)), np.array([400.0, 700]), 30, 20, 1e-9
+    whole = adjustment.adjust(rough, *arguments)
+    np.testing.assert_allclose(whole.lenses, [[400, 0], [700, 0]], rtol=1e-5)
+    monkeypatch.setattr(adjustment, "SHARED_FROM", 0)
+    np.testing.assert_allclose(adjustment.adjust(rough, *arguments).rotations, whole.rotations, atol=1e-7)

@@ -1,4 +1,4 @@
-"""From a reconstruction to the object's masks and shape."""
+"""From posed views to the object's masks and shape."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -11,16 +11,14 @@ from viewsphere.capture.area.locate import locate_object
 from viewsphere.capture.area.outline import trace_outlines
 from viewsphere.capture.area.support import cameras_up
 from viewsphere.capture.area.survey import Survey
-from viewsphere.capture.reconstruction import Reconstruction
-from viewsphere.capture.shape import carve_shape, finish_shape, mask_overlap
+from viewsphere.capture.shape import carve_shape, finish_shape, mask_overlap, silhouette
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.mesh import Mesh
-from viewsphere.geometry.raster import rasterise
 from viewsphere.geometry.view import View
 from viewsphere.progress import Progress, silent
 
-STAGE = "Finding the object"
+NO_POINTS = np.zeros((0, 3))
 MIN_VIEWS = 4
 """Stereo needs a pair and two witnesses."""
 MARGINS = (1.25, 1.9)
@@ -32,19 +30,19 @@ Box = tuple[int, tuple[float, float, float, float]]
 """A view's frame number, and the left, top, right and bottom of the object in that view's pixels."""
 
 
-def find_object(reconstruction: Reconstruction, progress: Progress = silent, box: Box | None = None) -> ObjectArea:
+def find_object(
+    views: list[View], points: np.ndarray = NO_POINTS, progress: Progress = silent, box: Box | None = None
+) -> ObjectArea:
     """The masks and shape of the thing that the cameras stay on, without its support or shadow.
 
-    The reconstruction needs no points. A box is optional help, and so is any view that already has a mask.
+    This takes the place of Grzegorzek's eq. 4, whose threshold on brightness needs a black background. Points (n, 3)
+    in the views' world are optional help, and so are a box and any view that already has a mask.
     """
-    views = reconstruction.views
     hints = [view for view in views if view.mask is not None and view.mask.any() and not view.occluded]
     if box:
         hints = [_boxed(views, box), *hints]
     find = _from_masks if all(view.mask is not None for view in views) else _from_pixels
-    views, shape, up = find(views, reconstruction.points, hints, progress)
-    progress(STAGE, 3, 3)
-    return upright_area(views, shape, up)
+    return upright_area(*find(views, points, hints, progress))
 
 
 def _from_pixels(
@@ -53,34 +51,35 @@ def _from_pixels(
     """The trusted views with their masks, the shape, and which way is up, all in the world's frame."""
     if len(views) < MIN_VIEWS:
         raise CaptureError(f"Only {len(views)} views have a pose. Take 20 or more, in small steps around the object.")
-    progress(STAGE, 0, 3)
-    survey = locate_object(views, points, hints, MARGINS[0])
-    progress(STAGE, 1, 3)
-    fit = _fit_shape(survey)
-    progress(STAGE, 2, 3)
+
+    def located(margin: float) -> Survey:
+        progress("Finding the object", 0, None)
+        return locate_object(views, points, hints, margin)
+
+    fit = _fit_shape(located(MARGINS[0]), progress)
     if not fit.looks_whole:
         with suppress(CaptureError):  # Then the first fit stands or falls on its own.
-            fit = _regrow(fit, locate_object(views, points, hints, MARGINS[1]))
-
-    def masked(view: View) -> View:
-        if view.mask is not None:
-            return view
-        return replace(view, mask=rasterise(fit.shape, view.camera, view.T_camera_object).mask)
-
+            fit = _regrow(fit, located(MARGINS[1]), progress)
     up = fit.survey.support.normal if fit.survey.support else cameras_up(views)
-    return parallel_map(masked, fit.trusted_views()), fit.shape, up
+    return parallel_map(lambda view: _masked(view, fit.shape), fit.trusted_views()), fit.shape, up
 
 
-def _fit_shape(survey: Survey) -> Fit:
+def _fit_shape(survey: Survey, progress: Progress) -> Fit:
+    progress("Cutting the object out", 0, None)
     cuts, volume = trace_outlines(survey)
+    progress("Carving the shape", 0, None)
     return assess(survey, finish_shape(volume.carve(cuts, survey.crops.size // 6), survey.crops, cuts), cuts)
 
 
-def _regrow(first: Fit, wider: Survey) -> Fit:
+def _masked(view: View, shape: Mesh) -> View:
+    return view if view.mask is not None else replace(view, mask=silhouette(shape, view))
+
+
+def _regrow(first: Fit, wider: Survey, progress: Progress) -> Fit:
     """Start again from the whole of the first shape, whose colours lead on into the plain part that it cut off."""
     shape = first.shape
     surface = np.r_[shape.vertices, shape.vertices[shape.faces].mean(1)]
-    second = _fit_shape(replace(wider, points=np.r_[wider.points, surface]))
+    second = _fit_shape(replace(wider, points=np.r_[wider.points, surface]), progress)
     return second if first.overflows or (second.flat < first.flat / 2 and not second.overflows) else first
 
 

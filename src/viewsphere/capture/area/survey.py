@@ -10,8 +10,8 @@ from viewsphere.capture.area.stereo import measure_depths, unproject
 from viewsphere.capture.area.still import still_pixels
 from viewsphere.capture.area.support import Plane, cameras_up, find_support
 from viewsphere.capture.crops import Crops
+from viewsphere.capture.grid import Grid, blur, label_parts
 from viewsphere.capture.grouping import runs
-from viewsphere.capture.surface import Grid, blur, label_parts
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.pose import sphere_directions

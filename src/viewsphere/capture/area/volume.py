@@ -7,8 +7,8 @@ import numpy as np
 
 from viewsphere.capture.area.survey import Survey
 from viewsphere.capture.crops import Crops
+from viewsphere.capture.grid import Field, Grid, blur, dilate
 from viewsphere.capture.shape import hull_field, mesh_field
-from viewsphere.capture.surface import Field, Grid, blur, dilate
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import sphere_directions

@@ -29,9 +29,11 @@ _HELD = 1e30
 """The curvature of a lens parameter that may not move."""
 
 
-class _Layout(NamedTuple):
-    """Where the unknowns lie in the system: the free shots in their order, then the lenses."""
+class _Problem(NamedTuple):
+    """What stays the same from step to step. The system's slots are the free shots in their order, then the lenses."""
 
+    seen: Observations
+    scale_px: float
     slot_of_shot: np.ndarray
     """-1 for a shot that holds still."""
     first_lens: int
@@ -39,6 +41,10 @@ class _Layout(NamedTuple):
     starts: np.ndarray
     """The first observation of each point, and then their number."""
     points_are_free: bool
+
+
+_Share = tuple[int, int]
+"""The first of some points, and their end."""
 
 
 class _Linearisation(NamedTuple):
@@ -66,17 +72,16 @@ def adjust(
     slot_of_shot = np.full(len(bundle.rotations), -1)
     slot_of_shot[free_shots] = np.arange(shots)
     starts = np.r_[0, np.bincount(seen.point, minlength=len(bundle.points)).cumsum()]
-    layout = _Layout(slot_of_shot, shots, shots + lenses, starts, True)
+    problem = _Problem(seen, float(scale_px), slot_of_shot, shots, shots + lenses, starts, True)
     reach = 2 * np.linalg.norm(bundle.translations[free_shots], axis=1).max()
 
     def points_after(state: Bundle, step: np.ndarray, ridge: float) -> np.ndarray:
         points = np.empty_like(state.points)
-        arguments = state, seen, layout, float(scale_px), step, ridge, reach, points
-        parallel_map(lambda share: _follow_shots(share[0], share[1], *arguments), _shares(layout))
+        parallel_map(lambda share: _follow_shots(state, problem, share, step, ridge, reach, points), _shares(problem))
         return points
 
     def linearise(state: Bundle) -> _Linearisation:
-        cost, prior = _cost(state, seen, scale_px), np.zeros((2, layout.slots, LANES))
+        cost, prior = _cost(state, problem), np.zeros((2, problem.slots, LANES))
         if lenses:
             errors, slopes = _lens_priors(state.lenses, prior_focals, len(seen.shot))
             cost += 0.5 * (errors**2).sum()
@@ -86,14 +91,14 @@ def adjust(
             # Nothing else holds the world's origin, orientation and scale.
             damping = max(damping / 100, 1e-9)
             ridge = max(damping, 1e-7)
-            system, diagonal = _equations(state, seen, layout, scale_px, ridge)
+            system, diagonal = _equations(state, problem, ridge)
             moves = system.solve(damping * diagonal + prior[0] + 1e-9, prior[1])
             return np.concatenate([moves.ravel(), (points_after(state, moves, ridge) - state.points).ravel()])
 
         return _Linearisation(cost, step)
 
     def move(state: Bundle, step: np.ndarray) -> Bundle:
-        moves, shifts = step[: LANES * layout.slots].reshape(-1, LANES), step[LANES * layout.slots :].reshape(-1, 3)
+        moves, shifts = step[: LANES * problem.slots].reshape(-1, LANES), step[LANES * problem.slots :].reshape(-1, 3)
         state = state.with_shots_moved(free_shots, moves[:shots])._replace(points=state.points + shifts)
         if lenses:
             state = state._replace(lenses=state.lenses + free_lenses * moves[shots:, :2])
@@ -106,36 +111,36 @@ def adjust(
 
 def adjust_poses(bundle: Bundle, seen: Observations, scale_px: float, max_steps: int = 8) -> Bundle:
     """Move every shot alone, against fixed points and lenses."""
-    layout = _poses_alone(bundle, seen)
+    problem = _poses_alone(bundle, seen, scale_px)
 
     def linearise(state: Bundle) -> _Linearisation:
         def step(damping: float) -> np.ndarray:
-            system, diagonal = _equations(state, seen, layout, scale_px)
+            system, diagonal = _equations(state, problem)
             return system.solve(damping * diagonal + 1e-9, np.zeros_like(diagonal))
 
-        return _Linearisation(_cost(state, seen, scale_px), step)
+        return _Linearisation(_cost(state, problem), step)
 
     def move(state: Bundle, step: np.ndarray) -> Bundle:
-        return state.with_shots_moved(layout.slot_of_shot, step)
+        return state.with_shots_moved(problem.slot_of_shot, step)
 
     return minimise(bundle, linearise, move, max_steps, 1e-3)
 
 
 def turn_deviation(bundle: Bundle, seen: Observations) -> float:
     """The standard deviation of a single shot's rotation if the points are exact and the noise is one pixel."""
-    hessian = _equations(bundle, seen, _poses_alone(bundle, seen), 10)[0].blocks[0, 0, :, :UNKNOWNS]
+    hessian = _equations(bundle, _poses_alone(bundle, seen, 10))[0].blocks[0, 0, :, :UNKNOWNS]
     return float(np.sqrt(np.abs(np.linalg.inv(hessian + 1e-3 * np.eye(6)).diagonal()[3:].sum())))
 
 
-def _poses_alone(bundle: Bundle, seen: Observations) -> _Layout:
+def _poses_alone(bundle: Bundle, seen: Observations, scale_px: float) -> _Problem:
     shots = len(bundle.rotations)
-    return _Layout(np.arange(shots), shots, shots, np.array([0, len(seen.shot)]), False)
+    return _Problem(seen, float(scale_px), np.arange(shots), shots, shots, np.array([0, len(seen.shot)]), False)
 
 
-def _cost(bundle: Bundle, seen: Observations, scale_px: float) -> float:
+def _cost(bundle: Bundle, problem: _Problem) -> float:
     """Cauchy's loss."""
-    ratios = np.minimum(errors_px(bundle, seen) / scale_px, HOPELESS_SCALES)
-    return 0.5 * scale_px**2 * np.log(1 + ratios * ratios).sum()
+    ratios = np.minimum(errors_px(bundle, problem.seen) / problem.scale_px, HOPELESS_SCALES)
+    return 0.5 * problem.scale_px**2 * np.log(1 + ratios * ratios).sum()
 
 
 def _lens_priors(lenses: np.ndarray, prior_focals: np.ndarray, observations: int) -> tuple[np.ndarray, np.ndarray]:
@@ -146,57 +151,44 @@ def _lens_priors(lenses: np.ndarray, prior_focals: np.ndarray, observations: int
     return np.transpose(errors), np.transpose(slopes)
 
 
-def _equations(
-    bundle: Bundle, seen: Observations, layout: _Layout, scale_px: float, ridge: float = 0.0
-) -> tuple[BlockSystem, np.ndarray]:
+def _equations(bundle: Bundle, problem: _Problem, ridge: float = 0.0) -> tuple[BlockSystem, np.ndarray]:
     """The system, and its diagonal (n_slots, LANES) before any point was eliminated."""
 
-    def of_share(share: tuple[int, int]) -> tuple[BlockSystem, np.ndarray]:
-        system, diagonal = BlockSystem.empty(layout.slots), np.zeros((layout.slots, LANES))
-        rows, slots = np.zeros((2, layout.slots + 2, 3, LANES)), np.empty((2, layout.slots + 3), np.int64)
-        _add_observations(*share, bundle, seen, layout, float(scale_px), ridge, system, diagonal, *rows, *slots)
+    def of_share(share: _Share) -> tuple[BlockSystem, np.ndarray]:
+        system, diagonal = BlockSystem.empty(problem.slots), np.zeros((problem.slots, LANES))
+        _add_observations(bundle, problem, share, ridge, system, diagonal)
         return system, diagonal
 
-    systems, diagonals = zip(*parallel_map(of_share, _shares(layout)), strict=True)
+    systems, diagonals = zip(*parallel_map(of_share, _shares(problem)), strict=True)
     return reduce(BlockSystem.absorb, systems), reduce(np.add, diagonals)
 
 
-def _shares(layout: _Layout) -> list[tuple[int, int]]:
+def _shares(problem: _Problem) -> list[_Share]:
     """Ranges of points with equal work. Their number does not follow the cores, or rounding would."""
-    count, observations = len(layout.starts) - 1, layout.starts[-1]
-    if observations < SHARED_FROM or not layout.points_are_free:
+    count, observations = len(problem.starts) - 1, problem.starts[-1]
+    if observations < SHARED_FROM or not problem.points_are_free:
         return [(0, count)]
-    middle = int(np.searchsorted(layout.starts, observations // 2))
+    middle = int(np.searchsorted(problem.starts, observations // 2))
     return [(0, middle), (middle, count)]
 
 
 @kernel
 def _add_observations(
-    first: int,
-    end: int,
-    bundle: Bundle,
-    seen: Observations,
-    layout: _Layout,
-    scale_px: float,
-    ridge: float,
-    system: BlockSystem,
-    diagonal: np.ndarray,
-    jacobian: np.ndarray,
-    equations: np.ndarray,
-    its_slots: np.ndarray,
-    their_slots: np.ndarray,
+    bundle: Bundle, problem: _Problem, share: _Share, ridge: float, system: BlockSystem, diagonal: np.ndarray
 ) -> None:
-    """Add U - W V⁻¹ Wᵀ, a point at a time. The last four arrays are room to work in.
+    """Add U - W V⁻¹ Wᵀ, a point at a time.
 
     `jacobian` holds an observation's two rows in `its_slots`. `equations` holds a point's three, [V, Wᵀ, gradient], in
     `their_slots`, with V in a slot past the system's own.
     """
-    last, own = layout.slots, layout.slots + 1
-    for point in range(first, end):
+    seen, last, own = problem.seen, problem.slots, problem.slots + 1
+    jacobian, equations = np.zeros((own + 1, 2, LANES)), np.zeros((own + 1, 3, LANES))
+    its_slots, their_slots = np.zeros(4, np.int64), np.zeros(own + 2, np.int64)
+    for point in range(share[0], share[1]):
         their_slots[0], count = own, 1
-        for n in range(layout.starts[point], layout.starts[point + 1]):
-            shot, lens = layout.slot_of_shot[seen.shot[n]], layout.first_lens + bundle.lens_of_shot[seen.shot[n]]
-            for axis, (error, by_point, by_twist, by_lens) in enumerate(residuals(bundle, seen, n, scale_px)):
+        for n in range(problem.starts[point], problem.starts[point + 1]):
+            shot, lens = problem.slot_of_shot[seen.shot[n]], problem.first_lens + bundle.lens_of_shot[seen.shot[n]]
+            for axis, (error, by_point, by_twist, by_lens) in enumerate(residuals(bundle, seen, n, problem.scale_px)):
                 store(jacobian, (own, axis), doubles(by_point))
                 if shot >= 0:
                     store(jacobian, (shot, axis), by_twist)
@@ -211,7 +203,7 @@ def _add_observations(
                     its_slots[free], free = slot, free + 1
             its_slots[free], its_slots[free + 1] = last, own
             add_products(system, jacobian, 2, its_slots[: free + 1], 1.0)
-            if layout.points_are_free:
+            if problem.points_are_free:
                 their_slots[count], count = shot, count + (shot >= 0)
                 for k in range(free + 2):
                     slot = its_slots[k]
@@ -219,8 +211,8 @@ def _add_observations(
                     for i in range(3):
                         products = jacobian[own, 0, i] * x + jacobian[own, 1, i] * y
                         store(equations, (slot, i), load(equations, (slot, i)) + products)
-        if layout.points_are_free:
-            for slot in range(layout.first_lens, last + 1):
+        if problem.points_are_free:
+            for slot in range(problem.first_lens, last + 1):
                 their_slots[count] = slot
                 is_used = equations[slot, 0, 0] != 0 or equations[slot, 1, 0] != 0 or equations[slot, 2, 0] != 0
                 count += is_used or slot == last
@@ -235,28 +227,20 @@ def _add_observations(
 
 @kernel
 def _follow_shots(
-    first: int,
-    end: int,
-    bundle: Bundle,
-    seen: Observations,
-    layout: _Layout,
-    scale_px: float,
-    step: np.ndarray,
-    ridge: float,
-    reach: float,
-    points: np.ndarray,
+    bundle: Bundle, problem: _Problem, share: _Share, step: np.ndarray, ridge: float, reach: float, points: np.ndarray
 ) -> None:
     """Fill `points` with those after one Gauss-Newton step each, given that the slots take this step."""
-    for p in range(first, end):
+    seen = problem.seen
+    for p in range(share[0], share[1]):
         a = b = c = d = e = f = 0.0
         pull_x = pull_y = pull_z = doubles((0.0,))
-        for n in range(layout.starts[p], layout.starts[p + 1]):
-            shot, lens = layout.slot_of_shot[seen.shot[n]], layout.first_lens + bundle.lens_of_shot[seen.shot[n]]
-            for error, (x, y, z), by_twist, by_lens in residuals(bundle, seen, n, scale_px):
+        for n in range(problem.starts[p], problem.starts[p + 1]):
+            shot, lens = problem.slot_of_shot[seen.shot[n]], problem.first_lens + bundle.lens_of_shot[seen.shot[n]]
+            for error, (x, y, z), by_twist, by_lens in residuals(bundle, seen, n, problem.scale_px):
                 terms = doubles((error,))
                 if shot >= 0:
                     terms += by_twist * load(step, shot)
-                if lens < layout.slots:
+                if lens < problem.slots:
                     terms += by_lens * load(step, lens)
                 a, b, c, d, e, f = a + x * x, b + x * y, c + x * z, d + y * y, e + y * z, f + z * z
                 pull_x, pull_y, pull_z = pull_x - x * terms, pull_y - y * terms, pull_z - z * terms

@@ -9,6 +9,7 @@ import numpy as np
 
 from viewsphere.compute.kernels import inlined, kernel
 from viewsphere.compute.lanes import Lanes, doubles
+from viewsphere.geometry.vectors import turned, turned_back
 
 HOPELESS_SCALES = 1e3
 """An error of this many scales of the robust loss, or a point behind its camera, has a fixed cost and no pull."""
@@ -70,18 +71,14 @@ def errors_px(bundle: Bundle, seen: Observations) -> np.ndarray:
 def residuals(bundle: Bundle, seen: Observations, n: int, scale_px: float) -> tuple[Residual, Residual]:
     """Those of observation n along x and y, times the square root of its weight under Cauchy's loss."""
     (qx, qy, qz), (x, y, nearness), (ex, ey) = _projected(bundle, seen, n)
-    R, s, lens = bundle.rotations, seen.shot[n], bundle.lens_of_shot[seen.shot[n]]
+    R, lens = bundle.rotations[seen.shot[n]], bundle.lens_of_shot[seen.shot[n]]
     focal, k1, r2, ratio = bundle.lenses[lens, 0], bundle.lenses[lens, 1], x * x + y * y, (ex**2 + ey**2) / scale_px**2
     weight = 1 / np.sqrt(1 + ratio) if nearness > 0 and ratio < HOPELESS_SCALES**2 else 0.0
     radial, gain = 1 + k1 * r2, weight * focal * nearness
 
     def along(own: float, error: float, dx: float, dy: float) -> Residual:
         dz = -dx * x - dy * y
-        by_point = (
-            dx * R[s, 0, 0] + dy * R[s, 1, 0] + dz * R[s, 2, 0],
-            dx * R[s, 0, 1] + dy * R[s, 1, 1] + dz * R[s, 2, 1],
-            dx * R[s, 0, 2] + dy * R[s, 1, 2] + dz * R[s, 2, 2],
-        )
+        by_point = turned_back(R, (dx, dy, dz))
         by_twist = doubles((dx, dy, dz, qy * dz - qz * dy, qz * dx - qx * dz, qx * dy - qy * dx))
         return weight * error, by_point, by_twist, doubles((weight * radial * own, weight * focal * r2 * own))
 
@@ -92,11 +89,8 @@ def residuals(bundle: Bundle, seen: Observations, n: int, scale_px: float) -> tu
 @inlined
 def _projected(bundle: Bundle, seen: Observations, n: int) -> tuple[tuple[float, ...], ...]:
     """R X; p and the inverse depth, all 0 behind the camera; and the error."""
-    R, t, s, p = bundle.rotations, bundle.translations, seen.shot[n], seen.point[n]
-    X, Y, Z = bundle.points[p, 0], bundle.points[p, 1], bundle.points[p, 2]
-    qx = R[s, 0, 0] * X + R[s, 0, 1] * Y + R[s, 0, 2] * Z
-    qy = R[s, 1, 0] * X + R[s, 1, 1] * Y + R[s, 1, 2] * Z
-    qz = R[s, 2, 0] * X + R[s, 2, 1] * Y + R[s, 2, 2] * Z
+    t, s, p = bundle.translations, seen.shot[n], seen.point[n]
+    qx, qy, qz = turned(bundle.rotations[s], (bundle.points[p, 0], bundle.points[p, 1], bundle.points[p, 2]))
     nearness, lens = 1 / (qz + t[s, 2]) if qz + t[s, 2] > 1e-9 else 0.0, bundle.lens_of_shot[s]
     x, y = (qx + t[s, 0]) * nearness, (qy + t[s, 1]) * nearness
     zoom = bundle.lenses[lens, 0] * (1 + bundle.lenses[lens, 1] * (x * x + y * y))

@@ -3,9 +3,10 @@
 import cv2
 import numpy as np
 
+from viewsphere.capture.frames import evenly
 from viewsphere.capture.motion.corners import new_corners
 from viewsphere.capture.motion.scene import Scene
-from viewsphere.capture.motion.shots import Picture, evenly
+from viewsphere.capture.motion.shots import Picture
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from viewsphere.capture.frames import evenly
 from viewsphere.capture.motion import adjustment
 from viewsphere.capture.motion.bundle import errors_px
 from viewsphere.capture.motion.scene import MIN_INLIERS, NOISE_PX, SHOTS_FOR_DISTORTION, Scene
-from viewsphere.capture.motion.shots import evenly
 from viewsphere.errors import InputError
 
 # A sample decides as well as the whole, in a small part of the time.

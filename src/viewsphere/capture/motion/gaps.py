@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from viewsphere.capture.frames import evenly
+from viewsphere.capture.motion.pairing import Matcher
 from viewsphere.capture.motion.photos import map_regions
 from viewsphere.capture.motion.regions import find_regions
 from viewsphere.capture.motion.scene import Scene
-from viewsphere.capture.motion.shots import Picture, evenly
+from viewsphere.capture.motion.shots import Picture
 from viewsphere.compute.threads import parallel_map
 from viewsphere.progress import Progress
 
@@ -22,8 +24,9 @@ def bridge_gaps(scene: Scene, pictures: dict[int, Picture], progress: Progress) 
         return scene
     near = [shot for shot in pictures if np.abs(gaps - shot).min() < REACH]
     shots = sorted({*evenly(near, PICTURES_AT_GAPS), *evenly(list(pictures), PICTURES_ELSEWHERE)})
+    progress("Finding features", 0, None)
     regions = dict(zip(shots, parallel_map(lambda shot: find_regions(pictures[shot].grey), shots), strict=True))
-    scene = map_regions(scene, regions, progress)
+    scene = map_regions(scene, Matcher(scene.shots, regions, progress), progress)
     # Regions are less exact than tracked corners, so only those that cross a gap are kept.
     seen = scene.seen.where(scene.inlier)
     crossing = seen.point[1:][(np.diff(seen.point) == 0) & (np.diff(np.searchsorted(gaps, seen.shot)) > 0)]

@@ -29,10 +29,14 @@ class Linker:
         self._tracked, self._first_track = tracked, tracked.point.max(initial=-1) + 1
         self._matches = np.empty((0, 2), np.int64)
         self._overlaps, self._best_overlap = np.empty(0), np.ones(shot_count)
-        self.forget()
+        self._unjoin()
 
-    def forget(self) -> None:
-        """Undo every join."""
+    def forget(self, scene: Scene) -> None:
+        """Undo every join, and drop the points that came of them."""
+        self._unjoin()
+        scene.placed[self._first_track :] = False
+
+    def _unjoin(self) -> None:
         self._track, self._next = np.arange(len(self._shot)), np.arange(len(self._shot))
         self._joined = np.zeros(len(self._matches), bool)
 

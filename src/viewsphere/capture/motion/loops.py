@@ -6,11 +6,12 @@ Matching by appearance alone would join the two sides of an object that is print
 import cv2
 import numpy as np
 
+from viewsphere.capture.frames import evenly
 from viewsphere.capture.motion import flow, patches
 from viewsphere.capture.motion.bundle import Observations
 from viewsphere.capture.motion.consensus import consensus
 from viewsphere.capture.motion.scene import MAX_ERROR_PX, Scene
-from viewsphere.capture.motion.shots import Picture, clarity, evenly
+from viewsphere.capture.motion.shots import Picture, clarity
 from viewsphere.capture.motion.texels import texels_of
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera

@@ -47,6 +47,7 @@ def grow(
 
     `relink` renews the observations when poses have been added, and says which shots are the safest to pose next.
     """
+    progress("Posing", int(scene.posed.sum()), len(scene.shots))
     safety = relink(scene, MAX_ERROR_PX) if relink else np.full(len(scene.shots), np.inf)
     scene.triangulate(np.arange(len(scene.placed)))
     adjusted_at, failures = scene.posed.sum(), {standard: np.zeros(len(scene.shots)) for standard in standards}

@@ -1,12 +1,13 @@
 """Poses from matches between pictures: for photos, and for the parts of a video that tracking could not join."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 
 import cv2
 import numpy as np
 
-from viewsphere.capture.frames import ArrayFrame, Frame
+from viewsphere.capture.frames import ArrayFrame, Frame, at_most, evenly
 from viewsphere.capture.motion.bundle import Observations
 from viewsphere.capture.motion.consensus import consensus
 from viewsphere.capture.motion.linking import Linker
@@ -16,7 +17,7 @@ from viewsphere.capture.motion.pairing import Matcher
 from viewsphere.capture.motion.regions import Regions, find_regions
 from viewsphere.capture.motion.registration import FIRM
 from viewsphere.capture.motion.scene import MAX_ERROR_PX, Scene
-from viewsphere.capture.motion.shots import Album, Picture, Shot, evenly, optics_of, reduced, view_of
+from viewsphere.capture.motion.shots import Album, Picture, Shot, optics_of, view_of
 from viewsphere.capture.motion.start import MIN_SHARED
 from viewsphere.compute.threads import core_count, parallel_map
 from viewsphere.geometry.camera import Camera
@@ -33,65 +34,70 @@ def map_photos(
     frames: Iterator[Frame], total: int | None, camera: Camera | None, seed: int, progress: Progress
 ) -> tuple[Scene, dict[int, Picture]]:
     """The scene and pictures of at most `MAX_PHOTOS` photos, spread over all if their number is known."""
+    shots, pictures, matcher = _read_photos(frames, total, camera, progress)
+    scene = map_regions(Scene(shots, Observations.joined([]), seed), matcher, progress)
+    progress("Adjusting", 0, None)
+    scene.polish()
+    return scene, pictures
 
+
+def _read_photos(
+    frames: Iterator[Frame], total: int | None, camera: Camera | None, progress: Progress
+) -> tuple[list[Shot], dict[int, Picture], Matcher]:
     def read(frame: Frame) -> tuple[Shot, Picture, Regions]:
-        rgb, size = view_of(frame), reduced(frame.size, WORKING_PIXELS)
+        rgb, size = view_of(frame), at_most(frame.size, WORKING_PIXELS)
         grey = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
         picture = Picture.of(ArrayFrame(frame.index, rgb), grey)
         return Shot(frame.index, optics_of(frame, camera, size)), picture, find_regions(grey)
 
     wanted = set(evenly(range(total or MAX_PHOTOS), MAX_PHOTOS))
     chosen = (frame for position, frame in enumerate(islice(frames, total or MAX_PHOTOS)) if position in wanted)
-    shots: list[Shot] = []
-    album, regions = Album(), {}
-    while batch := list(islice(chosen, 4 * core_count())):
+    shots, album, regions = list[Shot](), Album(), {}
+    while batch := list(islice(chosen, 8 * core_count())):
+        progress("Finding features", len(shots), total and len(wanted))
         for shot, picture, found in parallel_map(read, batch):
             regions[len(shots)] = found
             album.add(len(shots), picture)
             shots.append(shot)
-        progress("Finding features", len(shots), total and len(wanted))
-    scene = map_regions(Scene(shots, Observations.joined([]), seed), regions, progress)
-    scene.polish()
-    return scene, album.pictures
+    return shots, album.pictures, Matcher(shots, regions, progress)
 
 
-def map_regions(known: Scene, regions: dict[int, Regions], progress: Progress) -> Scene:
+def map_regions(known: Scene, matcher: Matcher, progress: Progress) -> Scene:
     """Add the regions of some shots to a scene's tracks, and extend it. One with few poses is started afresh."""
     shots, tracked = known.shots, known.seen
-    matcher = Matcher(shots, regions, progress)
     pairs = matcher.pairs(np.ones((len(shots), len(shots)), bool), PARTNERS)
+    progress("Posing", int(known.posed.sum()), len(shots))
     linker = Linker(matcher.xy, tracked, len(shots))
     linker.add(pairs)
-
-    def restart(scene: Scene) -> None:
-        linker.forget()
-        scene.placed[tracked.point.max(initial=-1) + 1 :] = False
-
-    def complete(scene: Scene) -> None:
-        restart(scene)
-        grow(scene, progress, linker.relink, (FIRM,))
-        # Before any shot is posed loosely, it gets every chance of a firm pose.
-        more = matcher.pairs(np.outer(~scene.posed, scene.posed), SOME_PARTNERS)
-        while True:
-            linker.add(more)
-            grow(scene, progress, linker.relink)
-            if not (more := matcher.pairs(np.outer(~scene.posed, scene.posed), MORE_PARTNERS)):
-                break
-        linker.add(matcher.pairs(_loosely_tied(scene), FAR_PARTNERS))
-        _tighten(scene, linker)
-        disputed = linker.disputed(scene)
-        if 0 < disputed.sum() < scene.posed.sum() - 2:
-            scene.posed[disputed] = False
-            restart(scene)
-            grow(scene, progress, linker.relink)
-            _tighten(scene, linker)
-
+    complete = partial(_complete, matcher=matcher, linker=linker, progress=progress)
     if known.posed.mean() > 0.2:
         complete(known)
         return known
     starter = Linker(matcher.xy, tracked, len(shots))
     starter.add(parallel_map(lambda pair: _rigid_part(pair, matcher.xy), _strongest(pairs)))
     return largest(shots, starter.unchecked(), known.seed, complete)
+
+
+def _complete(scene: Scene, matcher: Matcher, linker: Linker, progress: Progress) -> None:
+    """Pose the shots that can be posed firmly and then the rest, close the loops, and redo the poses in dispute."""
+    linker.forget(scene)
+    grow(scene, progress, linker.relink, (FIRM,))
+    # Before any shot is posed loosely, it gets every chance of a firm pose.
+    more = matcher.pairs(np.outer(~scene.posed, scene.posed), SOME_PARTNERS)
+    while True:
+        linker.add(more)
+        grow(scene, progress, linker.relink)
+        if not (more := matcher.pairs(np.outer(~scene.posed, scene.posed), MORE_PARTNERS)):
+            break
+    linker.add(matcher.pairs(_loosely_tied(scene), FAR_PARTNERS))
+    progress("Closing loops", 0, None)
+    _tighten(scene, linker)
+    disputed = linker.disputed(scene)
+    if 0 < disputed.sum() < scene.posed.sum() - 2:
+        scene.posed[disputed] = False
+        linker.forget(scene)
+        grow(scene, progress, linker.relink)
+        _tighten(scene, linker)
 
 
 def _loosely_tied(scene: Scene) -> np.ndarray:

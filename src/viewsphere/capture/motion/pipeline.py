@@ -15,7 +15,7 @@ from viewsphere.capture.motion.scene import Scene
 from viewsphere.capture.motion.shots import Picture, clarity, view_of
 from viewsphere.capture.motion.tracking import working_size
 from viewsphere.capture.motion.video import map_video
-from viewsphere.capture.reconstruction import Reconstruction
+from viewsphere.capture.results import Reconstruction
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
@@ -37,8 +37,10 @@ def reconstruct(
 ) -> Reconstruction:
     """Pose the frames of a video, in one pass, or a set of photos in any order.
 
+    Grzegorzek's eq. 1 and Grzegorzek's eq. 2 then reduce each pose to two angles. Here all six parameters are kept.
     `camera` is full-size. It is kept if its origin is "given", and is otherwise only a starting value.
     """
+    progress("Reading the frames", 0, None)
     total, rest, seed = length_hint(frames) or None, iter(frames), int(rng.integers(2**31))
     opening = list(islice(rest, OPENING_FRAMES))
     checks.enough_frames(len(opening))
@@ -48,6 +50,7 @@ def reconstruct(
         scene, pictures, between = map_video(frames, total, camera, seed, progress)
     else:
         scene, pictures = map_photos(frames, total, camera, seed, progress)
+    progress("Choosing views", 0, None)
     checks.usable(scene, pictures, is_video)
     check_focal_length(scene)
     return _reconstruction(scene, pictures, between)
@@ -89,10 +92,10 @@ def _reconstruction(scene: Scene, pictures: dict[int, Picture], between: dict[in
     for shot, image in zip(chosen, parallel_map(view_of, [pictures[shot].frame for shot in chosen]), strict=True):
         frame = scene.shots[shot].frame
         views.append(View(image, cameras[frame].resized(image.shape[1], image.shape[0]), poses[frame], frame=frame))
-    seen, support = scene.visibility(chosen), np.bincount(scene.seen.point[scene.inlier], minlength=len(scene.placed))
-    kept = seen.any(0) & (support >= 3)
+    support = np.bincount(scene.seen.point[scene.inlier], minlength=len(scene.placed))
+    kept = scene.visibility(chosen).any(0) & (support >= 3)
     cameras = {frame: cameras.get(frame, usual) for frame in poses}
-    return Reconstruction(cameras, poses, views, scene.state.points[kept], seen[:, kept], scene.start)
+    return Reconstruction(cameras, poses, views, scene.state.points[kept])
 
 
 def _choose_views(scene: Scene, pictures: dict[int, Picture]) -> np.ndarray:

@@ -1,20 +1,17 @@
 """Shots: the frames that take part in bundle adjustment, and the pictures kept of some of them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from viewsphere.capture.frames import ArrayFrame, Frame
+from viewsphere.capture.frames import ArrayFrame, Frame, at_most
 from viewsphere.geometry.camera import Camera
 
 VIEW_PIXELS = 1280 * 800
 KEPT_PIXELS = 1920 * 1088
 MAX_PICTURES = 100
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -89,18 +86,8 @@ class Picture(NamedTuple):
         return Picture(frame, grey, sharpness(grey))
 
 
-def evenly(items: Sequence[Item], count: int) -> list[Item]:
-    """At most `count` of the items, from the first to the last."""
-    return [items[n] for n in np.linspace(0, len(items) - 1, min(len(items), count)).round().astype(int)]
-
-
-def reduced(size: tuple[int, int], max_pixels: int) -> tuple[int, int]:
-    scale = min(1, np.sqrt(max_pixels / (size[0] * size[1])))
-    return max(1, int(size[0] * scale)), max(1, int(size[1] * scale))
-
-
 def view_of(frame: Frame) -> np.ndarray:
-    return frame.rgb(reduced(frame.size, VIEW_PIXELS))
+    return frame.rgb(at_most(frame.size, VIEW_PIXELS))
 
 
 def sharpness(grey: np.ndarray) -> float:

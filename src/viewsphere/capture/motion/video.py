@@ -29,18 +29,22 @@ def map_video(
 ) -> tuple[Scene, dict[int, Picture], dict[int, Pose]]:
     """The keyframes' scene and pictures, and the poses of the other frames."""
     tracker = track(frames, total, camera, progress)
+    progress("Posing", 0, len(tracker.shots))
     pictures, tracked = tracker.album.pictures, _moving(_observations(tracker.keyframes, tracker.optics))
     scene = largest(tracker.shots, tracked, seed, partial(grow, progress=progress))
     scene = bridge_gaps(scene, pictures, progress)
     if scene.posed.any():
+        progress("Closing loops", 0, None)
         scene.adjust_all(2)
         close_loops(scene, pictures)
-        scene.polish()
+    progress("Adjusting", 0, None)
+    scene.polish()
     return scene, pictures, pose_between(scene, tracker.between)
 
 
 def track(frames: Iterator[Frame], total: int | None, camera: Camera | None, progress: Progress) -> Tracker:
     """A stray picture of another size in a folder of frames is passed over."""
+    progress("Tracking", 0, total)
     first = next(frames)
     size, tracker = first.size, Tracker(optics_of(first, camera, working_size(first.size)))
     decoded = prefetched((frame for frame in chain([first], frames) if frame.size == size), FRAMES_AHEAD)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -12,7 +12,7 @@ from viewsphere.capture.area.frame import upright_area
 from viewsphere.capture.area.segment import to_colours
 from viewsphere.capture.crops import Crops
 from viewsphere.capture.frames import Frame
-from viewsphere.capture.reconstruction import Reconstruction
+from viewsphere.capture.results import PosedObject
 from viewsphere.capture.shape import (
     bounding_sphere,
     carve_shape,
@@ -28,12 +28,10 @@ from viewsphere.capture.turntable.steps import check_steps
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.view import View
 from viewsphere.progress import Progress, silent
 
-STAGE = "Reading the turntable"
 MIN_VIEWS = 6
 MAX_VIEWS = 36
 SEARCH_VIEWS = 12
@@ -49,50 +47,38 @@ MIN_OVERLAP = 0.85
 """Sound captures give 0.9 or more; half a turn, or pictures out of order, about 0.8 or less."""
 
 
-@dataclass(frozen=True, eq=False)
-class Turntable:
-    """All in the object's frame: z along the axis, and diameter 1."""
-
-    views: list[View]
-    shape: Mesh
-    cameras: dict[int, Camera]
-    """By frame, in pixels of the full-size frame."""
-    T_camera_object: dict[int, Pose]
-
-
 def capture_turntable(
     frames: Iterable[Frame],
     camera: Camera | None = None,
     masks: Sequence[np.ndarray | None] | None = None,
     progress: Progress = silent,
-) -> Turntable:
+) -> PosedObject:
     """The frames are equal steps over one turn, either way round. Each may be cropped and resized on its own.
 
-    `masks` holds a boolean mask of any resolution, or None, for each frame.
+    `masks` holds a boolean mask of any resolution, or None, for each frame. The object's z is the axis.
     """
-    progress(STAGE, 0, 3)
+    progress("Reading the turntable", 0, None)
     sizes, views = _read(frames, camera)
     places = np.flatnonzero(np.isin(list(sizes), [view.frame for view in views]))
     if masks is not None and len(masks) != len(sizes):
         raise InputError(f"There are {len(masks)} masks for {len(sizes)} frames.")
+    progress("Cutting the object out", 0, None)
     given = [None if masks is None else masks[place] for place in places.tolist()]
     views = _masked(views, given)
+    progress("Posing", 0, None)
     if not _tightly_cropped(views):
         check_steps(views)
-    progress(STAGE, 1, 3)
     turns = 2 * np.pi * np.arange(len(sizes)) / len(sizes)
     orbit, unknowns, sense = _find_orbit(views, turns[places])
-    views = _posed(views, orbit, unknowns)
-    progress(STAGE, 2, 3)
-    area = _shape(views, orbit.cropped, trust_masks=all(mask is not None for mask in given))
+    progress("Carving the shape", 0, None)
+    area = _shape(_posed(views, orbit, unknowns), orbit.cropped, trust_masks=all(mask is not None for mask in given))
     numbers = [view.frame for view in views] if orbit.cropped else list(sizes)
     poses = dict(zip(numbers, orbit.poses(unknowns, orbit.angles if orbit.cropped else sense * turns), strict=True))
-    progress(STAGE, 3, 3)
-    return Turntable(
-        area.views,
-        area.shape,
+    return PosedObject(
         {frame: lens.resized(*sizes[frame]) for frame, (lens, _) in poses.items()},
         {frame: area.to_object(T_camera_world) for frame, (_, T_camera_world) in poses.items()},
+        area.views,
+        area.shape,
     )
 
 
@@ -196,7 +182,7 @@ def _shape(views: list[View], cropped: bool, trust_masks: bool) -> ObjectArea:
     if len(views) >= STEREO_VIEWS and not cropped and not trust_masks:
         unmasked = [replace(view, mask=None) for view in views]
         with suppress(CaptureError):
-            area = find_object(Reconstruction({}, {}, unmasked, np.zeros((0, 3)), np.zeros((len(views), 0), bool)))
+            area = find_object(unmasked)
             moved = [replace(view, T_camera_object=area.to_object(view.T_camera_object)) for view in views]
             if mask_overlap(area.shape, moved) < MIN_OVERLAP:  # Otherwise the backdrop's masks are the sharper.
                 return area

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from viewsphere.capture.flat_cutout import Cutout
+from viewsphere.capture.flat.cutout import Cutout
 
 # Cut-outs are compared in a square of this many pixels, which reaches this many standard deviations of the mask.
 SQUARE_PX, SQUARE_REACH = 96, 3.2

@@ -5,16 +5,18 @@ be square on, and then warped into views from all over the front of the object.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from viewsphere.capture.flat_cutout import CUTOUT_PX, TOO_THIN, Cutout, cut_out
-from viewsphere.capture.flat_register import Reference
+from viewsphere.capture.flat.cutout import CUTOUT_PX, TOO_THIN, Cutout, cut_out
+from viewsphere.capture.flat.register import Reference
+from viewsphere.capture.grid import Grid
+from viewsphere.capture.results import PosedObject
 from viewsphere.capture.shape import FACE_COUNT, signed_distance
-from viewsphere.capture.surface import Grid, extract_surface, simplify
+from viewsphere.capture.simplify import simplify
+from viewsphere.capture.surface import extract_surface
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.camera import Camera
@@ -32,25 +34,18 @@ VIEW_PX = 320
 SHAPE_CELLS = 160
 
 
-@dataclass(frozen=True, eq=False)
-class FlatCapture:
-    """The object lies in the plane z = 0 and faces +z, with x right and y up in the first photo. Its diameter is 1."""
-
-    views: list[View]
-    shape: Mesh
-    T_camera_object: dict[int, Pose]
-    """By position, for every photo that was used."""
-    cameras: dict[int, Camera]
-
-
 class _Placed(NamedTuple):
     photo: int
     cutout: Cutout
     H_cutout_plane: np.ndarray
 
 
-def capture_flat(photos: Iterable[np.ndarray], cameras: Sequence[Camera | None] | None = None) -> FlatCapture:
-    """From uint8 photos: RGB on a plain background, or RGBA. A camera may describe its photo at another size."""
+def capture_flat(photos: Iterable[np.ndarray], cameras: Sequence[Camera | None] | None = None) -> PosedObject:
+    """From uint8 photos: RGB on a plain background, or RGBA. A camera may describe its photo at another size.
+
+    The object lies in the plane z = 0 and faces +z, with x right and y up in the first photo. A photo's position is
+    its frame number.
+    """
     cutouts = _cut_out_all(photos, cameras)
     first = next(iter(cutouts.values()))
     H_first_plane, reference = _plane_of(first), Reference(first)
@@ -69,7 +64,7 @@ def capture_flat(photos: Iterable[np.ndarray], cameras: Sequence[Camera | None] 
     sources = [placed[n * max(len(placed) // MAX_VIEWS, 1) % len(placed)] for n in range(len(directions))]
     views = parallel_map(lambda pair: _view(*pair), zip(sources, directions, strict=True))
     poses = {p.photo: _photo_pose(p) for p in placed}
-    return FlatCapture(views, _thin_shape(placed), poses, {p.photo: p.cutout.photo_camera for p in placed})
+    return PosedObject({p.photo: p.cutout.photo_camera for p in placed}, poses, views, _thin_shape(placed))
 
 
 def _cut_out_all(photos: Iterable[np.ndarray], cameras: Sequence[Camera | None] | None) -> dict[int, Cutout]:
