@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
-from viewsphere.appearance.background import clutter
-from viewsphere.appearance.cells import CELL_PX, HALF_EDGE, cell_features
+from viewsphere.appearance.background import clutter, standard_clutter
+from viewsphere.appearance.cells import CELL_PX, HALF_EDGE, cell_features, quarter_turned
 from viewsphere.appearance.probes import NORMAL, POINT, TRUST, Resolution, place_probes
 from viewsphere.appearance.templates import clutter_windows
 from viewsphere.appearance.views import MARGIN, Expectation, expect, learn_view_bank, radius_px, unit_mesh
@@ -84,3 +84,9 @@ def test_a_density_whose_parts_do_not_fit_is_refused(toy_model):
     density = toy_model.densities.appearance
     with pytest.raises(InputError, match="every roll of every anchor"):
         replace(density, anchors=density.anchors[1:], coarse=density.coarse[1:], medium=density.medium[1:])
+
+
+def test_a_quarter_turn_of_the_features_is_that_of_the_picture():
+    picture = standard_clutter()[:40, :48].copy()
+    turned = cell_features(np.rot90(picture, -1).copy())
+    np.testing.assert_allclose(quarter_turned(cell_features(picture))[1:-1, 1:-1], turned[1:-1, 1:-1], atol=1)

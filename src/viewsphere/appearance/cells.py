@@ -17,6 +17,7 @@ CELL_PX = 4
 CHANNELS = 10
 # The gradient of √intensity at which an edge counts half. It is about four times a phone's noise.
 HALF_EDGE = 0.35
+_TURNED_SIGNS = np.array([-1, -1, 1, 1, -1, 1, 1, 1, 1, 1], np.int8)
 
 
 def cell_features(image: np.ndarray) -> np.ndarray:
@@ -24,6 +25,11 @@ def cell_features(image: np.ndarray) -> np.ndarray:
     cells = np.zeros((*-(-np.array(image.shape[:2]) // CELL_PX), CHANNELS), np.int16)
     write_cell_features(image, cells, 0, 0)
     return cells
+
+
+def quarter_turned(cells: np.ndarray) -> np.ndarray:
+    """The features (..., rows, columns, CHANNELS) of the image once it is turned by 90°, from x towards y."""
+    return np.rot90(cells, -1, (-3, -2))[..., [0, 1, 2, 3, 5, 4, 6, 7, 8, 9]] * _TURNED_SIGNS
 
 
 @kernel

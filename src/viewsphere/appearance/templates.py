@@ -12,11 +12,11 @@ import cv2
 import numpy as np
 
 from viewsphere.appearance.background import standard_clutter
-from viewsphere.appearance.cells import CELL_PX, CHANNELS, cell_features
+from viewsphere.appearance.cells import CELL_PX, CHANNELS, cell_features, quarter_turned
 from viewsphere.appearance.views import MARGIN, Expectation
 from viewsphere.arrays import ArrayRecord, array
 from viewsphere.clustering import cluster, normalised
-from viewsphere.compute.products import Rows
+from viewsphere.compute.products import STEPS, Rows
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.pose import roll_matrices
 
@@ -57,10 +57,9 @@ class Templates(ArrayRecord):
 def learn_templates(expectations: Sequence[Expectation], rng: np.random.Generator) -> Templates:
     jobs: list[Callable[[], np.ndarray]] = [_whitening, *(partial(_mean_windows, each) for each in expectations)]
     whitening, *means = parallel_map(lambda job: job(), jobs)
-    parts = np.array_split(np.concatenate(means), 4)
-    whitened = normalised(np.concatenate(parallel_map(lambda part: part @ whitening, parts)))
-    basis = _principal_axes(whitened, rng)
-    coefficients = normalised(whitened @ basis)
+    parts = parallel_map(lambda part: normalised(part @ whitening), np.array_split(np.concatenate(means), 4))
+    basis = _principal_axes(np.sum(parallel_map(lambda part: part.T @ part, parts), axis=0), rng)
+    coefficients = normalised(np.concatenate(parallel_map(lambda part: part @ basis, parts)))
     centres, nearest = cluster(coefficients, max(len(coefficients) // TEMPLATES_PER_CLUSTER, ROLLS), rng)
     halves = [HALF_WEIGHT * normalised(centres @ (basis.T * mask) @ basis) for mask in _half_masks()]
     screens, _ = cluster(normalised(coefficients[:, :SCREEN_RANK]), SCREENS, rng)
@@ -82,16 +81,26 @@ def clutter_windows(step: int) -> Rows:
 @cache
 def _whitening() -> np.ndarray:
     """The symmetric inverse root of the background's covariance, which keeps each feature in its place."""
-    windows = clutter_windows(step=1).as_floats()
-    covariance = windows.T @ windows / len(windows)
+    covariance = _window_covariance(cell_features(standard_clutter()) / np.float32(STEPS))
     covariance[np.diag_indices(DIMENSIONS)] *= 1 + np.tile(_EXTRA_VARIANCE, len(_ROWS))
     variances, axes = np.linalg.eigh(covariance)
     return axes / np.sqrt(variances) @ axes.T
 
 
-def _principal_axes(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _window_covariance(cells: np.ndarray) -> np.ndarray:
+    """Clutter is alike everywhere, so two cells' covariance depends only on their offset: an autocorrelation."""
+    rows, columns = cells.shape[:2]
+    padded = [cv2.getOptimalDFTSize(length + WINDOW_CELLS) for length in (rows, columns)]
+    spectra = np.fft.rfft2(cells.transpose(2, 0, 1), padded)
+    down, across = _ROWS[:, None] - _ROWS, _COLUMNS[:, None] - _COLUMNS
+    sums = np.array([np.fft.irfft2(spectrum * spectra.conj(), padded)[:, down, across] for spectrum in spectra])
+    covariance = sums / ((rows - np.abs(down)) * (columns - np.abs(across))).astype(np.float32)
+    return covariance.transpose(2, 0, 3, 1).reshape(DIMENSIONS, DIMENSIONS)
+
+
+def _principal_axes(gram: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The RANK strongest (DIMENSIONS, RANK), by subspace iteration."""
-    gram, axes = rows.T @ rows, rng.standard_normal((DIMENSIONS, RANK + 16), np.float32)
+    axes = rng.standard_normal((DIMENSIONS, RANK + 16), np.float32)
     for _ in range(3):
         axes = np.linalg.qr(gram @ axes)[0]
     return axes @ np.linalg.eigh(axes.T @ gram @ axes)[1][:, ::-1][:, :RANK]
@@ -105,16 +114,29 @@ def _half_masks() -> np.ndarray:
 
 @cache
 def _roll_lookup(size: int) -> np.ndarray:
-    """Where each pixel of a column of ROLLS tiles lies in an expectation of this size."""
+    """Where each pixel of a column of tiles, one a roll of the first quarter turn, lies in an expectation of this size."""
     grid = np.dstack(np.meshgrid(np.arange(_TILE_PX), np.arange(_TILE_PX))) - (_TILE_PX - 1) / 2
-    lookup = grid.reshape(-1, 2) @ ROLL_MATRICES[:, :2, :2] * (size / 2 / MARGIN / WINDOW_RADIUS_PX) + (size - 1) / 2
+    lookup = (
+        grid.reshape(-1, 2) @ ROLL_MATRICES[: ROLLS // 4, :2, :2] * (size / 2 / MARGIN / WINDOW_RADIUS_PX)
+        + (size - 1) / 2
+    )
     return lookup.reshape(-1, _TILE_PX, 2).astype(np.float32)
+
+
+@cache
+def _quarter_turns() -> tuple[np.ndarray, np.ndarray]:
+    """Where each roll's window (ROLLS, DIMENSIONS) lies in the flattened tiles of `_roll_lookup`, and its signs."""
+    shape = ROLLS // 4, _TILE_CELLS, _TILE_CELLS, CHANNELS
+    quarters = [1 + np.arange(np.prod(shape)).reshape(shape)]
+    for _ in range(3):
+        quarters.append(quarter_turned(quarters[-1]))
+    numbers = np.concatenate(quarters)[:, _ROWS + 1, _COLUMNS + 1].reshape(ROLLS, DIMENSIONS)
+    return np.abs(numbers) - 1, np.sign(numbers).astype(np.float32)
 
 
 def _mean_windows(expectation: Expectation) -> np.ndarray:
     """The expected window (ROLLS, DIMENSIONS) at each roll: the mean over a dark and a bright background."""
     known, size = expectation.mean[..., 3:] > 0, round(2 * MARGIN * WINDOW_RADIUS_PX * 1.15)
-    corners = (np.arange(ROLLS) * _TILE_CELLS + 1) * _TILE_CELLS + 1
 
     def rolled(image: np.ndarray) -> np.ndarray:
         small = cv2.resize(image, (size, size), interpolation=cv2.INTER_AREA)
@@ -122,9 +144,10 @@ def _mean_windows(expectation: Expectation) -> np.ndarray:
 
     # Only pixels on the object or touching it have data; the rest of the window is background, whose mean is 0.
     reach = cv2.dilate(known.view(np.uint8), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (11, 11))) * np.uint8(255)
-    windows = np.zeros((ROLLS, DIMENSIONS), np.float32)
+    tiles = np.zeros((ROLLS // 4, _TILE_CELLS, _TILE_CELLS, CHANNELS), np.float32)
     for grey in (30, 200):
         image = np.where(known, expectation.mean, np.uint8(grey))
         image[..., 3] = reach
-        windows += window_rows(cell_features(rolled(image)), corners).as_floats() / 2
-    return windows
+        tiles += cell_features(rolled(image)).reshape(tiles.shape)
+    places, signs = _quarter_turns()
+    return (tiles / (2 * STEPS)).take(places) * signs

@@ -60,7 +60,7 @@ def learn_features(pictures: Sequence[Sightings]) -> DescribedFeatures:
     rotations = np.concatenate([roll_matrices(-p.keypoints.angles) @ p.rotation for p in pictures])
     groups = sorted(_group(points, descriptors, rotations[:, 2], radii_px), key=len, reverse=True)[:MAX_FEATURES]
     leaders, sizes = np.array([group[0] for group in groups], int), np.array([len(group) for group in groups], int)
-    members = np.concatenate([np.zeros(0, int), *groups])
+    members = np.array([member for group in groups for member in group], int)
 
     def averaged(values: np.ndarray) -> np.ndarray:
         return (np.add.reduceat(values, sizes.cumsum() - sizes).T / sizes).T
@@ -74,21 +74,22 @@ def learn_features(pictures: Sequence[Sightings]) -> DescribedFeatures:
 
 def _group(
     points: np.ndarray, descriptors: np.ndarray, directions: np.ndarray, radii_px: np.ndarray
-) -> list[np.ndarray]:
+) -> list[list[int]]:
     """Greedily, from the sighting with the most like it. Each group lists that one first."""
     groups = []
     for radius_px in np.unique(radii_px):
         rows = np.flatnonzero(radii_px == radius_px)
-        first, second = np.nonzero(descriptors[rows] @ descriptors[rows].T > SAME_DESCRIPTOR)
+        first, second = np.divmod(np.flatnonzero(descriptors[rows] @ descriptors[rows].T > SAME_DESCRIPTOR), len(rows))
         a, b = rows[first], rows[second]
         near = np.linalg.norm(points[a] - points[b], axis=1) * radius_px < SAME_PLACE_PX
         near &= (directions[a] * directions[b]).sum(1) > np.cos(np.radians(SAME_DIRECTION_DEG))
-        alike = np.split(second[near], np.searchsorted(first[near], np.arange(1, len(rows))))
-        free = np.ones(len(rows), bool)
-        for leader in sorted(range(len(rows)), key=lambda n: -len(alike[n])):
-            if free[leader]:
-                free[leader] = False
-                others = alike[leader][free[alike[leader]]]
-                free[others] = False
-                groups.append(rows[np.concatenate([[leader], others])])
+        alike: dict[int, list[int]] = {row: [] for row in rows.tolist()}
+        for one, other in zip(a[near].tolist(), b[near].tolist(), strict=True):
+            alike[one].append(other)
+        free = set(alike)
+        for leader in sorted(alike, key=lambda row: -len(alike[row])):
+            if leader in free:
+                free.remove(leader)
+                groups.append([leader, *(other for other in alike[leader] if other in free)])
+                free.difference_update(groups[-1])
     return groups
