@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from viewsphere.compute.kernels import kernel
 from viewsphere.errors import InputError
 
 CameraOrigin = Literal["given", "exif", "estimated", "assumed"]
@@ -37,7 +38,7 @@ class Camera:
     def __post_init__(self) -> None:
         for name, kind in {"width": int, "height": int, "fx": float, "fy": float, "cx": float, "cy": float}.items():
             object.__setattr__(self, name, kind(getattr(self, name)))
-        distortion = np.ravel(self.distortion).astype(float).tolist()
+        distortion = np.asarray(self.distortion, np.float64).ravel().tolist()
         while distortion and not distortion[-1]:
             distortion.pop()
         object.__setattr__(self, "distortion", tuple(distortion))
@@ -68,7 +69,7 @@ class Camera:
     @property
     def coefficients(self) -> np.ndarray:
         """The distortion, padded to the length that OpenCV takes."""
-        return np.array(self.distortion + (0.0,) * ((4 if self.fisheye else 8) - len(self.distortion)))
+        return np.array((*self.distortion, *[0.0] * 8)[: 4 if self.fisheye else 8])
 
     def resized(self, width: int, height: int) -> "Camera":
         """The camera of the same picture, resampled to another size."""
@@ -85,11 +86,9 @@ class Camera:
 
     def project(self, points_camera: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The pixels (..., 2) of points (..., 3), and whether each point is in front of the camera."""
-        in_front = points_camera[..., 2] > 1e-12
-        plane = points_camera[..., :2] / np.where(in_front, points_camera[..., 2], 1)[..., None]
-        if self.distortion or self.fisheye:
-            plane = self._distort(plane)
-        return plane * (self.fx, self.fy) + (self.cx, self.cy), in_front
+        points, shape = np.require(points_camera, np.float64, "CW").reshape(-1, 3), np.shape(points_camera)[:-1]
+        pixels, in_front = _project(points, (self.fx, self.fy, self.cx, self.cy), self.coefficients, bool(self.fisheye))
+        return pixels.reshape(*shape, 2), in_front.reshape(shape)
 
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """The points (..., 3) at z = 1 that project to pixels (..., 2)."""
@@ -103,14 +102,25 @@ class Camera:
             plane = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
         return np.concatenate([plane, np.ones_like(plane[..., :1])], axis=-1)
 
-    def _distort(self, plane: np.ndarray) -> np.ndarray:
-        x, y = plane[..., 0], plane[..., 1]
+
+@kernel
+def _project(points: np.ndarray, lens: tuple, k: np.ndarray, fisheye: bool) -> tuple[np.ndarray, np.ndarray]:
+    pixels, in_front, distorted = np.empty((len(points), 2)), np.empty(len(points), np.bool_), False
+    for coefficient in k:
+        distorted |= coefficient != 0
+    for n in range(len(points)):
+        in_front[n] = points[n, 2] > 1e-12
+        z = points[n, 2] if in_front[n] else 1.0
+        x, y = points[n, 0] / z, points[n, 1] / z
         r2 = x * x + y * y
-        if self.fisheye:
-            radius = np.sqrt(np.maximum(r2, 1e-24))
+        if fisheye:
+            radius = np.sqrt(max(r2, 1e-24))
             angle = np.arctan(radius)
-            return plane * (angle * np.polyval([*self.coefficients[::-1], 1], angle**2) / radius)[..., None]
-        k1, k2, p1, p2, k3, k4, k5, k6 = self.coefficients
-        radial = (1 + r2 * (k1 + r2 * (k2 + r2 * k3))) / (1 + r2 * (k4 + r2 * (k5 + r2 * k6)))
-        tangential_x, tangential_y = 2 * p1 * x * y + p2 * (r2 + 2 * x * x), p1 * (r2 + 2 * y * y) + 2 * p2 * x * y
-        return np.stack([x * radial + tangential_x, y * radial + tangential_y], axis=-1)
+            scale = angle / radius * (1 + angle**2 * (k[0] + angle**2 * (k[1] + angle**2 * (k[2] + angle**2 * k[3]))))
+            x, y = x * scale, y * scale
+        elif distorted:
+            scale = (1 + r2 * (k[0] + r2 * (k[1] + r2 * k[4]))) / (1 + r2 * (k[5] + r2 * (k[6] + r2 * k[7])))
+            tangential = 2 * k[2] * y + 2 * k[3] * x
+            x, y = x * (scale + tangential) + k[3] * r2, y * (scale + tangential) + k[2] * r2
+        pixels[n, 0], pixels[n, 1] = x * lens[0] + lens[2], y * lens[1] + lens[3]
+    return pixels, in_front

@@ -1,11 +1,14 @@
 """Rigid transforms. `T_a_b` takes coordinates in frame b to frame a."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
+
+from viewsphere.compute.kernels import kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,11 +84,11 @@ class Pose:
 
     def twist_to(self, other: "Pose") -> np.ndarray:
         """The twist (6,) for which `self.moved(twist)` is `other`."""
-        return np.r_[other.translation - self.translation, rotation_vector(other.rotation @ self.rotation.T)]
+        return np.concatenate([other.translation - self.translation, rotation_vector(other.rotation @ self.rotation.T)])
 
     def angle_to(self, other: "Pose") -> float:
         """The angle between the two rotations."""
-        return float(np.linalg.norm(self.twist_to(other)[3:]))
+        return math.hypot(*rotation_vector(other.rotation @ self.rotation.T))
 
 
 def rotation_from_vector(vector: ArrayLike) -> np.ndarray:
@@ -95,22 +98,41 @@ def rotation_from_vector(vector: ArrayLike) -> np.ndarray:
 
 def rotation_vector(rotation: np.ndarray) -> np.ndarray:
     """The inverse of `rotation_from_vector`, by way of the quaternion, which is exact near zero and half a turn."""
-    outer = np.empty((4, 4))
-    trace = np.trace(rotation)
-    outer[:3, :3] = rotation + rotation.T + (1 - trace) * np.eye(3)
-    outer[3, :3] = outer[:3, 3] = (rotation - rotation.T)[[2, 0, 1], [1, 2, 0]]
-    outer[3, 3] = 1 + trace
-    quaternion = outer[outer.diagonal().argmax()]
-    axis, length = quaternion[:3] * np.copysign(1, quaternion[3]), np.linalg.norm(quaternion[:3])
-    return axis * (2 * np.arctan2(length, abs(quaternion[3])) / length) if length else np.zeros(3)
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = rotation.tolist()
+    outer = [
+        (1 + xx - yy - zz, xy + yx, xz + zx, zy - yz),
+        (xy + yx, 1 - xx + yy - zz, yz + zy, xz - zx),
+        (xz + zx, yz + zy, 1 - xx - yy + zz, yx - xy),
+        (zy - yz, xz - zx, yx - xy, 1 + xx + yy + zz),
+    ]
+    *axis, w = outer[max(range(4), key=lambda n: outer[n][n])]
+    length = math.hypot(*axis)
+    return np.array(axis) * (math.copysign(2, w) * math.atan2(length, abs(w)) / length) if length else np.zeros(3)
 
 
 def turn_towards(rays: np.ndarray) -> np.ndarray:
     """The smallest rotations (..., 3, 3) that take the z axis to rays (..., 3), which must not point along -z."""
-    x, y, z = np.moveaxis(rays / np.linalg.norm(rays, axis=-1, keepdims=True), -1, 0)
-    k = 1 / (1 + z)
-    rows = [[1 - k * x * x, -k * x * y, x], [-k * x * y, 1 - k * y * y, y], [-x, -y, z]]
-    return np.moveaxis(np.array(rows), (0, 1), (-2, -1))
+    flat = np.array(rays, np.float64, order="C").reshape(-1, 3)
+    return _turns_towards(flat).reshape(*np.shape(rays), 3)
+
+
+@kernel
+def _turns_towards(rays: np.ndarray) -> np.ndarray:
+    turns = np.empty((len(rays), 9))
+    for n in range(len(rays)):
+        length = np.sqrt(rays[n, 0] ** 2 + rays[n, 1] ** 2 + rays[n, 2] ** 2)
+        x, y, z = rays[n, 0] / length, rays[n, 1] / length, rays[n, 2] / length
+        k = 1 / (1 + z)
+        entries = 1 - k * x * x, -k * x * y, x, -k * x * y, 1 - k * y * y, y, -x, -y, z
+        for i in range(9):
+            turns[n, i] = entries[i]
+    return turns
+
+
+def cross_matrix(vector: np.ndarray) -> np.ndarray:
+    """The matrix (3, 3) that takes v to vector × v."""
+    x, y, z = vector.tolist()
+    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
 
 
 def roll_matrices(angles: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from viewsphere.arrays import ArrayRecord, array
 from viewsphere.errors import InputError
 from viewsphere.geometry.mesh import Mesh
-from viewsphere.geometry.pose import Pose
+from viewsphere.geometry.pose import Pose, cross_matrix
 from viewsphere.geometry.view import View
 
 
@@ -56,5 +56,5 @@ class Similarity(ArrayRecord):
         lever = T_camera_old.rotation @ self.rotation.T @ self.translation
         jacobian = np.eye(6)
         jacobian[:3, :3] *= self.scale
-        jacobian[:3, 3:] = np.cross(lever, np.eye(3)).T
+        jacobian[:3, 3:] = cross_matrix(lever)
         return jacobian @ covariance @ jacobian.T

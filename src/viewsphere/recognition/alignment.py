@@ -54,9 +54,9 @@ class Corrections(ArrayRecord):
 def learn_aligned_bank(views: Sequence[View], shape: Mesh) -> tuple[ViewBank, Corrections, PoseNoise]:
     views, size = close_ups(views, shape)
     rough = learn_view_bank(views, shape, size)
-    polisher = Polisher(rough, unit_mesh(shape))
+    mesh = unit_mesh(shape)
     fitted, covariances = zip(
-        *parallel_map(lambda n: _fit(polisher, views[n], n, shape), range(len(views))), strict=True
+        *parallel_map(lambda n: _fit(Polisher(rough, mesh, without=n), views[n], shape), range(len(views))), strict=True
     )
     given = [_unit_pose(view, shape) for view in views]
     moves = np.array([_move(*poses) for poses in zip(fitted, given, strict=True)])
@@ -76,11 +76,11 @@ def _unit_pose(view: View, shape: Mesh) -> Pose:
     return Pose(view.T_camera_object.rotation, view.T_camera_object.apply(shape.centre) / shape.radius)
 
 
-def _fit(polisher: Polisher, view: View, number: int, shape: Mesh) -> tuple[Pose, np.ndarray]:
+def _fit(polisher: Polisher, view: View, shape: Mesh) -> tuple[Pose, np.ndarray]:
     """The pose at which the other views explain this one, and its covariance for errors of one pixel."""
     scene, T = Scene.of(view.image, view.camera), _unit_pose(view, shape)
     candidate = Candidates.at(0, [T])
-    expectation, fit = polisher.fit(scene, candidate, WIDE._replace(rounds=3), without=number)
+    expectation, fit = polisher.fit(scene, candidate, WIDE._replace(rounds=3))
     return candidate.pose(0), pixel_covariance(scene, candidate, expectation, fit, WIDE)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.pose import Pose
+from viewsphere.geometry.pose import Pose, cross_matrix
 from viewsphere.recognition.decide import Bid, Verdict, depth_order
 from viewsphere.recognition.detection import Alternative, Detection
 from viewsphere.recognition.footprint import Footprint
@@ -81,15 +81,15 @@ def _twist_with_focal_length(T_camera_object: Pose, centre: np.ndarray) -> np.nd
     """By the log focal length. A longer lens puts the object further along z, and turns it with its line of sight."""
     position = T_camera_object.apply(centre)
     shift = position * (0, 0, 1)
-    turn = np.cross(position, shift) / (position @ position)
-    return np.r_[shift - np.cross(turn, T_camera_object.rotation @ centre), turn]
+    turn = cross_matrix(position) @ shift / (position @ position)
+    return np.concatenate([shift - cross_matrix(turn) @ T_camera_object.rotation @ centre, turn])
 
 
 def _turned(pose: Alternative, turn: Pose) -> Alternative:
     """A symmetric twin. If its origin is elsewhere, doubt about the rotation becomes doubt about its position."""
     T, jacobian = pose.T_camera_object @ turn, np.eye(6)
     if turn.translation.any():
-        jacobian[:3, 3:] = np.cross(pose.T_camera_object.translation - T.translation, np.eye(3)).T
+        jacobian[:3, 3:] = cross_matrix(pose.T_camera_object.translation - T.translation)
     return Alternative(T, jacobian @ pose.covariance @ jacobian.T, pose.weight)
 
 

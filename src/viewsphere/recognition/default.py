@@ -1,5 +1,6 @@
 """The default method: both densities propose, one refinement fits, and the evidence of both is weighed."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,7 +20,7 @@ from viewsphere.model import Model
 from viewsphere.recognition.alignment import Corrections, learn_aligned_bank
 from viewsphere.recognition.candidates import Candidates
 from viewsphere.recognition.contest import HEATS, Contest, Entry, scored
-from viewsphere.recognition.follow import Follower, ThriftyPolisher
+from viewsphere.recognition.follow import Follower
 from viewsphere.recognition.hypothesis import NO_HINTS, Hints, Hypothesis, Search
 from viewsphere.recognition.keypoint_index import FeatureIndex, learn_described_features
 from viewsphere.recognition.polish import Polisher
@@ -30,6 +31,7 @@ from viewsphere.structure.descriptors import DescribedFeatures
 # Counts are for one model and a 640×480 image.
 KEYPOINT_MATCHES = 300
 FINAL = Entry(4, 3, -6)
+MAX_RIVAL_MODELS, LEAST_EFFORT, THUMBNAIL_EFFORT = 25, 0.7, 7
 # Finalists below this log-odds are dropped.
 FLOOR = -6
 # The final comparison may change the order, so it sees this many more than a greatest count needs.
@@ -53,9 +55,9 @@ def learn_default(views: Sequence[View], shape: Mesh, rng: np.random.Generator) 
 class DefaultSearch:
     def __init__(self, models: Sequence[Model[DefaultDensities]]) -> None:
         self._models = models
-        self._contest = Contest([model.densities.appearance for model in models])
+        self._meshes = [unit_mesh(model.shape) for model in models]
+        self._contest = Contest([model.densities.appearance for model in models], self._meshes)
         self._features = FeatureIndex([model.densities.structure for model in models])
-        self._polishers = [Polisher(model.densities.appearance.bank, unit_mesh(model.shape)) for model in models]
 
     def __call__(self, image: np.ndarray, camera: Camera, hints: Hints = NO_HINTS) -> list["Finalist"]:
         scene, effort = Scene.of(image, camera).erased(hints.found), hints.effort * self._effort(camera)
@@ -66,7 +68,7 @@ class DefaultSearch:
 
         def judged(candidate: Candidates) -> Finalist:
             number = candidate.model[0]
-            return Finalist(self._models[number], self._polishers[number], scene, candidate).judged()
+            return Finalist(self._models[number], self._polisher(number), scene, candidate).judged()
 
         return [finalist for finalist in parallel_map(judged, candidates.each()) if finalist.log_odds > FLOOR]
 
@@ -74,12 +76,17 @@ class DefaultSearch:
         return partial(self, hints=hints)
 
     def follower(self, number: int) -> Follower:
-        finalist = partial(Finalist, self._models[number], ThriftyPolisher(*self._polishers[number]))
+        finalist = partial(Finalist, self._models[number], self._polisher(number))
         return Follower(number, self._contest, self._features, finalist)
+
+    def _polisher(self, number: int) -> Polisher:
+        return Polisher(self._models[number].densities.appearance.bank, self._meshes[number])
 
     def _effort(self, camera: Camera) -> float:
         """Rivals of the true pose grow with the pixels and the models, but most are easily beaten."""
-        return max(float(np.sqrt(camera.width * camera.height / (640 * 480) * min(len(self._models), 25))), 0.7)
+        pixels = camera.width * camera.height / (640 * 480)
+        usual = max(math.sqrt(pixels * min(len(self._models), MAX_RIVAL_MODELS)), LEAST_EFFORT)
+        return min(usual, max(THUMBNAIL_EFFORT * pixels, 0.3))
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,6 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from viewsphere.appearance.probes import Resolution
-from viewsphere.appearance.views import Expectation
 from viewsphere.compute.threads import single_threaded
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, turn_towards
@@ -15,8 +13,6 @@ from viewsphere.recognition.contest import HEATS, Contest
 from viewsphere.recognition.hypothesis import Claim
 from viewsphere.recognition.keypoint_index import FeatureIndex
 from viewsphere.recognition.keypoint_matches import voted_poses
-from viewsphere.recognition.polish import Polisher
-from viewsphere.recognition.refine import ProbeTable
 from viewsphere.recognition.scene import Scene
 
 # A fit has come to rest when it moves less than this, by `pose_gap`. It gets this many tries.
@@ -30,9 +26,6 @@ SHIFT, TURN = 0.25, 0.25
 SURVIVORS = (6, 3, 1)
 # Depth is seen only as size, so a step along the line of sight counts as its share of the distance, times this.
 DEPTH_WEIGHT = 2.0
-# Within this turn, an outline moves off the probes of an earlier drawing by a pixel at most. A drawing that is
-# smaller than the last value may turn further.
-SAME_DIRECTION, SAME_SIZE, LARGE_PICTURE_PX = np.radians(1.5), 0.05, 160
 # A shaking hand puts an object up to 0.25 radii from its prediction, and the last step reaches 3 px. So the rough
 # probes, which need no drawing, first aim it from these starts.
 _AIMS = np.array([[0, 0, 0], [1, 1, 0], [1, -1, 0], [-1, 1, 0], [-1, -1, 0]]) * 0.12
@@ -54,24 +47,6 @@ def pose_gap(first: Pose, second: Pose) -> float:
     along = (shift @ first.translation) ** 2 / squared_distance
     # For a small angle, the difference of two rotations has the norm √2 · angle. A turn moves points by half of that.
     return float(np.sqrt(max(shift @ shift - along, 0) + DEPTH_WEIGHT**2 * along / squared_distance + turn @ turn / 8))
-
-
-class ThriftyPolisher(Polisher):
-    """Draws the object again only when it has turned or changed in size. Drawing is half of the cost of a fit."""
-
-    _last: tuple[Expectation, ProbeTable] | None = None
-
-    def probed(
-        self, rotation: np.ndarray, distance: float, resolution: Resolution, without: int
-    ) -> tuple[Expectation, ProbeTable]:
-        if last := self._last:
-            drawn = last[0]
-            changes = distance / drawn.distance - 1, resolution.size / len(drawn.mean) - 1
-            turn = SAME_DIRECTION * max(LARGE_PICTURE_PX / resolution.size, 1)
-            if rotation[2] @ drawn.rotation[2] > np.cos(turn) and max(map(abs, changes)) < SAME_SIZE:
-                return last
-        self._last = last = super().probed(rotation, distance, resolution, without)
-        return last
 
 
 @runtime_checkable

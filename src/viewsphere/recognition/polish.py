@@ -1,7 +1,6 @@
 """The last steps of refinement, with the density evaluated at the very pose and at the image's own resolution."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,13 +18,21 @@ from viewsphere.recognition.scene import Scene
 FINE = Resolution(size=0, outline=128, inner=128, area=64)
 WIDE = Schedule(rounds=2, reach_px=3, sigmas_px=np.array([1.5, 1.0, 0.7]), pulled=True)
 NARROW = Schedule(rounds=2, reach_px=2, sigmas_px=np.array([1.0, 0.7, 0.5, 0.5]), pulled=True)
+# Within this turn, an outline moves off the probes of an earlier drawing by a pixel at most. A drawing that is
+# smaller than the last value may turn further.
+SAME_DIRECTION, SAME_SIZE, LARGE_PICTURE_PX = math.radians(1.5), 0.05, 160
 
 
-class Polisher(NamedTuple):
-    """Of one model. Its methods take one candidate, and move it in place."""
+class Polisher:
+    """Of one object. Its methods take one candidate, and move it in place.
 
-    bank: ViewBank
-    mesh: Mesh
+    Drawing is most of the cost of a fit, so it draws again only when the object has turned or changed in size.
+    """
+
+    def __init__(self, bank: ViewBank, mesh: Mesh, without: int = -1) -> None:
+        """View number `without` is used only where no other sees."""
+        self._bank, self._mesh, self._without = bank, mesh, without
+        self._last: tuple[Expectation, ProbeTable] | None = None
 
     def judge(self, scene: Scene, candidate: Candidates) -> np.ndarray:
         """All terms of the evidence."""
@@ -39,20 +46,23 @@ class Polisher(NamedTuple):
         portrait = Portrait(expectation.mean, _rays_to_pixels(expectation, candidate.pose(0)), fit.lights[0, :3])
         return pixel_covariance(scene, candidate, expectation, fit, NARROW), portrait
 
-    def fit(
-        self, scene: Scene, candidate: Candidates, schedule: Schedule, without: int = -1
-    ) -> tuple[Expectation, Fits]:
+    def fit(self, scene: Scene, candidate: Candidates, schedule: Schedule) -> tuple[Expectation, Fits]:
         translation = candidate.translation[0]
-        size = int(min(max(_size_px(scene, translation), CROP_SIZES_PX[0]), self.bank.size))
-        rotation = turn_towards(translation).T @ candidate.rotation[0]
-        expectation, table = self.probed(rotation, math.hypot(*translation), FINE._replace(size=size), without)
-        return expectation, refine(scene, table, candidate, schedule)
+        size = int(min(max(_size_px(scene, translation), CROP_SIZES_PX[0]), self._bank.size))
+        rotation, distance = turn_towards(translation).T @ candidate.rotation[0], math.hypot(*translation)
+        if not (self._last and _still_serves(self._last[0], rotation, distance, size)):
+            drawn, resolution = (
+                expect(self._bank, self._mesh, rotation, distance, size, self._without),
+                FINE._replace(size=size),
+            )
+            self._last = drawn, ProbeTable.of(resolution, [place_probes(drawn, resolution)[None]], [rotation[None]])
+        return self._last[0], refine(scene, self._last[1], candidate, schedule)
 
-    def probed(
-        self, rotation: np.ndarray, distance: float, resolution: Resolution, without: int
-    ) -> tuple[Expectation, ProbeTable]:
-        expectation = expect(self.bank, self.mesh, rotation, distance, resolution.size, without)
-        return expectation, ProbeTable.of(resolution, [place_probes(expectation, resolution)[None]], [rotation[None]])
+
+def _still_serves(drawn: Expectation, rotation: np.ndarray, distance: float, size: int) -> bool:
+    change = max(abs(distance / drawn.distance - 1), abs(size / len(drawn.mean) - 1))
+    turn = SAME_DIRECTION * max(LARGE_PICTURE_PX / size, 1)
+    return change < SAME_SIZE and rotation[2] @ drawn.rotation[2] > math.cos(turn)
 
 
 def pixel_covariance(

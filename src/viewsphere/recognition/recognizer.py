@@ -13,7 +13,7 @@ from viewsphere.recognition.conclude import LIKELY, conclude
 from viewsphere.recognition.decide import Bid, Verdict, decide, log_priors
 from viewsphere.recognition.detection import Detection
 from viewsphere.recognition.hypothesis import NO_HINTS, Hints, NarrowableSearch, Search
-from viewsphere.recognition.lens import with_better_lens
+from viewsphere.recognition.lens import search_with_best_lens
 from viewsphere.recognition.limits import Limits
 from viewsphere.recognition.methods import method_named
 
@@ -68,9 +68,10 @@ class Recognizer:
             raise InputError(f"The least probability must lie between 0 and 1, not {min_probability}.")
         (image, camera), limits = checked_input(image, camera), Limits(region, distances, max_count)
         limits.check_units(self.models)
-        bids = self._search(image, camera, limits)
         if camera.origin == "assumed":
-            camera, bids = with_better_lens(camera, bids, lambda lens: self._search(image, lens, limits))
+            camera, bids = search_with_best_lens(camera, lambda lens: self._search(image, lens, limits))
+        else:
+            bids = self._search(image, camera, limits)
         verdicts = self._decide_with_all_copies(bids, image, camera, limits)
         # Likely objects hide others whether or not they are reported.
         verdicts = [verdict for verdict in verdicts if verdict.probability >= min(min_probability, LIKELY)]

@@ -20,6 +20,8 @@ from viewsphere.recognition.windows import Windows
 RANK_EXPONENT, MAX_RANK, MAX_GROUPS = 0.4, 80, 480
 # A group's members are tried if it scores within this many standard deviations of the window's best group.
 GROUP_MARGIN = 0.8
+# However many are wanted, no greater share of the windows goes on.
+MAX_SHARE = 0.25
 # Fewer windows than this are not worth another thread.
 JOB_WINDOWS = 1000
 
@@ -54,7 +56,7 @@ class Screen:
             return _by_model(projected.view(np.int32), rows[part], groups, tops[rows[part]], *members)
 
         (projected, tops), prior = parallel_parts(screen, len(names), JOB_WINDOWS), windows.prior(names)
-        rows = largest(tops + prior, count)
+        rows = largest(tops + prior, min(count, int(MAX_SHARE * len(names)) + 1))
         if self._count == 1:
             return names[rows], np.zeros(len(rows), np.int64), tops[rows] + prior[rows]
         rows, models, scores = parallel_parts(tell_apart, len(rows), JOB_WINDOWS)
