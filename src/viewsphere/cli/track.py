@@ -6,10 +6,14 @@ from pathlib import Path
 from viewsphere.cli.options import (
     AsJson,
     CameraText,
+    Distances,
+    MaxCount,
     Models,
     Priors,
+    Region,
     check_probability,
     read_calibration,
+    read_limits,
     read_recognizer,
 )
 from viewsphere.cli.terminal import notice, say, say_json, searching
@@ -25,6 +29,9 @@ def track(
     draw: Path | None = None,
     show: bool = False,
     prior: Priors = None,
+    region: Region = None,
+    distances: Distances = None,
+    max_count: MaxCount = None,
 ) -> None:
     """Follow learned objects through a video, each with its own id. Ctrl-C stops a live source.
 
@@ -47,10 +54,11 @@ def track(
     from viewsphere.workflows.track import is_live, live_name, open_source, paced, track_source
 
     check_probability(min_probability)
-    calibration, opened, events = read_calibration(camera), open_source(source), TrackEvents()
+    limits, calibration = read_limits(region, distances, max_count), read_calibration(camera)
+    opened, events = open_source(source), TrackEvents()
     with searching(bars=False), ExitStack() as stack:
         writers = [stack.enter_context(recording(draw, opened))] if draw else []
-        tracker = Tracker(read_recognizer(models, prior), min_probability)
+        tracker = Tracker(read_recognizer(models, prior), min_probability, **vars(limits))
         results = stack.enter_context(closing(track_source(opened, tracker, calibration)))
         if show:
             from viewsphere.report.live import live_view

@@ -78,9 +78,16 @@ class Recognizer:
         detections = conclude(verdicts[:max_count], image, camera)
         return [detection for detection in detections if detection.probability >= min_probability]
 
-    def bids(self, image: np.ndarray, camera: Camera, whole: Camera, hints: Hints = NO_HINTS) -> list[Bid]:
+    def bids(
+        self,
+        image: np.ndarray,
+        camera: Camera,
+        whole: Camera,
+        hints: Hints = NO_HINTS,
+        distances: Sequence[float] | None = None,
+    ) -> list[Bid]:
         """One undecided search, for tracking and fusion. The image may be a part of that of the camera `whole`."""
-        bids = self._search(image, camera, Limits(), hints)
+        bids = self._search(image, camera, Limits(distances=distances), hints)
         return [replace(bid, footprint=replace(bid.footprint, camera=whole)) for bid in bids]
 
     def search_for(self, model: Model) -> tuple[Search, int, float]:

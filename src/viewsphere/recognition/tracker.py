@@ -4,6 +4,7 @@ Each frame, every known object is sought near its predicted pose, and now and th
 others. All claims meet in the same decision as in `find`. The past only sets their priors and smooths their poses.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import count
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from viewsphere.recognition.decide import Bid, Verdict, decide
 from viewsphere.recognition.detection import Detection
 from viewsphere.recognition.follow import pose_gap
 from viewsphere.recognition.hypothesis import Hints, Hypothesis
+from viewsphere.recognition.limits import Limits
 from viewsphere.recognition.recognizer import Recognizer, checked_input
 from viewsphere.recognition.target import EXPECTED_LOG_ODDS, Measurement, Target
 from viewsphere.recognition.track_motion import Motion
@@ -142,12 +144,24 @@ class Tracker:
     """Follows a Recognizer's objects through the frames of one video. Use each Tracker from one thread.
 
     An object counts as seen only if the frame at hand makes it at least as probable as `min_probability` and 0.5.
+    The three limits are those of `Recognizer.find`. An object that leaves them is lost, and under `max_count` one
+    that is being followed keeps its place against newcomers.
     """
 
-    def __init__(self, recognizer: Recognizer, min_probability: float = 0.5) -> None:
+    def __init__(
+        self,
+        recognizer: Recognizer,
+        min_probability: float = 0.5,
+        *,
+        region: Sequence[float] | None = None,
+        distances: Sequence[float] | None = None,
+        max_count: int | None = None,
+    ) -> None:
         if not 0 <= min_probability <= 1:
             raise InputError(f"The least probability must lie between 0 and 1, not {min_probability}.")
         self._recognizer, self._min_probability = recognizer, max(min_probability, LIKELY)
+        self._limits = Limits(region, distances, max_count)
+        self._limits.check_units(recognizer.models)
         self._tracks: list[_Track] = []
         self._ids, self._searches, self._unsearched, self._gap = count(1), 0, 0, 0
         self._time: float | None = None
@@ -170,8 +184,7 @@ class Tracker:
         doubts = {track: self._doubt(track.target.model, track.cast, track.best) for track in self._tracks}
         followed = parallel_map(lambda track: track.bids(image, camera, steps, doubts[track]), self._tracks)
         bids = [bid for own in followed for bid in own]
-        bids += [self._doubted(bid) for bid in self._search(image, camera, bids)]
-        seen = self._identify([verdict for verdict in decide(bids) if verdict.probability >= self._min_probability])
+        seen = self._identify(self._decided(bids, [self._doubted(bid) for bid in self._search(image, camera, bids)]))
         for track in self._tracks:
             track.missed += track not in seen
         self._tracks = [track for track in self._tracks if not track.forgotten]
@@ -182,6 +195,14 @@ class Tracker:
             track.whole = found.visible_fraction > WHOLE_FRACTION
             detections.append(TrackedDetection(**{f.name: getattr(found, f.name) for f in fields(found)}, id=track.id))
         return detections
+
+    def _decided(self, followed: list[Bid], searched: list[Bid]) -> list[Verdict]:
+        verdicts = decide([bid for bid in followed + searched if self._limits.admit(bid.footprint)])
+        verdicts = [verdict for verdict in verdicts if verdict.probability >= self._min_probability]
+        if self._limits.max_count is not None:
+            known = set(map(id, followed))
+            verdicts.sort(key=lambda verdict: known.isdisjoint(map(id, verdict.bids)))
+        return verdicts[: self._limits.max_count]
 
     def _steps_to(self, time: float | None) -> float:
         last, self._time = self._time, time
@@ -200,6 +221,7 @@ class Tracker:
 
     def _search(self, image: np.ndarray, camera: Camera, followed: list[Bid]) -> list[Bid]:
         """All of the first frame. After it, at most one tile a frame, with the scales taking turns."""
+        whole, (image, camera) = camera, self._limits.cropped(image, camera)
         levels = tile_levels(camera.width, camera.height)
         longest = self._longest_gap()
         self._unsearched, self._gap = self._unsearched + len(levels), min(self._gap, longest)
@@ -211,7 +233,7 @@ class Tracker:
         hints = Hints(effort=ROUTINE_EFFORT if longest == LONGEST_GAP else 1.0)
         if len(self._tracks) >= CROWD and lap // len(levels[level]) % 2:
             hints = Hints(found=[bid.footprint.rims() for bid in followed if bid.log_odds > EXPECTED_LOG_ODDS])
-        return self._recognizer.bids(*part, camera, hints)
+        return self._recognizer.bids(*part, whole, hints, self._limits.distances)
 
     def _longest_gap(self) -> int:
         missed = [track.missed for track in self._tracks if track.confirmed]
