@@ -96,7 +96,8 @@ class Model(Generic[Densities]):
 
     def as_learned(self) -> "Model[Densities]":
         """The model in the frame of its densities, which is how a search must see it."""
-        return self.moved(self.S_object_learned.inverse())
+        unmoved = np.array_equal(self.S_object_learned.apply(np.eye(4, 3)), np.eye(4, 3))
+        return self if unmoved else self.moved(self.S_object_learned.inverse())
 
 
 def checked_name(name: str) -> str:

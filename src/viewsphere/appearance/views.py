@@ -33,6 +33,8 @@ CROP_SIZES_PX = (72, 144)
 # Keeps the stored views near 2.5 MB.
 MAX_PIXELS = 2_000_000
 BLENDED_VIEWS = 4
+# A view is not read where it would add less than this share to the weight of the nearer ones.
+FAINT_VIEW = 0.1
 # The fourth channel of a crop: no data, a colour spread from nearby, or from here up the depth in the unit sphere.
 EMPTY, SPREAD, NEAREST_DEPTH = 0, 1, 2
 DEPTH_STEPS = 126
@@ -204,6 +206,8 @@ def _blend(
             point = point_at(numbers() + x, y, where(shows, z, distance), size, size / 2 / MARGIN, distance)
             colours, squares, total = (zero, zero, zero), zero, zero + 1e-20
             for n in range(len(views)):
+                if not greatest(shows & (total * FAINT_VIEW < weights[n])):
+                    break
                 colour, trust = _seen_in_view(crops[views[n]], distances[views[n]], turned(turns[n], point))
                 weight, grey = shows * trust * weights[n], (colour[0] + colour[1] + colour[2]) * (1 / 3)
                 colours, squares, total = (

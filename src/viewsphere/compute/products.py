@@ -4,7 +4,8 @@ A row is read where it lies, so the windows of an image are never copied, and a 
 largest entries is never stored. Rows and results count steps of 1 / STEPS.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from viewsphere.compute.lanes import (
     where,
     whole_blocks,
 )
+from viewsphere.compute.threads import parallel_map
 
 # Rows reach ±64, and the entries of matrices ±8.
 STEPS, _MATRIX_BITS, _LARGEST = 512, 12, 32767
@@ -66,34 +68,54 @@ class Matrices(NamedTuple):
     @staticmethod
     def of(matrices: Sequence[np.ndarray]) -> "Matrices":
         """From each one's columns (n_columns, height), or (n_parts, n_columns, height)."""
-        parts, height = len(matrices[0]) if matrices[0].ndim == 3 else 1, matrices[0].shape[-1]
         widths = np.array([matrix.shape[-2] for matrix in matrices])
+        parts = len(matrices[0]) if matrices[0].ndim == 3 else 1
+        return Matrices.made(lambda number: matrices[number], widths, matrices[0].shape[-1], parts)
+
+    @staticmethod
+    def made(columns_of: Callable[[int], np.ndarray], widths: np.ndarray, height: int, parts: int = 1) -> "Matrices":
+        """As `of`, without holding them all as floats."""
         counts = parts * whole_blocks(widths)
-        starts = np.r_[0, counts.cumsum()]
+        starts = np.append(0, counts.cumsum())
         panels = np.empty((starts[-1], height // 2, WIDTH), np.int32)
-        for matrix, start, count in zip(matrices, starts.tolist(), counts.tolist(), strict=False):
-            columns = np.zeros((parts, count // parts * WIDTH, height), np.int16)
-            columns[:, : matrix.shape[-2]] = _rounded(matrix, 2**_MATRIX_BITS)
-            panels[start : start + count] = columns.view(np.int32).reshape(count, WIDTH, height // 2).swapaxes(1, 2)
+
+        def pack(number: int) -> None:
+            count, columns = counts[number], np.zeros((parts, counts[number] // parts * WIDTH, height), np.int16)
+            columns[:, : widths[number]] = rounded(columns_of(number), 2**_MATRIX_BITS)
+            panels[starts[number] :][:count] = columns.view(np.int32).reshape(count, WIDTH, height // 2).swapaxes(1, 2)
+
+        parallel_map(pack, range(len(widths)), worthwhile=widths.mean() * height > 20_000)
         return Matrices(panels, starts, widths, parts, int(counts.max()) * WIDTH)
 
 
 def in_steps(values: np.ndarray) -> np.ndarray:
-    return _rounded(values, STEPS)
+    return rounded(values, STEPS)
 
 
 def as_vectors(tables: Sequence[np.ndarray]) -> np.ndarray:
     """The rows of tables (n, length), one after the other, in the form that `dot` takes."""
     starts, length = np.cumsum([0, *map(len, tables)]).tolist(), tables[0].shape[1]
     padded = np.zeros((starts[-1], whole_blocks(length // 2) * 2 * WIDTH), np.int16)
-    for table, start in zip(tables, starts, strict=False):
-        padded[start : start + len(table), :length] = _rounded(table, 2**_MATRIX_BITS)
+
+    def pack(number: int) -> None:
+        padded[starts[number] : starts[number + 1], :length] = rounded(tables[number], 2**_MATRIX_BITS)
+
+    parallel_map(pack, range(len(tables)))
     return padded.view(np.int32)
 
 
-def _rounded(values: np.ndarray, steps: int) -> np.ndarray:
+def rounded(values: np.ndarray, steps: int) -> np.ndarray:
+    """As int16, in steps of 1 / `steps`."""
+    if values.dtype == np.float16:
+        return _rounded_halves(steps).take(values.view(np.uint16))
     scaled = np.multiply(values, steps, dtype=np.float32)
     return np.rint(scaled.clip(-_LARGEST, _LARGEST, out=scaled), out=scaled).astype(np.int16, order="C")
+
+
+@cache
+def _rounded_halves(steps: int) -> np.ndarray:
+    """Every float16, which is what models hold, by its bits. NumPy converts them slowly."""
+    return rounded(np.nan_to_num(np.arange(2**16, dtype=np.uint16).view(np.float16)).astype(np.float32), steps)
 
 
 @kernel

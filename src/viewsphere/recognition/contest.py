@@ -39,16 +39,16 @@ class Heat(NamedTuple):
 
 
 # Counts are for one model and a 640×480 image. Each heat passes on about 98% of the true poses that enter it.
-SHORTLISTED_WINDOWS, VOTED_POSES = 250, 24
+SHORTLISTED_WINDOWS, VOTED_POSES = 400, 24
 HEATS = (
-    Heat(Entry(250, 60, -np.inf), COARSE, Schedule(1, 3, np.array([2.0, 1.4, 1.0]))),
-    Heat(Entry(40, 16, -9), COARSE, Schedule(2, 3, np.array([1.5, 1.0, 0.7]))),
-    Heat(Entry(10, 5, -8), MEDIUM, Schedule(3, 3, np.array([1.5, 1.0, 0.7]))),
+    Heat(Entry(400, 96, -np.inf), COARSE, Schedule(1, 3, np.array([2.0, 1.4, 1.0]))),
+    Heat(Entry(80, 32, -9), COARSE, Schedule(2, 3, np.array([1.5, 1.0, 0.7]))),
+    Heat(Entry(16, 8, -8), MEDIUM, Schedule(3, 3, np.array([1.5, 1.0, 0.7]))),
 )
 # A place that looks like the object but not clearly so is searched again, with many more poses for it alone.
 DOUBTFUL_PLACES, CLEAR_LOG_ODDS, SECOND_LOOK = Entry(2, 1, -5), 4.0, Entry(150, 150, -np.inf)
 # No later stage makes up a gap of this many log-odds. Outlines are the same up to this Bhattacharyya distance.
-HOPELESS_LOG_ODDS, SAME_OUTLINE = 10.0, 0.15
+HOPELESS_LOG_ODDS, SAME_OUTLINE = 8.0, 0.15
 # Fewer rounds of probes than this are not worth another thread.
 JOB_PROBES = 6000
 # A pose that has drifted nearer than this many radii has the camera all but inside the object.
@@ -112,7 +112,7 @@ class Contest:
             poses = self._proposer.score(windows, near, place.model.repeat(len(near)), SECOND_LOOK.size // 2)
             return SECOND_LOOK.admit(poses, min(effort, 1))
 
-        places = DOUBTFUL_PLACES.admit(candidates, effort)
+        places = DOUBTFUL_PLACES.admit(candidates, effort) if DOUBTFUL_PLACES.size * effort >= 1 else Candidates.none()
         return [propose(place) for place in places.take(places.score < CLEAR_LOG_ODDS).each()]
 
 

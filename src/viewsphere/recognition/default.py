@@ -31,7 +31,7 @@ from viewsphere.structure.descriptors import DescribedFeatures
 # Counts are for one model and a 640×480 image.
 KEYPOINT_MATCHES = 300
 FINAL = Entry(4, 3, -6)
-MAX_RIVAL_MODELS, LEAST_EFFORT, THUMBNAIL_EFFORT = 25, 0.7, 7
+MAX_RIVAL_MODELS, LEAST_EFFORT, THUMBNAIL_EFFORT = 25, 0.7, 4.5
 # Finalists below this log-odds are dropped.
 FLOOR = -6
 # The final comparison may change the order, so it sees this many more than a greatest count needs.
@@ -86,7 +86,7 @@ class DefaultSearch:
         """Rivals of the true pose grow with the pixels and the models, but most are easily beaten."""
         pixels = camera.width * camera.height / (640 * 480)
         usual = max(math.sqrt(pixels * min(len(self._models), MAX_RIVAL_MODELS)), LEAST_EFFORT)
-        return min(usual, max(THUMBNAIL_EFFORT * pixels, 0.3))
+        return min(usual, max(THUMBNAIL_EFFORT * pixels, 0.25))
 
 
 @dataclass(frozen=True, eq=False)

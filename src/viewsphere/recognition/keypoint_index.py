@@ -62,23 +62,21 @@ class FeatureIndex:
         columns = ("means", "covariances", "descriptors", "rotations", "radii_px")
         self._features = DescribedFeatures(*(np.concatenate([getattr(d, name) for d in densities]) for name in columns))
         self._model = np.repeat(np.arange(len(densities)), [len(density.means) for density in densities])
-        stored = in_steps(self._features.descriptors / np.float32(DESCRIPTOR_STEPS))
-        descriptors = normalised(_whitened(stored)[:, :WHITENED_SIZE].astype(np.float32))
-        sample = np.concatenate(
-            [descriptors[:: len(descriptors) // 8000 + 1], np.eye(FILINGS, WHITENED_SIZE, dtype=np.float32)]
-        )
-        centres, _ = cluster(
-            sample, int(np.sqrt(FILINGS * len(descriptors))) + FILINGS, np.random.default_rng(0), steps=3
-        )
-        self._centres, rows = Matrices.of([centres]), in_steps(descriptors)
-        (files,) = parallel_parts(
-            lambda part: best_columns(Rows.of(rows[part], WHITENED_SIZE), self._centres, FILINGS)[1:],
-            len(rows),
-            JOB_DESCRIPTORS,
-        )
-        order = files.ravel().astype(np.int16).argsort(kind="stable")
-        self._filed, self._starts = order // FILINGS, np.searchsorted(files.ravel()[order], np.arange(len(centres) + 1))
-        self._files = Matrices.of([descriptors[file] for file in np.split(self._filed, self._starts[1:-1])])
+        stored = self._features.descriptors
+        centres = _file_centres(_unit_descriptors(stored[:: len(stored) // 8000 + 1]), len(stored))
+        self._centres = Matrices.of([centres])
+
+        def filed(part: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            descriptors = _unit_descriptors(part)
+            files = best_columns(Rows.of(in_steps(descriptors), WHITENED_SIZE), self._centres, FILINGS)[1]
+            return descriptors, files.ravel().astype(np.int16)
+
+        parts = parallel_map(filed, np.array_split(stored, len(stored) // JOB_DESCRIPTORS + 1))
+        descriptors, files = map(np.concatenate, zip(*parts, strict=True))
+        sizes = np.bincount(files, minlength=len(centres))
+        self._filed, self._starts = files.argsort(kind="stable") // FILINGS, np.append(0, sizes.cumsum())
+        members = np.split(self._filed, self._starts[1:-1])
+        self._files = Matrices.made(lambda file: descriptors[members[file]], sizes, WHITENED_SIZE)
 
     def match(self, chart: Chart, count: int) -> np.ndarray:
         """The likeliest `count` matches with the keypoints of all levels but the first."""
@@ -115,6 +113,16 @@ class FeatureIndex:
         translations = spheres_at(keypoints.pixels - (rolled @ means[..., None])[:, :2, 0] * radii_px, lenses, radii_px)
         implied = Candidates(self._model[chosen], turn_towards(translations) @ rolled, translations, weights)
         return as_matches(implied, means, features.covariances[chosen], keypoints.pixels, lenses)
+
+
+def _file_centres(sample: np.ndarray, count: int) -> np.ndarray:
+    """So many that choosing a file costs about as much as searching it."""
+    sample = np.concatenate([sample, np.eye(FILINGS, WHITENED_SIZE, dtype=np.float32)])
+    return cluster(sample, int(np.sqrt(FILINGS * count)) + FILINGS, np.random.default_rng(0), steps=3)[0]
+
+
+def _unit_descriptors(stored: np.ndarray) -> np.ndarray:
+    return normalised(_whitened(in_steps(stored / np.float32(DESCRIPTOR_STEPS)))[:, :WHITENED_SIZE].astype(np.float32))
 
 
 def _whitened(descriptors: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from viewsphere.recognition.screen import Screen, largest
 from viewsphere.recognition.windows import Windows
 
 CLUSTERS_PER_WINDOW = 3
-SCREENED_PER_SHORTLISTED = 8
+SCREENED_PER_SHORTLISTED = 6
 # Fewer windows than this are not worth another thread.
 JOB_WINDOWS = 300
 # Only the models with the best windows go on, so that a large library costs little more than this many.

@@ -1,5 +1,6 @@
 """The public entry to recognition."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -33,7 +34,7 @@ class Recognizer:
         names = [model.name for model in self.models]
         if not names:
             raise InputError("A Recognizer needs at least one model.")
-        if repeated := sorted({name for name in names if names.count(name) > 1}):
+        if repeated := sorted(name for name, count in Counter(names).items() if count > 1):
             raise InputError(f"Several models are named {repeated[0]!r}. Give each its own name.")
         self._priors = dict(priors or {})
         self._log_priors = log_priors(self._priors, names)

@@ -11,6 +11,8 @@ from viewsphere.appearance.probes import COLUMNS as PROBE_COLUMNS
 from viewsphere.appearance.probes import Resolution
 from viewsphere.compute.kernels import inlined, kernel
 from viewsphere.compute.lanes import WIDTH, full, greatest, in_blocks, load, numbers, store, where, whole_blocks
+from viewsphere.compute.products import rounded
+from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.chart import Placement, placement
 from viewsphere.geometry.matches import COLUMNS, Solution, apply_twist, fit_twist
 from viewsphere.geometry.vectors import turned_back
@@ -47,10 +49,13 @@ class ProbeTable(NamedTuple):
         starts = np.array([0, *map(len, probes)]).cumsum()
         table = np.empty((starts[-1], outline + inner + area, PROBE_COLUMNS, WIDTH), np.int16)
         directions = np.zeros((3, starts[-1] + WIDTH), np.float32)
-        for start, entries, turns in zip(starts.tolist(), probes, rotations, strict=False):
-            steps = np.rint(np.multiply(entries, _STEPS, dtype=np.float32)).astype(np.int16)
-            np.concatenate([in_blocks(kind) for kind in resolution.split(steps)], 1, table[start : start + len(steps)])
-            directions[:, start : start + len(steps)] = -turns[:, 2].T
+
+        def fill(model: int) -> None:
+            entries, kinds = slice(starts[model], starts[model + 1]), resolution.split(rounded(probes[model], _STEPS))
+            np.concatenate([in_blocks(kind) for kind in kinds], 1, table[entries])
+            directions[:, entries] = -rotations[model][:, 2].T
+
+        parallel_map(fill, range(len(probes)))
         return ProbeTable(table, directions, starts, outline, outline + inner, resolution.radius_px)
 
 

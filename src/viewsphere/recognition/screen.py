@@ -5,6 +5,7 @@ and only the best windows with the members of their best groups.
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -70,14 +71,18 @@ def largest(values: np.ndarray, count: int) -> np.ndarray:
     return chosen[(-values[chosen]).argsort()]
 
 
+@cache
+def _clutter() -> np.ndarray:
+    return clutter_windows(step=3).as_floats()
+
+
 def _shared_axes(filters: np.ndarray, rank: int) -> np.ndarray:
     """The combinations (n_filters, rank) of the filters that keep most of their responses to clutter."""
     if rank >= filters.shape[1]:
         return np.eye(filters.shape[1], dtype=np.float32)
-    responses = clutter_windows(step=3).as_floats() @ filters
     axes = np.random.default_rng(0).standard_normal((filters.shape[1], rank), np.float32)
     for _ in range(4):
-        axes = np.linalg.qr(responses.T @ (responses @ axes))[0]
+        axes = np.linalg.qr(filters.T @ (_clutter().T @ (_clutter() @ (filters @ axes))))[0]
     return axes
 
 
@@ -85,7 +90,7 @@ def _unit_variance(filters: np.ndarray, members: np.ndarray) -> tuple[np.ndarray
     """The same templates in a basis that is white on clutter, each scoring standard deviations again."""
     if filters.shape[1] == SCREEN_RANK:
         return filters, members
-    responses = clutter_windows(step=3).as_floats() @ filters
+    responses = _clutter() @ filters
     variances, axes = np.linalg.eigh(responses.T @ responses / len(responses))
     deviations = np.sqrt(np.maximum(variances, 1e-6))
     return filters @ axes / deviations, normalised(members @ axes * deviations)
