@@ -14,6 +14,7 @@ import viewsphere
 from viewsphere.appearance.probes import COLUMNS, Resolution
 from viewsphere.appearance.views import unit_frame
 from viewsphere.compute.blas import serial_blas
+from viewsphere.compute.lanes import WIDTH
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
@@ -82,7 +83,7 @@ def whole_search(model: Model) -> Locator:
 def structure_search(model: Model) -> Locator:
     """The voted poses, each fitted to its matches by the same solver; the one that explains most wins."""
     index, shape = FeatureIndex([model.densities.structure]), model.shape
-    no_probes = ProbeTable.of(Resolution(40, 0, 0, 0), [np.zeros((1, 0, COLUMNS))], [np.eye(3)[None]])
+    no_probes = ProbeTable.single(Resolution(40, 0, 0, 0), np.zeros((0, COLUMNS, WIDTH)))
 
     def locate(view: View) -> Pose | None:
         scene = Scene.of(view.image, view.camera)

@@ -6,7 +6,11 @@ import pytest
 
 from viewsphere.appearance.background import clutter, standard_clutter
 from viewsphere.appearance.cells import CELL_PX, HALF_EDGE, cell_features, quarter_turned
-from viewsphere.appearance.probes import NORMAL, POINT, TRUST, Resolution, place_probes
+from viewsphere.appearance.probes import NORMAL, POINT, TRUST, Resolution
+from viewsphere.appearance.background import clutter
+from viewsphere.appearance.cells import CELL_PX, HALF_EDGE, cell_features
+from viewsphere.appearance.placing import place_probes
+from viewsphere.appearance.probes import NORMAL, POINT, TRUST, Resolution
 from viewsphere.appearance.templates import clutter_windows
 from viewsphere.appearance.views import MARGIN, Expectation, expect, learn_view_bank, radius_px, unit_mesh
 from viewsphere.compute.products import STEPS
@@ -69,9 +73,11 @@ def test_probes_lie_on_the_outline_and_the_edge_to_a_fraction_of_a_pixel():
     grey = 120 + 60 * np.tanh((x - edge_x) / 1.2)
     mean = (np.dstack([grey, grey, grey, np.full_like(grey, 255)]) * disc[..., None]).round().astype(np.uint8)
     depth = np.where(disc, distance, np.inf).astype(np.float32)
-    probes = place_probes(
-        Expectation(mean, np.zeros_like(depth), depth, np.eye(3), distance), Resolution(size, 60, 8, 10)
+    expectation, resolution = (
+        Expectation(mean, np.zeros_like(depth), depth, np.eye(3), distance),
+        Resolution(size, 60, 8, 10),
     )
+    probes = resolution.as_rows(place_probes(expectation, resolution))
     pixels, normals = probes[:, POINT : POINT + 2] * radius_px(size), probes[:, NORMAL : NORMAL + 2]
     radii = np.linalg.norm(pixels[:60], axis=1)
     assert radii.mean() == pytest.approx(40, abs=0.1) and radii.std() < 0.2

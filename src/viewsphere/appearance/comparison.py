@@ -23,7 +23,7 @@ _SEEN, _EXPECTED, _KNOWN = 0, 3, 6
 
 
 class Cells(NamedTuple):
-    """Each field is (CELLS, CELLS), over the expectation's picture."""
+    """Each field is (CELLS²,), over the expectation's picture."""
 
     share: np.ndarray
     """Of the object area. What lies outside the image is in no cell, so a sliver does not speak for the whole."""
@@ -40,16 +40,7 @@ class Cells(NamedTuple):
 def compare(chart: Chart, expectation: Expectation, T_camera_unit: Pose, light: np.ndarray) -> Cells:
     rotation = T_camera_unit.rotation @ expectation.rotation.T
     turned_light = tuple(light[:3].tolist()), tuple((expectation.rotation @ light[3:]).tolist())
-    sums, with_data = _compare(
-        chart, expectation, expectation.radius_px, rotation, T_camera_unit.translation, turned_light
-    )
-    count, agreeing, seen, expected, product = sums
-    noise = NOISE**2 * count + 1e-9
-    seen, expected = seen + noise, expected + noise
-    return Cells(
-        count * (with_data / (count.sum() + 1)), agreeing / (count + 1e-9), product / np.sqrt(seen * expected),
-        1 - noise / expected, np.log(seen / expected) / 2,
-    )  # fmt: skip
+    return _compare(chart, expectation, expectation.radius_px, rotation, T_camera_unit.translation, turned_light)
 
 
 @kernel
@@ -60,20 +51,37 @@ def _compare(
     rotation: np.ndarray,
     translation: np.ndarray,
     light: Light,
-) -> tuple[np.ndarray, float]:
-    """The sums of `_add_row` over each cell, and the share of the object that the image has data for."""
+) -> Cells:
     size = len(expectation.mean)
     pair = np.zeros((_KNOWN + 1, size + 1, size + WIDTH), np.float32)
     with_data = _draw_pair(chart, expectation, radius_px, rotation, translation, light, pair)
-    columns, sums = np.zeros((CELLS, 5, size + WIDTH), np.float32), np.zeros((5, CELLS, CELLS))
+    columns, sums = np.zeros((CELLS, 5, size + WIDTH), np.float32), np.zeros((5, CELLS**2))
     for y in range(2, size - 2):
         _add_row(pair, y, columns[y * CELLS // size])
     for x in range(size):
         column = x * CELLS // size
         for row in range(CELLS):
             for k in range(5):
-                sums[k, row, column] += columns[row, k, x]
-    return sums, with_data
+                sums[k, row * CELLS + column] += columns[row, k, x]
+    _normalise(sums, with_data)
+    return Cells(sums[0], sums[1], sums[2], sums[3], sums[4])
+
+
+@inlined
+def _normalise(sums: np.ndarray, with_data: float) -> None:
+    """From those of `_add_row` to the fields of `Cells`, given the share of the object that the image has data for."""
+    pixels = 1.0
+    for n in range(CELLS**2):
+        pixels += sums[0, n]
+    for n in range(CELLS**2):
+        count, noise = sums[0, n], NOISE**2 * sums[0, n] + 1e-9
+        seen, expected = sums[2, n] + noise, sums[3, n] + noise
+        sums[0, n], sums[1, n] = count / pixels * with_data, sums[1, n] / (count + 1e-9)
+        sums[2, n], sums[3, n], sums[4, n] = (
+            sums[4, n] / np.sqrt(seen * expected),
+            1 - noise / expected,
+            np.log(seen / expected) / 2,
+        )
 
 
 @inlined
@@ -86,6 +94,7 @@ def _draw_pair(
     light: Light,
     pair: np.ndarray,
 ) -> float:
+    """Returns the share of the object that the image has data for."""
     at = placement(chart, rotation, translation, radius_px)
     size, expected, known = len(expectation.mean), full(0), full(0)
     for y in range(size):

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from viewsphere.appearance.palette import BINS, learn_palette
-from viewsphere.appearance.probes import COLOUR, COLUMNS, POINT, Resolution, place_probes
+from viewsphere.appearance.placing import place_probes
+from viewsphere.appearance.probes import COLOUR, COLUMNS, POINT, Resolution
 from viewsphere.appearance.templates import ROLLS, Templates, learn_templates
 from viewsphere.appearance.views import Expectation, ViewBank, expect
 from viewsphere.arrays import ArrayRecord, array
@@ -52,7 +53,14 @@ def learn_appearance(bank: ViewBank, mesh: Mesh, rng: np.random.Generator) -> Ap
 
     coarse, medium, expectations = zip(*parallel_map(probed, anchors), strict=True)
     templates = learn_templates(expectations, rng)
-    return AppearanceDensity(bank, templates, learn_palette(bank), anchors, np.array(coarse), np.array(medium))
+    return AppearanceDensity(
+        bank,
+        templates,
+        learn_palette(bank),
+        anchors,
+        COARSE.as_rows(np.array(coarse)),
+        MEDIUM.as_rows(np.array(medium)),
+    )
 
 
 def _anchor_rotations(bank: ViewBank, mesh: Mesh) -> np.ndarray:

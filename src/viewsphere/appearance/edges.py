@@ -11,7 +11,7 @@ from viewsphere.compute.kernels import inlined
 from viewsphere.compute.lanes import Lanes, Triple, full, load, load_three, store, store_three, where
 from viewsphere.geometry.chart import Placement, project_posed
 from viewsphere.geometry.matches import JACOBIAN, OFFSETS, PEAKS, RATIOS, SHARE, bell
-from viewsphere.geometry.pixels import between, sample
+from viewsphere.geometry.pixels import between, peak_shift, sample
 from viewsphere.geometry.vectors import dot, minus, turned
 
 # An inner edge's step deviates by this share of itself, and by this much noise.
@@ -92,7 +92,7 @@ def _edge_in_pair(line: np.ndarray, j: int, or_next: bool) -> tuple[Lanes, Lanes
     later = (c > b) & or_next
     before, here, after = where(later, b, a), where(later, c, b), where(later, d, c)
     is_edge = (here > before) & (here >= after) & (here > MIN_EDGE)
-    shift = where(is_edge, (after - before) / (2 * (2 * here - after - before)), 0.0)
+    shift = where(is_edge, peak_shift(before, here, after), 0.0)
     # SIDE_PX is a step and a half, so both colours lie the same share of the way between two steps.
     behind = between(_either(line, j - 2, later), _either(line, j - 1, later), shift + 0.5)
     ahead = between(_either(line, j + 1, later), _either(line, j + 2, later), shift + 0.5)

@@ -16,7 +16,7 @@ import cv2
 import numpy as np
 
 from viewsphere.arrays import ArrayRecord, array
-from viewsphere.compute.kernels import inlined, kernel
+from viewsphere.compute.kernels import brief_kernel, inlined, kernel
 from viewsphere.compute.lanes import WIDTH, Lanes, Triple, full, greatest, ints, load_words, numbers, store, where
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import InputError
@@ -138,16 +138,12 @@ def expect(
 ) -> Expectation:
     """The density at one pose of the unit mesh. View number `without` is used only where no other sees."""
     bank = bank.halved if size < 0.7 * bank.size else bank
+    rotation, distance = np.ascontiguousarray(rotation), float(distance)
     depth = _depth_map(mesh, rotation, distance, size)
-    gaps = 2 - 2 * (bank.rotations[:, 2] @ rotation[2])
-    if without >= 0:
-        gaps[without] = 1e3
-    views = gaps.argsort(kind="stable")[:BLENDED_VIEWS]
-    # Views within about 5 degrees count alike.
-    weights, turns = 0.01 / (0.01 + gaps[views]), bank.rotations[views] @ rotation.T
+    views, turns, weights = _nearest_views(bank.rotations, rotation, without)
     mean, deviation = _blend(depth, distance, bank.crops, bank.distances, views, turns, weights)
     mean, deviation = mean[: size**2].view(np.uint8).reshape(size, size, 4), deviation[: size**2].reshape(size, size)
-    return Expectation(mean, deviation, depth, np.ascontiguousarray(rotation), distance)
+    return Expectation(mean, deviation, depth, rotation, distance)
 
 
 @inlined
@@ -162,10 +158,42 @@ def _distance(view: View, shape: Mesh) -> float:
 
 
 def _depth_map(mesh: Mesh, rotation: np.ndarray, distance: float, size: int) -> np.ndarray:
-    points = rotation @ mesh.vertices.T
-    z = points[2] + distance
-    pixels = points[:2] * (radius_px(size) * distance / np.maximum(z, 1e-12)) + (size - 1) / 2
-    return draw_faces(pixels.T.copy(), z, mesh.faces, size, size, True)[0]
+    pixels, z = _projected(mesh.vertices, rotation, distance, radius_px(size) * distance, (size - 1) / 2)
+    return draw_faces(pixels, z, mesh.faces, size, size, closed=True)[0]
+
+
+@brief_kernel
+def _projected(
+    vertices: np.ndarray, rotation: np.ndarray, distance: float, focal_px: float, middle: float
+) -> tuple[np.ndarray, np.ndarray]:
+    pixels, depths = np.empty((len(vertices), 2)), np.empty(len(vertices))
+    for n in range(len(vertices)):
+        x, y, z = turned(rotation, (vertices[n, 0], vertices[n, 1], vertices[n, 2]))
+        depths[n] = z + distance
+        pixels[n, 0], pixels[n, 1] = x * focal_px / depths[n] + middle, y * focal_px / depths[n] + middle
+    return pixels, depths
+
+
+@brief_kernel
+def _nearest_views(
+    rotations: np.ndarray, rotation: np.ndarray, without: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Their numbers, the turns from this camera's axes to theirs, and their weights."""
+    count, gaps = min(BLENDED_VIEWS, len(rotations)), np.zeros(len(rotations))
+    views, turns, weights = np.zeros(count, np.int64), np.zeros((count, 3, 3)), np.zeros(count)
+    for view in range(len(gaps)):
+        for axis in range(3):
+            gaps[view] += 1e3 if view == without else (rotations[view, 2, axis] - rotation[2, axis]) ** 2
+    for n in range(count):
+        for view in range(len(gaps)):
+            views[n] = view if gaps[view] < gaps[views[n]] else views[n]
+        # Views within about 5 degrees count alike.
+        weights[n], gaps[views[n]] = 0.01 / (0.01 + gaps[views[n]]), np.inf
+        for j in range(3):
+            turns[n, 0, j], turns[n, 1, j], turns[n, 2, j] = turned(
+                rotations[views[n]], (rotation[j, 0], rotation[j, 1], rotation[j, 2])
+            )
+    return views, turns, weights
 
 
 def _masked_crop(view: View, mesh: Mesh, distance: float) -> np.ndarray:

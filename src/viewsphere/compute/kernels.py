@@ -21,14 +21,19 @@ f32: Callable[[Any], float] = np.float32  # type: ignore[assignment]
 """Keeps a kernel's arithmetic in single precision. To the type checker its result is a float."""
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, releases_gil: bool = True) -> Function:
     """Compile a loop over plain arrays on first use, and cache it on disk. Indices are not checked."""
     # A kernel that calls another gets its own copy. A shared one would be whichever was loaded first, and round
     # differently in the run that compiles than in those that follow.
-    options: Any = {"nogil": True, "forceinline": True, "no_cfunc_wrapper": True}
+    options: Any = {"nogil": releases_gil, "forceinline": True, "no_cfunc_wrapper": True}
     compiled: Any = numba.njit(fastmath=_FAST_MATH, error_model="numpy", **options)(function)
     compiled._cache = KernelCache(compiled)
     return cast(Function, compiled)
+
+
+def brief_kernel(function: Function) -> Function:
+    """A kernel of a few microseconds. It keeps the GIL, because getting that back from another thread takes longer."""
+    return kernel(function, releases_gil=False)
 
 
 def inlined(function: Function) -> Function:

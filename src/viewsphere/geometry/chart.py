@@ -13,6 +13,7 @@ import numpy as np
 
 from viewsphere.compute.kernels import inlined
 from viewsphere.compute.lanes import Lanes, Triple
+from viewsphere.compute.threads import parallel_map, parallel_parts
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pixels import Frame
 from viewsphere.geometry.vectors import turned
@@ -21,6 +22,8 @@ LEVELS_PER_OCTAVE = 3
 SMALLEST_LEVEL_PX = 12
 # The lookup table is exact on a grid this far apart and linear between, which errs by under 0.02 px.
 LOOKUP_STEP_PX = 4
+# Fewer pixels than this are not worth another thread.
+JOB_PIXELS = 100_000
 
 
 class Chart(NamedTuple):
@@ -36,7 +39,7 @@ class Chart(NamedTuple):
     @property
     def is_large(self) -> bool:
         """Whether work on its levels is worth sharing among threads."""
-        return len(self.pixels) > 200_000
+        return len(self.pixels) > 2 * JOB_PIXELS
 
     def level(self, index: int) -> np.ndarray:
         start, width, height = self.layout[index].tolist()
@@ -58,13 +61,31 @@ class Placement(NamedTuple):
 
 
 def draw_chart(image: np.ndarray, camera: Camera) -> Chart:
-    lookup, layout, lens, shrinks = _plan(camera)
+    lookup, layout, lens = _plan(camera)
     chart = Chart(np.empty((layout[-1, 0] + layout[-1, 1] * layout[-1, 2], 4), np.uint8), layout, lens)
-    levels = [chart.level(index) for index in range(len(layout))]
-    cv2.remap(cv2.cvtColor(image, cv2.COLOR_RGB2RGBA), lookup, None, cv2.INTER_LINEAR, levels[0])
-    for level, (source, shrink) in zip(levels[1:], shrinks, strict=True):
-        cv2.warpAffine(levels[source], shrink, level.shape[1::-1], level, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+    levels, opaque = [chart.level(index) for index in range(len(layout))], cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
+
+    def redraw(rows: slice) -> tuple[()]:
+        cv2.remap(opaque, lookup[rows], None, cv2.INTER_LINEAR, levels[0][rows])
+        return ()
+
+    def shrink(first: int) -> None:
+        for index in range(first, len(levels), LEVELS_PER_OCTAVE):
+            source, factor = _source_of(index)
+            cv2.resize(levels[source], None, levels[index], factor, factor)
+
+    parallel_parts(redraw, len(lookup), JOB_PIXELS // lookup.shape[1] + 1)
+    parallel_map(shrink, range(1, LEVELS_PER_OCTAVE + 1), chart.is_large)
     return chart
+
+
+def _source_of(index: int) -> tuple[int, float]:
+    """The level that this one is shrunk from, and by what factor.
+
+    Shrinking by at most half keeps linear interpolation from aliasing, and from blurring time after time.
+    """
+    source = max(index - LEVELS_PER_OCTAVE, 0)
+    return source, 2 ** ((source - index) / LEVELS_PER_OCTAVE)
 
 
 def chart_rays(pixels: np.ndarray, lens: np.ndarray) -> np.ndarray:
@@ -87,21 +108,17 @@ def chart_pixels(points_camera: np.ndarray, lens: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=2)
-def _plan(camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[tuple[int, np.ndarray]]]:
-    """The first level's lookup table, the layout, the lenses, and each further level's source and affine map."""
+def _plan(camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The first level's lookup table, and the chart's layout and lenses."""
     lookup, lens = _lookup(camera)
-    height, width = lookup.shape[:2]
-    octaves = np.log2(max(min(width, height) / SMALLEST_LEVEL_PX, 1))
-    scales = 2 ** (-np.arange(int(octaves * LEVELS_PER_OCTAVE) + 1) / LEVELS_PER_OCTAVE)
-    sizes = np.rint(scales[:, None] * (width, height)).astype(np.int64)
-    shrinks = []
-    for index in range(1, len(scales)):
-        # Shrinking by at most half keeps linear interpolation from aliasing, and from blurring time after time.
-        source = max(index - LEVELS_PER_OCTAVE, 0)
-        ratio = scales[source] / scales[index]
-        shrinks.append((source, np.array([[ratio, 0, (ratio - 1) / 2], [0, ratio, (ratio - 1) / 2]])))
-    layout = np.column_stack([sizes.prod(1).cumsum() - sizes.prod(1), sizes])
-    return lookup, layout, scales[:, None] * (lens + np.array([0, 0.5, 0.5])) - (0, 0.5, 0.5), shrinks
+    sizes = [lookup.shape[1::-1]]
+    for index in range(1, int(math.log2(max(min(sizes[0]) / SMALLEST_LEVEL_PX, 1)) * LEVELS_PER_OCTAVE) + 1):
+        source, factor = _source_of(index)
+        # Python rounds halves to even, as OpenCV does.
+        sizes.append((round(sizes[source][0] * factor), round(sizes[source][1] * factor)))
+    areas, scales = np.prod(sizes, 1), 2 ** (-np.arange(len(sizes)) / LEVELS_PER_OCTAVE)
+    lenses = scales[:, None] * (lens + np.array([0, 0.5, 0.5])) - (0, 0.5, 0.5)
+    return lookup, np.column_stack([areas.cumsum() - areas, sizes]), lenses
 
 
 def _lookup(camera: Camera) -> tuple[np.ndarray, np.ndarray]:

@@ -1,9 +1,9 @@
-"""Reading RGBA pictures between their pixels, inside kernels. A pixel is one 32-bit word, with red lowest."""
+"""Reading pictures inside kernels. An RGBA pixel is one 32-bit word, with red lowest."""
 
 import numpy as np
 
 from viewsphere.compute.kernels import inlined
-from viewsphere.compute.lanes import Lanes, Triple, floats, gather_pairs, ints, where
+from viewsphere.compute.lanes import WIDTH, Lanes, Triple, floats, full, gather_pairs, ints, load, store, where
 
 Frame = tuple[int, int, int]
 """A picture within a buffer: its first pixel, width and height."""
@@ -48,3 +48,35 @@ def rgb_of(pixel: Lanes) -> Triple:
 @inlined
 def alpha_of(pixel: Lanes) -> Lanes:
     return (pixel >> 24) & 255
+
+
+@inlined
+def peak_shift(before: Lanes, here: Lanes, after: Lanes) -> Lanes:
+    """Where the parabola through three neighbours has its peak, from the middle one."""
+    return (after - before) / (2 * (2 * here - before - after))
+
+
+@inlined
+def highest_in_blocks(
+    values: np.ndarray, frame: Frame, border: int, block: int, band: np.ndarray, found: np.ndarray
+) -> int:
+    """Fills `found` with the position of each square block's highest positive value, and says how many there are.
+
+    `values` is a flattened picture, with WIDTH more entries. `band` is scratch space (2, width + WIDTH).
+    """
+    (_, width, height), count = frame, 0
+    for top in range(border, height - border, block):
+        for x in range(border, width - border, WIDTH):
+            highest = rows = full(0.0)
+            for y in range(top, min(top + block, height - border)):
+                here = load(values, y * width + x)
+                highest, rows = max(highest, here), where(here > highest, y, rows)
+            store(band, (0, x), highest)
+            store(band, (1, x), rows)
+        for left in range(border, width - border, block):
+            x, best = left, band[0, np.uint64(left)]
+            for column in range(left + 1, min(left + block, width - border)):
+                x, best = column if band[0, np.uint64(column)] > best else x, max(best, band[0, np.uint64(column)])
+            found[count] = int(band[1, np.uint64(x)]) * width + x
+            count += best > 0
+    return count

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from viewsphere.compute.kernels import kernel
+from viewsphere.compute.kernels import brief_kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +116,7 @@ def turn_towards(rays: np.ndarray) -> np.ndarray:
     return _turns_towards(flat).reshape(*np.shape(rays), 3)
 
 
-@kernel
+@brief_kernel
 def _turns_towards(rays: np.ndarray) -> np.ndarray:
     turns = np.empty((len(rays), 9))
     for n in range(len(rays)):

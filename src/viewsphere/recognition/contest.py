@@ -7,7 +7,7 @@ import numpy as np
 
 from viewsphere.appearance.density import COARSE, MEDIUM, AppearanceDensity
 from viewsphere.appearance.probes import Resolution
-from viewsphere.compute.kernels import kernel
+from viewsphere.compute.kernels import brief_kernel
 from viewsphere.compute.threads import parallel_parts
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.recognition.candidates import Candidates
@@ -121,7 +121,7 @@ def scored(candidates: Candidates, terms: np.ndarray, stage: int) -> Candidates:
     return candidates._replace(score=np.where(outside, log_odds(terms, stage), -np.inf))
 
 
-@kernel
+@brief_kernel
 def _outline_distances(candidates: Candidates, spreads: np.ndarray, leader: int) -> np.ndarray:
     """The Bhattacharyya distance of each one's picture from the leader's, taking each shape for a normal density."""
     pictures, distances = np.zeros((len(candidates.model), 2, 3)), np.empty(len(candidates.model))

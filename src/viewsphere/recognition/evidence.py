@@ -10,7 +10,7 @@ import numpy as np
 from viewsphere.appearance.comparison import Cells
 from viewsphere.appearance.light import Light, chroma_misfit, spread_of
 from viewsphere.appearance.probes import COLOUR, NORMAL, SPAN, TRUST
-from viewsphere.compute.kernels import inlined
+from viewsphere.compute.kernels import brief_kernel, inlined
 from viewsphere.compute.lanes import full, load, load_three, log, total, where
 from viewsphere.geometry.matches import LIKELIHOOD
 from viewsphere.geometry.vectors import dot
@@ -127,14 +127,22 @@ def _average_area(probes: np.ndarray, colours: np.ndarray, light: Light) -> tupl
     return np.log1p(total(cast) / total(area)), total(agreeing) / total(area), total(on_colour) / total(area)
 
 
-def sum_cells(cells: Cells, size: float) -> np.ndarray:
+@brief_kernel
+def sum_cells(cells: Cells, size: float) -> tuple[float, ...]:
     """A cell of the wrong colour is taken to be hidden and counts neither way, as in Grzegorzek's eq. 7."""
-    texture = [np.minimum(np.maximum(sign * cells.log_contrast, 0), 1.5) for sign in (1, -1)]
-    terms = np.array([size * cells.correlation, cells.best_correlation - cells.correlation, *texture])
-    # Light from another side turns a crease's step around, but leaves it where it was.
-    either_way = (np.abs(cells.correlation) * cells.share).sum()
-    shared = either_way / ((cells.best_correlation * cells.share).sum() + 1.02 - cells.share.sum())
-    return np.append((terms * (cells.colour * cells.share)).sum((1, 2)), shared)
+    correlating = lacking = more = less = either_way = 0.0
+    possible = 1.02
+    for n in range(len(cells.share)):
+        weight, correlation, contrast = cells.colour[n] * cells.share[n], cells.correlation[n], cells.log_contrast[n]
+        correlating, lacking = (
+            correlating + weight * correlation,
+            lacking + weight * (cells.best_correlation[n] - correlation),
+        )
+        more, less = more + weight * min(max(contrast, 0.0), 1.5), less + weight * min(max(-contrast, 0.0), 1.5)
+        # Light from another side turns a crease's step around, but leaves it where it was.
+        either_way += cells.share[n] * abs(correlation)
+        possible += cells.share[n] * (cells.best_correlation[n] - 1)
+    return size * correlating, lacking, more, less, either_way / possible
 
 
 def log_odds(terms: np.ndarray, stage: int) -> np.ndarray:

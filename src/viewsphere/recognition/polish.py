@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from viewsphere.appearance.comparison import compare
-from viewsphere.appearance.probes import Resolution, place_probes
+from viewsphere.appearance.placing import place_probes
+from viewsphere.appearance.probes import Resolution
 from viewsphere.appearance.views import CROP_SIZES_PX, MARGIN, Expectation, ViewBank, expect
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, turn_towards
@@ -55,7 +56,7 @@ class Polisher:
                 expect(self._bank, self._mesh, rotation, distance, size, self._without),
                 FINE._replace(size=size),
             )
-            self._last = drawn, ProbeTable.of(resolution, [place_probes(drawn, resolution)[None]], [rotation[None]])
+            self._last = drawn, ProbeTable.single(resolution, place_probes(drawn, resolution))
         return self._last[0], refine(scene, self._last[1], candidate, schedule)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from viewsphere.appearance.density import AppearanceDensity
 from viewsphere.appearance.templates import RANK, ROLL_MATRICES, ROLLS
-from viewsphere.compute.kernels import kernel
+from viewsphere.compute.kernels import brief_kernel, kernel
 from viewsphere.compute.products import Matrices, Rows, as_vectors, best_columns, dot, multiply
 from viewsphere.compute.threads import parallel_parts
 from viewsphere.geometry.chart import Chart
@@ -23,7 +23,7 @@ JOB_WINDOWS = 300
 MAX_MODELS = 24
 RESERVED_SHARE = 0.8
 # The limit for each place turns many poses away, so this many times more are made than are wanted.
-SPARE_POSES = 3
+SPARE_POSES = 2
 
 
 class WindowProposer:
@@ -83,7 +83,7 @@ def ranked_with_quotas(scores: np.ndarray, models: np.ndarray, count: int) -> np
     return _with_quotas(largest(scores, len(scores)), models, models.max(initial=0) + 1, count)
 
 
-@kernel
+@brief_kernel
 def _with_quotas(order: np.ndarray, models: np.ndarray, model_count: int, count: int) -> np.ndarray:
     taken, places, leaders = np.zeros(model_count, np.int64), np.zeros(len(order), np.int64), 0
     for n in range(len(order)):

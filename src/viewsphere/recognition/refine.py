@@ -10,7 +10,7 @@ from viewsphere.appearance.light import Light, match_area
 from viewsphere.appearance.probes import COLUMNS as PROBE_COLUMNS
 from viewsphere.appearance.probes import Resolution
 from viewsphere.compute.kernels import inlined, kernel
-from viewsphere.compute.lanes import WIDTH, full, greatest, in_blocks, load, numbers, store, where, whole_blocks
+from viewsphere.compute.lanes import WIDTH, full, greatest, load, numbers, store, where
 from viewsphere.compute.products import rounded
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.chart import Placement, placement
@@ -30,7 +30,7 @@ _STEPS = 4096
 
 
 class ProbeTable(NamedTuple):
-    """Probes of several models, each seen from several directions. A table of one entry serves for any model."""
+    """Probes of several models, each seen from several directions."""
 
     probes: np.ndarray
     """(n_entries, n_blocks, columns, WIDTH)"""
@@ -45,18 +45,24 @@ class ProbeTable(NamedTuple):
 
     @staticmethod
     def of(resolution: Resolution, probes: Sequence[np.ndarray], rotations: Sequence[np.ndarray]) -> "ProbeTable":
-        outline, inner, area = map(whole_blocks, resolution[1:])
-        starts = np.array([0, *map(len, probes)]).cumsum()
-        table = np.empty((starts[-1], outline + inner + area, PROBE_COLUMNS, WIDTH), np.int16)
-        directions = np.zeros((3, starts[-1] + WIDTH), np.float32)
+        """From each model's probes in rows, and the rotations that they are seen at."""
+        (outline, edges, blocks), starts = resolution.ends, np.cumsum([0, *map(len, probes)])
+        table = np.empty((starts[-1], blocks, PROBE_COLUMNS, WIDTH), np.int16)
 
         def fill(model: int) -> None:
-            entries, kinds = slice(starts[model], starts[model + 1]), resolution.split(rounded(probes[model], _STEPS))
-            np.concatenate([in_blocks(kind) for kind in kinds], 1, table[entries])
-            directions[:, entries] = -rotations[model][:, 2].T
+            table[starts[model] : starts[model + 1]] = resolution.as_blocks(rounded(probes[model], _STEPS))
 
         parallel_map(fill, range(len(probes)))
-        return ProbeTable(table, directions, starts, outline, outline + inner, resolution.radius_px)
+        directions = np.concatenate([*(-turns[:, 2] for turns in rotations), np.zeros((WIDTH, 3))], dtype=np.float32)
+        return ProbeTable(table, directions.T.copy(), starts, outline, edges, resolution.radius_px)
+
+    @staticmethod
+    def single(resolution: Resolution, blocks: np.ndarray) -> "ProbeTable":
+        """It serves for any model and direction."""
+        (outline, edges, _), probes = resolution.ends, (blocks[None] * _STEPS).astype(np.int16)
+        return ProbeTable(
+            probes, np.zeros((3, 0), np.float32), np.zeros(0, np.int64), outline, edges, resolution.radius_px
+        )
 
 
 class Schedule(NamedTuple):

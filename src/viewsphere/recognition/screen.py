@@ -17,7 +17,7 @@ from viewsphere.compute.products import STEPS, Matrices, Rows, as_vectors, best_
 from viewsphere.compute.threads import parallel_parts
 from viewsphere.recognition.windows import Windows
 
-# Objects share much of their rough look, so the basis grows only with a root of their number.
+# Objects share much of their rough look, so the basis grows only with a root of their number, in whole lanes.
 RANK_EXPONENT, MAX_RANK, MAX_GROUPS = 0.4, 80, 480
 # A group's members are tried if it scores within this many standard deviations of the window's best group.
 GROUP_MARGIN = 0.8
@@ -31,7 +31,7 @@ class Screen:
     def __init__(self, templates: Sequence[Templates]) -> None:
         self._count = count = len(templates)
         filters = np.hstack([model.filters[:, :SCREEN_RANK] for model in templates], dtype=np.float32)
-        axes = _shared_axes(filters, min(8 * round(SCREEN_RANK * count**RANK_EXPONENT / 8), MAX_RANK))
+        axes = _shared_axes(filters, min(max(int(SCREEN_RANK * count**RANK_EXPONENT) // WIDTH, 2) * WIDTH, MAX_RANK))
         screens = np.array([model.screens.T for model in templates], np.float32)
         members = (screens @ axes.reshape(count, SCREEN_RANK, -1)).reshape(count * SCREENS, -1)
         filters, members = _unit_variance(filters @ axes, members)

@@ -20,7 +20,7 @@ from viewsphere.compute.lanes import (
     where,
 )
 from viewsphere.compute.products import STEPS
-from viewsphere.geometry.pixels import alpha_of, rgb_of
+from viewsphere.geometry.pixels import alpha_of, highest_in_blocks, peak_shift, rgb_of
 
 BLUR_PX = 1.1
 # At most one keypoint in each block this wide: a strong texture cannot crowd out a faint object.
@@ -58,8 +58,13 @@ def find_keypoints(image: np.ndarray) -> Keypoints:
     _blur(grey, 1, response)
     _blur(response, width, grey)
     _respond(grey, width, response)
-    places = np.zeros((2, (height // BLOCK_PX + 1) * (width // BLOCK_PX + 1) + WIDTH), np.float32)
-    count = _pick(image, grey, response, np.zeros((2, width + WIDTH), np.float32), places)
+    peaks, most = np.zeros(len(grey), np.float32), (height // BLOCK_PX + 1) * (width // BLOCK_PX + 1) + WIDTH
+    _keep_peaks(image, response, peaks)
+    highest, places = np.zeros(most, np.int32), np.zeros((2, most), np.float32)
+    count = highest_in_blocks(
+        peaks, (0, width, height), BORDER_PX, BLOCK_PX, np.zeros((2, width + WIDTH), np.float32), highest
+    )
+    count = _locate(grey, response, width, highest[:count], places)
     found = Keypoints(np.empty((count, 2)), np.empty((count, 2)), np.empty((count, DESCRIPTOR_SIZE), np.int16))
     _describe(grey, width, places, np.zeros((2, GRID**2, WIDTH), np.float32), found)
     return found
@@ -95,43 +100,31 @@ def _respond(grey: np.ndarray, width: int, out: np.ndarray) -> None:
 
 
 @inlined
-def _pick(image: np.ndarray, grey: np.ndarray, response: np.ndarray, band: np.ndarray, places: np.ndarray) -> int:
-    """Fills `places` with the x and y of each block's highest peak, and says how many there are."""
-    height, width, count = image.shape[0], image.shape[1], 0
-    for top in range(BORDER_PX, height - BORDER_PX, BLOCK_PX):
-        _column_peaks(image, response, top, min(top + BLOCK_PX, height - BORDER_PX), band)
-        for left in range(BORDER_PX, width - BORDER_PX, BLOCK_PX):
-            x, best = left, band[0, np.uint64(left)]
-            for column in range(left + 1, min(left + BLOCK_PX, width - BORDER_PX)):
-                x, best = column if band[0, np.uint64(column)] > best else x, max(best, band[0, np.uint64(column)])
-            if best > (MIN_CONTRAST * (grey[(top + BLOCK_PX // 2) * width + left + BLOCK_PX // 2] + 40)) ** 2:
-                n = int(band[1, x]) * width + x
-                places[0, count] = x + _peak_shift(response[n - 1], best, response[n + 1])
-                places[1, count] = band[1, x] + _peak_shift(response[n - width], best, response[n + width])
-                count += 1
-    return count
-
-
-@inlined
-def _column_peaks(image: np.ndarray, response: np.ndarray, top: int, bottom: int, band: np.ndarray) -> None:
-    """Fills `band` with each column's highest peak between these rows, or 0, and its row."""
+def _keep_peaks(image: np.ndarray, response: np.ndarray, peaks: np.ndarray) -> None:
     width = image.shape[1]
-    for x in range(BORDER_PX, width - BORDER_PX, WIDTH):
-        best = row = full(0.0)
-        for y in range(top, bottom):
-            n = y * width + x
-            here, earlier, later = load(response, n), max(best, load(response, n - 1)), load(response, n + 1)
-            for k in range(-1, 2):
-                earlier, later = max(earlier, load(response, n - width + k)), max(later, load(response, n + width + k))
-            wins = (here > earlier) & (here >= later) & (alpha_of(load_words(image, n, True)) == 255)
-            best, row = where(wins, here, best), where(wins, y, row)
-        store(band, (0, x), best)
-        store(band, (1, x), row)
+    for n in range(BORDER_PX * width, image.size // 4 - BORDER_PX * width - BORDER_PX, WIDTH):
+        here, earlier, later = load(response, n), load(response, n - 1), load(response, n + 1)
+        for k in range(-1, 2):
+            earlier, later = max(earlier, load(response, n - width + k)), max(later, load(response, n + width + k))
+        store(
+            peaks,
+            n,
+            where((here > earlier) & (here >= later) & (alpha_of(load_words(image, n, True)) == 255), here, 0.0),
+        )
 
 
 @inlined
-def _peak_shift(before: float, here: float, after: float) -> float:
-    return (after - before) / (2 * (2 * here - before - after))
+def _locate(grey: np.ndarray, response: np.ndarray, width: int, peaks: np.ndarray, places: np.ndarray) -> int:
+    """Fills `places` with the x and y of the peaks that stand out in their blocks, and says how many do."""
+    count = 0
+    for k in range(len(peaks)):
+        n = peaks[k]
+        y, x = n // width, n % width
+        middle = n + (BLOCK_PX // 2 - (y - BORDER_PX) % BLOCK_PX) * width + BLOCK_PX // 2 - (x - BORDER_PX) % BLOCK_PX
+        places[0, count] = x + peak_shift(response[n - 1], response[n], response[n + 1])
+        places[1, count] = y + peak_shift(response[n - width], response[n], response[n + width])
+        count += response[n] > (MIN_CONTRAST * (grey[middle] + 40)) ** 2
+    return count
 
 
 @inlined
