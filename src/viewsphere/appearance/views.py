@@ -17,11 +17,11 @@ import numpy as np
 
 from viewsphere.arrays import ArrayRecord, array
 from viewsphere.compute.kernels import brief_kernel, inlined, kernel
-from viewsphere.compute.lanes import WIDTH, Lanes, Triple, full, greatest, ints, load_words, numbers, store, where
+from viewsphere.compute.lanes import WIDTH, Lanes, Triple, full, greatest, load_words, numbers, store, where
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import InputError
 from viewsphere.geometry.mesh import Mesh
-from viewsphere.geometry.pixels import alpha_of, corners_around, interpolated
+from viewsphere.geometry.pixels import alpha_of, corners_around, interpolated, pixel_of
 from viewsphere.geometry.raster import draw_faces
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.vectors import plus, times, turned
@@ -244,9 +244,8 @@ def _blend(
                     total + weight,
                 )
             red, green, blue = times(1 / total, colours)
-            pixel = ints(red + 0.5) | ints(green + 0.5) << 8 | ints(blue + 0.5) << 16 | (total > 1e-19) * 255 << 24
             grey = (red + green + blue) * (1 / 3)
-            store(mean, y * size + x, pixel)
+            store(mean, y * size + x, pixel_of((red, green, blue), total > 1e-19))
             store(deviation, y * size + x, math.sqrt(max(squares / total - grey * grey, 0.0)))
     return mean, deviation
 

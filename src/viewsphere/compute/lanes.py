@@ -129,6 +129,11 @@ class _Call:
         stored = self.of(self.context.get_data_type(array.dtype))
         return self.builder.bitcast(pointer, stored.as_pointer()), stored
 
+    def words(self, vector: ir.VectorType) -> ir.Value:
+        """For the arguments (array, position): a pointer to the vector that starts at that 32-bit word."""
+        start = self.builder.gep(self.builder.bitcast(self.array().data, _I32.as_pointer()), [self.values[1]])
+        return self.builder.bitcast(start, vector.as_pointer())
+
     def gathered(self, element: ir.Type) -> ir.Value:
         """For the arguments (array, positions, wanted). Positions count 32-bit words from the array's start."""
         start = self.builder.bitcast(self.array().data, _I32.as_pointer())
@@ -241,11 +246,20 @@ def load_words(_: Any, array: Any, position: Any, wanted: Any) -> Any:
 
     def emit(call: _Call) -> ir.Value:
         zeros = call.of(_ELEMENTS[kind])(None)
-        start = call.builder.gep(call.builder.bitcast(call.array().data, _I32.as_pointer()), [call.values[1]])
-        pointer = call.builder.bitcast(start, zeros.type.as_pointer())
-        return call.llvm("masked.load", zeros.type, pointer, _I32(1), call.vector(2, _BOOL), zeros)
+        return call.llvm("masked.load", zeros.type, call.words(zeros.type), _I32(1), call.vector(2, _BOOL), zeros)
 
     return _LanesType(kind)(array, types.intp, wanted), _writing(emit)
+
+
+@_primitive
+def store_words(_: Any, array: Any, position: Any, value: Any, wanted: Any) -> Any:
+    """The reverse of `load_words`. Unwanted lanes are not written."""
+
+    def emit(call: _Call) -> None:
+        vector = call.vector(2, _kind(array.dtype))
+        call.llvm("masked.store", ir.VoidType(), vector, call.words(vector.type), _I32(1), call.vector(3, _BOOL))
+
+    return types.void(array, types.intp, value, wanted), _writing(emit)
 
 
 @_primitive

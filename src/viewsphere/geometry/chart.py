@@ -8,14 +8,13 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from viewsphere.compute.kernels import inlined
-from viewsphere.compute.lanes import Lanes, Triple
+from viewsphere.compute.kernels import f32, inlined, kernel
+from viewsphere.compute.lanes import WIDTH, Lanes, Triple, full, gather_pairs, ints, numbers, store_words
 from viewsphere.compute.threads import parallel_map, parallel_parts
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.pixels import Frame
+from viewsphere.geometry.pixels import Frame, resampled
 from viewsphere.geometry.vectors import turned
 
 LEVELS_PER_OCTAVE = 3
@@ -24,13 +23,14 @@ SMALLEST_LEVEL_PX = 12
 LOOKUP_STEP_PX = 4
 # Fewer pixels than this are not worth another thread.
 JOB_PIXELS = 100_000
+_NINTHS, _HALF_PIXEL = np.indices((9, 9)).reshape(2, -1).T / 8, np.array([0, 0.5, 0.5])
 
 
 class Chart(NamedTuple):
     """A pyramid in one buffer, so that a kernel can read any level. The ray P is at 2 f (x, y) / (z + |P|) + c."""
 
     pixels: np.ndarray
-    """uint8 (n_pixels, 4): RGB, and 255 where the image has data."""
+    """int32 (n_pixels,): RGBA, with alpha 255 where the image has data."""
     layout: np.ndarray
     """Each level's first pixel, width and height (n_levels, 3)."""
     lens: np.ndarray
@@ -43,7 +43,7 @@ class Chart(NamedTuple):
 
     def level(self, index: int) -> np.ndarray:
         start, width, height = self.layout[index].tolist()
-        return self.pixels[start : start + width * height].reshape(height, width, 4)
+        return self.pixels[start : start + width * height].view(np.uint8).reshape(height, width, 4)
 
 
 class Placement(NamedTuple):
@@ -62,37 +62,21 @@ class Placement(NamedTuple):
 
 def draw_chart(image: np.ndarray, camera: Camera) -> Chart:
     lookup, layout, lens = _plan(camera)
-    chart = Chart(np.empty((layout[-1, 0] + layout[-1, 1] * layout[-1, 2], 4), np.uint8), layout, lens)
-    levels, opaque = [chart.level(index) for index in range(len(layout))], cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
-
-    def redraw(rows: slice) -> tuple[()]:
-        cv2.remap(opaque, lookup[rows], None, cv2.INTER_LINEAR, levels[0][rows])
-        return ()
-
-    def shrink(first: int) -> None:
-        for index in range(first, len(levels), LEVELS_PER_OCTAVE):
-            source, factor = _source_of(index)
-            cv2.resize(levels[source], None, levels[index], factor, factor)
-
-    parallel_parts(redraw, len(lookup), JOB_PIXELS // lookup.shape[1] + 1)
-    parallel_map(shrink, range(1, LEVELS_PER_OCTAVE + 1), chart.is_large)
+    chart = Chart(np.empty(layout[-1, 0] + layout[-1, 1] * layout[-1, 2], np.int32), layout, lens)
+    opaque, (_, width, height) = _opaque(image.reshape(-1)), layout[0].tolist()
+    frame = 0, image.shape[1], image.shape[0]
+    parallel_parts(
+        lambda rows: _redraw(opaque, frame, lookup, chart, rows.start, rows.stop), height, JOB_PIXELS // width + 1
+    )
+    parallel_map(lambda first: _shrink(chart, first), range(1, LEVELS_PER_OCTAVE + 1), chart.is_large)
     return chart
-
-
-def _source_of(index: int) -> tuple[int, float]:
-    """The level that this one is shrunk from, and by what factor.
-
-    Shrinking by at most half keeps linear interpolation from aliasing, and from blurring time after time.
-    """
-    source = max(index - LEVELS_PER_OCTAVE, 0)
-    return source, 2 ** ((source - index) / LEVELS_PER_OCTAVE)
 
 
 def chart_rays(pixels: np.ndarray, lens: np.ndarray) -> np.ndarray:
     """The unit rays (..., 3) of chart pixels (..., 2), under one lens (3,) or one each (..., 3)."""
-    plane = (pixels - lens[..., 1:]) / (2 * lens[..., :1])
-    squared = (plane**2).sum(-1, keepdims=True)
-    return np.concatenate([2 * plane, 1 - squared], axis=-1) / (1 + squared)
+    x, y = (pixels[..., 0] - lens[..., 1]) / lens[..., 0], (pixels[..., 1] - lens[..., 2]) / lens[..., 0]
+    scale = 4 / (4 + x * x + y * y)
+    return np.stack([x * scale, y * scale, 2 * scale - 1], axis=-1)
 
 
 def spheres_at(pixels: np.ndarray, lens: np.ndarray, radius_px: np.ndarray | float) -> np.ndarray:
@@ -107,33 +91,76 @@ def chart_pixels(points_camera: np.ndarray, lens: np.ndarray) -> np.ndarray:
     return 2 * lens[..., :1] * points_camera[..., :2] / depth + lens[..., 1:]
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=8)
 def _plan(camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The first level's lookup table, and the chart's layout and lenses."""
-    lookup, lens = _lookup(camera)
-    sizes = [lookup.shape[1::-1]]
-    for index in range(1, int(math.log2(max(min(sizes[0]) / SMALLEST_LEVEL_PX, 1)) * LEVELS_PER_OCTAVE) + 1):
-        source, factor = _source_of(index)
-        # Python rounds halves to even, as OpenCV does.
-        sizes.append((round(sizes[source][0] * factor), round(sizes[source][1] * factor)))
-    areas, scales = np.prod(sizes, 1), 2 ** (-np.arange(len(sizes)) / LEVELS_PER_OCTAVE)
-    lenses = scales[:, None] * (lens + np.array([0, 0.5, 0.5])) - (0, 0.5, 0.5)
-    return lookup, np.column_stack([areas.cumsum() - areas, sizes]), lenses
+    """The image's x and y (2, rows, columns) on a grid over the first level, and the chart's layout and lenses."""
+    focal = math.sqrt(camera.fx * camera.fy)
+    reach = chart_pixels(camera.rays(_NINTHS * (camera.width - 1, camera.height - 1)), np.array([focal, 0, 0]))
+    lens, size = np.array([focal, *-reach.min(0)]), np.ceil(np.ptp(reach, axis=0)) + 1
+    grid = LOOKUP_STEP_PX * np.indices((size[::-1] // LOOKUP_STEP_PX + 2).astype(int), np.float64)[::-1].transpose(
+        1, 2, 0
+    )
+    pixels, in_front = camera.project(chart_rays(grid, lens))
+    pixels[~in_front] = -1e4
+    count = int(math.log2(max(size.min() / SMALLEST_LEVEL_PX, 1)) * LEVELS_PER_OCTAVE) + 1
+    scales = 2 ** (-np.arange(count)[:, None] / LEVELS_PER_OCTAVE)
+    sizes = np.rint(scales * size).astype(np.int64)
+    layout = np.column_stack([sizes.prod(1).cumsum() - sizes.prod(1), sizes])
+    return pixels.transpose(2, 0, 1).astype(np.float32, "C"), layout, scales * (lens + _HALF_PIXEL) - _HALF_PIXEL
 
 
-def _lookup(camera: Camera) -> tuple[np.ndarray, np.ndarray]:
-    """The image pixel of each chart pixel (height, width, 2), and the chart's lens."""
-    focal = np.sqrt(camera.fx * camera.fy)
-    grid = np.dstack(np.meshgrid(np.linspace(0, camera.width - 1, 9), np.linspace(0, camera.height - 1, 9)))
-    reach = chart_pixels(camera.rays(grid), np.array([focal, 0, 0])).reshape(-1, 2)
-    lens = np.r_[focal, -reach.min(0)]
-    width, height = np.ceil(np.ptp(reach, axis=0)).astype(int) + 1
-    step = LOOKUP_STEP_PX
-    columns, rows = ((np.arange(-1, length // step + 2) + 0.5) * step - 0.5 for length in (width, height))
-    pixels, in_front = camera.project(chart_rays(np.dstack(np.meshgrid(columns, rows)), lens))
-    coarse = np.where(in_front[..., None], pixels, -1e4).astype(np.float32)
-    lookup = cv2.resize(coarse, None, fx=step, fy=step)[step : step + height, step : step + width]
-    return np.ascontiguousarray(lookup), lens
+@kernel
+def _opaque(rgb: np.ndarray) -> np.ndarray:
+    pixels = np.empty(len(rgb) // 3, np.int32)
+    for n in range(len(pixels)):
+        pixels[n] = rgb[3 * n] | rgb[3 * n + 1] << 8 | rgb[3 * n + 2] << 16 | -1 << 24
+    return pixels
+
+
+@kernel
+def _redraw(image: np.ndarray, frame: Frame, lookup: np.ndarray, chart: Chart, top: int, bottom: int) -> tuple[()]:
+    """These rows of the first level."""
+    width, line, steps = chart.layout[0, 1], np.empty((2, lookup.shape[2]), np.float32), 1 / LOOKUP_STEP_PX
+    for y in range(top, bottom):
+        row, share = y // LOOKUP_STEP_PX, f32(y % LOOKUP_STEP_PX * steps)
+        for axis in range(2):
+            for x in range(lookup.shape[2]):
+                line[axis, x] = lookup[axis, row, x] + share * (lookup[axis, row + 1, x] - lookup[axis, row, x])
+        for x in range(0, width, WIDTH):
+            place, inside = (numbers() + x) * steps, numbers() < width - x
+            (a, b), (c, d) = (
+                gather_pairs(line, ints(place), inside),
+                gather_pairs(line, ints(place) + line.shape[1], inside),
+            )
+            place -= ints(place)
+            store_words(
+                chart.pixels, y * width + x, resampled(image, frame, a + place * (b - a), c + place * (d - c)), inside
+            )
+    return ()
+
+
+@kernel
+def _shrink(chart: Chart, first: int) -> None:
+    """This level and those whole octaves below it."""
+    for index in range(first, len(chart.layout), LEVELS_PER_OCTAVE):
+        # Shrinking by at most half keeps linear interpolation from aliasing, and from blurring time after time.
+        source = max(index - LEVELS_PER_OCTAVE, 0)
+        ratio, frame, (start, width, height) = (
+            chart.lens[source, 0] / chart.lens[index, 0],
+            _frame(chart, source),
+            _frame(chart, index),
+        )
+        for y in range(height):
+            for x in range(0, width, WIDTH):
+                pixels = resampled(
+                    chart.pixels, frame, (numbers() + (x + 0.5)) * ratio - 0.5, full((y + 0.5) * ratio - 0.5)
+                )
+                store_words(chart.pixels, start + y * width + x, pixels, numbers() < width - x)
+
+
+@inlined
+def _frame(chart: Chart, index: int) -> Frame:
+    return chart.layout[index, 0], chart.layout[index, 1], chart.layout[index, 2]
 
 
 @inlined
@@ -142,10 +169,9 @@ def placement(chart: Chart, rotation: np.ndarray, translation: np.ndarray, radiu
     distance = np.sqrt(translation[0] ** 2 + translation[1] ** 2 + translation[2] ** 2)
     zoom = 2 / (translation[2] + distance) / radius_px
     index = min(max(int(np.log2(zoom * chart.lens[0, 0]) * LEVELS_PER_OCTAVE + 0.5), 0), len(chart.lens) - 1)
-    level = chart.layout[index, 0], chart.layout[index, 1], chart.layout[index, 2]
     step = zoom * chart.lens[index, 0]
     lens = chart.lens[index, 0], chart.lens[index, 1], chart.lens[index, 2]
-    return Placement(chart.pixels, level, lens, step, step * radius_px, rotation, translation)
+    return Placement(chart.pixels, _frame(chart, index), lens, step, step * radius_px, rotation, translation)
 
 
 @inlined

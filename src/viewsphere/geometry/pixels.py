@@ -18,6 +18,13 @@ def sample(pixels: np.ndarray, frame: Frame, x: Lanes, y: Lanes) -> Triple:
 
 
 @inlined
+def resampled(pixels: np.ndarray, frame: Frame, x: Lanes, y: Lanes) -> Lanes:
+    """As `sample`, but a pixel, whose alpha is 0 if any of the four has no data."""
+    corners, u, v = corners_around(pixels, frame, x, y)
+    return pixel_of(interpolated(corners, u, v), alpha_of(corners[0] & corners[1] & corners[2] & corners[3]) == 255)
+
+
+@inlined
 def corners_around(pixels: np.ndarray, frame: Frame, x: Lanes, y: Lanes) -> tuple[tuple, Lanes, Lanes]:
     """The four pixels, row by row, and how far right and down of the first the point is. All 0 beyond the border."""
     start, width, height = frame
@@ -43,6 +50,11 @@ def between(first: Triple, second: Triple, share: Lanes) -> Triple:
 @inlined
 def rgb_of(pixel: Lanes) -> Triple:
     return floats(pixel & 255), floats((pixel >> 8) & 255), floats((pixel >> 16) & 255)
+
+
+@inlined
+def pixel_of(rgb: Triple, known: Lanes) -> Lanes:
+    return ints(rgb[0] + 0.5) | ints(rgb[1] + 0.5) << 8 | ints(rgb[2] + 0.5) << 16 | where(known, -1 << 24, 0)
 
 
 @inlined

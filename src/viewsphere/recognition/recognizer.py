@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from viewsphere.compute.blas import serial_blas
+from viewsphere.compute.memory import keep_freed_memory
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.model import Model
@@ -30,6 +31,7 @@ class Recognizer:
 
     @serial_blas()
     def __init__(self, models: Iterable[Model], priors: Mapping[str, float] | None = None) -> None:
+        keep_freed_memory()
         self.models = _checked_models(models)
         names = [model.name for model in self.models]
         if not names:

@@ -32,7 +32,7 @@ class Scene(NamedTuple):
     def around(self, centre: np.ndarray) -> "Scene":
         """A copy with data only near the unit sphere here. Untouched zeros take no memory, as a large image needs."""
         chart = self.chart
-        near = chart._replace(pixels=np.zeros(chart.pixels.shape, np.uint8))
+        near = chart._replace(pixels=np.zeros(len(chart.pixels), np.int32))
         reach_px = SURROUNDINGS * 2 * chart.lens[:, :1] / (centre[2] + np.linalg.norm(centre))
         middles = chart_pixels(centre, chart.lens)
         windows = np.hstack([middles - reach_px, middles + reach_px + 1]).clip(0, len(chart.pixels)).astype(int)
