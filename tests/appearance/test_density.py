@@ -6,9 +6,6 @@ import pytest
 
 from viewsphere.appearance.background import clutter, standard_clutter
 from viewsphere.appearance.cells import CELL_PX, HALF_EDGE, cell_features, quarter_turned
-from viewsphere.appearance.probes import NORMAL, POINT, TRUST, Resolution
-from viewsphere.appearance.background import clutter
-from viewsphere.appearance.cells import CELL_PX, HALF_EDGE, cell_features
 from viewsphere.appearance.placing import place_probes
 from viewsphere.appearance.probes import NORMAL, POINT, TRUST, Resolution
 from viewsphere.appearance.templates import clutter_windows

@@ -60,7 +60,8 @@ def test_lanes_compute_what_numpy_does():
     )
     expected = [
         (a - 2) * b / (1 + abs(b)), np.where((a > b) | (n == 0), np.minimum(a, 0.5), np.maximum(-b, n)), abs(a) ** 0.5,
-        (n << 2 | 1) + (n >> 1 & 6), np.trunc(3 * a), np.log(abs(a) * 100), (values[:32:2] - values[1:32:2]) * (lane < 9),
+        (n << 2 | 1) + (n >> 1 & 6), np.trunc(3 * a), np.log(abs(a) * 100),
+        (values[:32:2] - values[1:32:2]) * (lane < 9),
         values[39 - lane] * (a > 0), np.r_[values[30:], np.zeros(6)],
     ]  # fmt: skip
     np.testing.assert_allclose(out, expected, atol=1e-4)

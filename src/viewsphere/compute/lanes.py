@@ -45,7 +45,7 @@ def whole_blocks(count: Any) -> Any:
 
 
 class _LanesType(types.Type):
-    def __init__(self, kind: types.Type) -> None:
+    def __init__(self, kind: Any) -> None:
         self.kind, self.width = kind, WIDTH // 2 if kind == _DOUBLE else WIDTH
         super().__init__(f"Lanes({kind})")
 
@@ -56,7 +56,7 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(_ELEMENTS[lanes.kind], lanes.width))
 
 
-def _kind(*arguments: types.Type) -> types.Type:
+def _kind(*arguments: Any) -> Any:
     """The kind that holds them all."""
     if _LanesType(_DOUBLE) in arguments:
         return _DOUBLE
@@ -68,7 +68,7 @@ def _loaded(array: types.Array) -> _LanesType:
     return _LanesType(_DOUBLE if array.dtype == _DOUBLE else _kind(array.dtype))
 
 
-def _like(arguments: Sequence[types.Type], kind: types.Type) -> types.Type:
+def _like(arguments: Sequence[Any], kind: Any) -> Any:
     return _LanesType(kind) if any(isinstance(a, _LanesType) for a in arguments) else kind
 
 
@@ -79,7 +79,7 @@ class _Call:
         self.context, self.builder, self.types, self.values = context, builder, signature.args, values
         self.width = max(t.width if isinstance(t, _LanesType) else 1 for t in (*self.types, signature.return_type))
 
-    def vector(self, number: int, kind: types.Type) -> ir.Value:
+    def vector(self, number: int, kind: Any) -> ir.Value:
         builder, given, value = self.builder, self.types[number], self.values[number]
         if not isinstance(given, _LanesType):
             return self.spread(self.context.cast(builder, value, given, kind))
@@ -122,7 +122,7 @@ class _Call:
         array, index = self.types[:2]
         given = [(self.values[1], index)]
         if isinstance(index, types.BaseTuple):
-            given = list(zip(cgutils.unpack_tuple(self.builder, self.values[1]), index, strict=True))
+            given = list(zip(cgutils.unpack_tuple(self.builder, self.values[1]), self.types[1], strict=True))
         indices = [self.context.cast(self.builder, *pair, types.intp) for pair in given]
         indices += [self.context.get_constant(types.intp, 0)] * (array.ndim - len(indices))
         pointer = cgutils.get_item_pointer(self.context, self.builder, array, self.array(), indices)
@@ -343,7 +343,7 @@ def _define(function: Callable, count: int, emit: Callable, least: Any = _BOOL, 
     """Let a function take lanes. Its arguments become one kind, `least` or wider, for `emit(call, is_float, …)`."""
     accepted = _LanesType, types.Number, types.Boolean
 
-    def result_type(*arguments: types.Type) -> types.Type | None:
+    def result_type(*arguments: Any) -> Any:
         if any(isinstance(a, _LanesType) for a in arguments) and all(isinstance(a, accepted) for a in arguments):
             return _LanesType(result or _kind(*arguments, least))
         return None

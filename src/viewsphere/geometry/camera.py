@@ -86,7 +86,7 @@ class Camera:
 
     def project(self, points_camera: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The pixels (..., 2) of points (..., 3), and whether each point is in front of the camera."""
-        points, shape = np.require(points_camera, np.float64, "CW").reshape(-1, 3), np.shape(points_camera)[:-1]
+        points, shape = np.require(points_camera, np.float64, ["C", "W"]).reshape(-1, 3), np.shape(points_camera)[:-1]
         pixels, in_front = _project(points, (self.fx, self.fy, self.cx, self.cy), self.coefficients, bool(self.fisheye))
         return pixels.reshape(*shape, 2), in_front.reshape(shape)
 

@@ -95,7 +95,7 @@ class Contest:
         """Without those that trail the leader hopelessly and need the same pixels, whatever their model."""
         if candidates.score.max(initial=0) < CLEAR_LOG_ODDS:
             return candidates
-        distances = _outline_distances(candidates, self._spreads, candidates.score.argmax())
+        distances = _outline_distances(candidates, self._spreads, int(candidates.score.argmax()))
         return candidates.take(
             (candidates.score > candidates.score.max() - HOPELESS_LOG_ODDS) | (distances > SAME_OUTLINE)
         )

@@ -81,7 +81,7 @@ class FeatureIndex:
     def match(self, chart: Chart, count: int) -> np.ndarray:
         """The likeliest `count` matches with the keypoints of all levels but the first."""
         levels = np.arange(len(chart.lens) > 1, len(chart.lens))
-        found = parallel_map(lambda level: find_keypoints(chart.level(level)), levels, chart.is_large)
+        found = parallel_map(lambda level: find_keypoints(chart.level(level)), levels.tolist(), chart.is_large)
         keypoints = Keypoints(*map(np.concatenate, zip(*found, strict=True)))
         lenses = chart.lens[levels.repeat([len(one.pixels) for one in found])]
         rows, features, ratios = parallel_parts(

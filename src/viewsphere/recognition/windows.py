@@ -60,7 +60,7 @@ class Windows:
         self._cells = np.zeros((*grid.exists.shape, CHANNELS), np.int16)
         parallel_map(
             lambda n: write_cell_features(chart.level(n), self._cells, grid.tops[n] + PAD_CELLS, PAD_CELLS),
-            levels,
+            levels.tolist(),
             chart.is_large,
         )
         self._bins, self._shares = colour_bins(self._cells)

@@ -143,7 +143,9 @@ class Scene:
         self._world_to_shadow[:2] *= 0.46 * SHADOW_SIZE / mesh.radius
         self._world_to_shadow[:2, 3] += SHADOW_SIZE / 2
         seen = mesh.vertices @ self._world_to_shadow[:, :3].T + self._world_to_shadow[:, 3]
-        self._shadow_depth, faces = draw_faces(seen[:, :2].copy(), seen[:, 2].copy(), mesh.faces, *[SHADOW_SIZE] * 2)
+        self._shadow_depth, faces = draw_faces(
+            seen[:, :2].copy(), seen[:, 2].copy(), mesh.faces, SHADOW_SIZE, SHADOW_SIZE
+        )
         lit = cv2.GaussianBlur((faces < 0).astype(np.float32), (13, 13), 3)
         self._table_light = np.sqrt(self.light.ambient + self.light.direct * max(self._towards_lamp[2], 0) * lit)
         self._table_light = self._table_light.astype(np.float32)
