@@ -114,12 +114,10 @@ def _half_masks() -> np.ndarray:
 
 @cache
 def _roll_lookup(size: int) -> np.ndarray:
-    """Where each pixel of a column of tiles, one a roll of the first quarter turn, lies in an expectation of this size."""
+    """Where a column of tiles, for the rolls of the first quarter turn, lies in an expectation of this size."""
     grid = np.dstack(np.meshgrid(np.arange(_TILE_PX), np.arange(_TILE_PX))) - (_TILE_PX - 1) / 2
-    lookup = (
-        grid.reshape(-1, 2) @ ROLL_MATRICES[: ROLLS // 4, :2, :2] * (size / 2 / MARGIN / WINDOW_RADIUS_PX)
-        + (size - 1) / 2
-    )
+    turned = grid.reshape(-1, 2) @ ROLL_MATRICES[: ROLLS // 4, :2, :2]
+    lookup = turned * (size / 2 / MARGIN / WINDOW_RADIUS_PX) + (size - 1) / 2
     return lookup.reshape(-1, _TILE_PX, 2).astype(np.float32)
 
 
