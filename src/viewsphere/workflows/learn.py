@@ -57,11 +57,8 @@ def learn_with_poses(sources: Sources, options: LearnOptions | None = None, prog
     opened = open_captures(sources, options)
     if options.save_scene:
         _check_scene(Path(options.save_scene), opened, options)
-    captures: list[Capture] = []
     with _naming_suspects(options):
-        for source in opened:
-            number = captures[-1].poses[-1].capture + 1 if captures else 0
-            captures.append(_captured(source, options, progress, number, len(opened)))
+        captures = _capture_all(opened, options, progress)
         capture = join_captures(captures, [source.label for source in opened], options, progress)
         model = checked_model(capture, Path(opened[0].label).resolve().stem, options, progress)
     model = _in_users_frame(model, capture, options)
@@ -94,10 +91,17 @@ def _check_scene(folder: Path, sources: Sequence[Source], options: LearnOptions)
         raise InputError("A BOP scene is in millimetres, so --save-scene needs the scale. Add --size or --marker.")
 
 
-def _captured(source: Source, options: LearnOptions, progress: Progress, number: int, count: int) -> Capture:
-    if count == 1:
-        return capture_source(source, options, progress)
+def _capture_all(sources: Sequence[Source], options: LearnOptions, progress: Progress) -> list[Capture]:
+    if len(sources) == 1:
+        return [capture_source(sources[0], options, progress)]
+    captures: list[Capture] = []
+    for source in sources:
+        number = captures[-1].poses[-1].capture + 1 if captures else 0
+        captures.append(_one_of_several(source, options, progress, number))
+    return captures
 
+
+def _one_of_several(source: Source, options: LearnOptions, progress: Progress, number: int) -> Capture:
     def labelled(stage: str, done: int, total: int | None) -> None:
         progress(f"{source.label}: {stage}", done, total)
 

@@ -23,6 +23,8 @@ DISTORTION_PRIOR_PX = 0.5
 """This error in every observation costs as much as a k1 of 1, since features that slide along an outline err alike."""
 FURTHEST = 200
 """Points stop at this multiple of the cameras' reach, which is as good as infinity."""
+SETTLED_GAIN = 1e-3
+"""A step that lowers the cost by less than this share of it is the last."""
 SHARED_FROM = 6000
 """With this many observations, two threads gain more than it costs to wake them."""
 _HELD = 1e30
@@ -62,7 +64,7 @@ def adjust(
     prior_focals: np.ndarray,
     scale_px: float,
     max_steps: int,
-    tolerance: float = 1e-3,
+    tolerance: float = SETTLED_GAIN,
 ) -> Bundle:
     """Move the points, the shots with these rising indices, and the flagged lens parameters (n_lenses, 2).
 
@@ -123,7 +125,7 @@ def adjust_poses(bundle: Bundle, seen: Observations, scale_px: float, max_steps:
     def move(state: Bundle, step: np.ndarray) -> Bundle:
         return state.with_shots_moved(problem.slot_of_shot, step)
 
-    return minimise(bundle, linearise, move, max_steps, 1e-3)
+    return minimise(bundle, linearise, move, max_steps, SETTLED_GAIN)
 
 
 def turn_deviation(bundle: Bundle, seen: Observations) -> float:

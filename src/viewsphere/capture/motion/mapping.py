@@ -61,10 +61,18 @@ def grow(
             _relieve(scene, added, points)
         if scene.posed.sum() >= GROWTH_BETWEEN_ADJUSTMENTS * adjusted_at:
             adjusted_at, points = scene.posed.sum(), np.arange(len(scene.placed))
-            scene.adjust_all(20 if adjusted_at <= 2 * LOCAL_SHOTS else 4)
-            _check_mirror(scene)
+            _adjust_everything(scene)
         scene.triangulate(points)
         progress("Posing", int(scene.posed.sum()), len(scene.shots))
+
+
+def _adjust_everything(scene: Scene) -> None:
+    if scene.posed.sum() <= 2 * LOCAL_SHOTS:
+        # The way to a long lens is a flat valley. While steps are cheap, small gains are followed along it.
+        scene.adjust_all(20, tolerance=1e-4)
+    else:
+        scene.adjust_all(4)
+    _check_mirror(scene)
 
 
 def _relieve(scene: Scene, added: np.ndarray, points: np.ndarray) -> None:

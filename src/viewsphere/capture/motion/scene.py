@@ -8,6 +8,7 @@ import numpy as np
 
 from viewsphere.capture.grouping import runs
 from viewsphere.capture.motion import adjustment
+from viewsphere.capture.motion.adjustment import SETTLED_GAIN
 from viewsphere.capture.motion.bundle import Bundle, Observations, errors_px
 from viewsphere.capture.motion.consensus import consensus
 from viewsphere.capture.motion.shots import Shot
@@ -189,7 +190,14 @@ class Scene:
         deviation = adjustment.turn_deviation(alone, seen.where(agree))
         return Fix(Pose(alone.rotations[0], alone.translations[0]), agree, deviation)
 
-    def adjust(self, shots: np.ndarray, max_steps: int, lenses: bool = False, scale_px: float = NOISE_PX) -> None:
+    def adjust(
+        self,
+        shots: np.ndarray,
+        max_steps: int,
+        lenses: bool = False,
+        scale_px: float = NOISE_PX,
+        tolerance: float = SETTLED_GAIN,
+    ) -> None:
         """Bundle-adjust these shots and the points that they see. Other posed shots hold still."""
         # With few shots, distortion would bend to excuse a wrong start.
         free_lenses = np.outer(self._unknown_lenses & lenses, (True, self.posed.sum() >= SHOTS_FOR_DISTORTION))
@@ -204,13 +212,17 @@ class Scene:
             )
             numbers[points] = np.arange(len(points))
             seen = seen._replace(point=numbers[seen.point])
-            part = adjustment.adjust(part, seen, stretch, free_lenses, self.prior_focals, scale_px, max_steps)
+            part = adjustment.adjust(
+                part, seen, stretch, free_lenses, self.prior_focals, scale_px, max_steps, tolerance
+            )
             self.state.points[points] = part.points
             self.state = part._replace(points=self.state.points)
 
-    def adjust_all(self, max_steps: int, scale_px: float = NOISE_PX, lenses: bool = True) -> None:
+    def adjust_all(
+        self, max_steps: int, scale_px: float = NOISE_PX, lenses: bool = True, tolerance: float = SETTLED_GAIN
+    ) -> None:
         self._recentre()
-        self.adjust(np.flatnonzero(self.posed), max_steps, lenses, scale_px)
+        self.adjust(np.flatnonzero(self.posed), max_steps, lenses, scale_px, tolerance)
 
     def polish(self) -> None:
         if self.posed.any():
