@@ -14,20 +14,20 @@ from unittest.mock import patch
 # Each stage's Python functions, in viewsphere.recognition. They may be called on any thread, and inside each other.
 STAGES = {
     "find": {
-        "chart": ["scene:Scene.of"],
-        "keypoints": ["keypoint_index:FeatureIndex.match"],
-        "windows": ["propose:WindowProposer.windows"],
-        "propose": ["contest:Contest._propose", "contest:Contest._propose_again"],
-        "refine": ["contest:Contest.heat"],
-        "judge": ["default:Finalist.judged"],
+        "chart": ["default.scene:Scene.of"],
+        "keypoints": ["default.keypoint_index:FeatureIndex.match"],
+        "windows": ["default.propose:WindowProposer.windows"],
+        "propose": ["default.contest:Contest._propose", "default.contest:Contest._propose_again"],
+        "refine": ["default.contest:Contest.heat"],
+        "judge": ["default.finalist:Finalist.judged"],
         "decide": ["decide:decide"],
         "conclude": ["conclude:conclude"],
     },
     "track": {
-        "follow": ["target:Target.bids_near"],
+        "follow": ["tracking.target:Target.bids_near"],
         "search": ["recognizer:Recognizer.bids"],
         "decide": ["decide:decide"],
-        "smooth": ["tracker:_Track.see"],
+        "smooth": ["tracking.tracker:_Track.see"],
         "conclude": ["conclude:conclude"],
     },
 }

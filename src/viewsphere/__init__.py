@@ -20,11 +20,11 @@ if TYPE_CHECKING:
     from viewsphere.geometry.view import View as View
     from viewsphere.model import Model as Model
     from viewsphere.recognition.detection import Detection as Detection
-    from viewsphere.recognition.fuse import fuse as fuse
     from viewsphere.recognition.recognizer import Recognizer as Recognizer
     from viewsphere.recognition.relational.arrays import classify_structure as classify_structure
     from viewsphere.recognition.relational.arrays import locate_structure as locate_structure
-    from viewsphere.recognition.tracker import Tracker as Tracker
+    from viewsphere.recognition.tracking.fuse import fuse as fuse
+    from viewsphere.recognition.tracking.tracker import Tracker as Tracker
     from viewsphere.report.overlay import draw as draw
     from viewsphere.structure.density import Observation as Observation
     from viewsphere.structure.density import StructureDensity as StructureDensity
@@ -46,12 +46,12 @@ _MODULES = {
     "Model": "model",
     "Pose": "geometry.pose",
     "Recognizer": "recognition.recognizer",
-    "Tracker": "recognition.tracker",
+    "Tracker": "recognition.tracking.tracker",
     "View": "geometry.view",
     "ViewsphereError": "errors",
     "draw": "report.overlay",
     "edit": "workflows.edit",
-    "fuse": "recognition.fuse",
+    "fuse": "recognition.tracking.fuse",
     "evaluate": "workflows.evaluate",
     "export": "workflows.export",
     "learn": "workflows.learn",

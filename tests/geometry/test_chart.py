@@ -46,3 +46,11 @@ def test_the_jacobian_matches_finite_differences():
     assert (x, y) == pytest.approx(pixel(np.zeros(6)))
     differences = [(pixel(step) - pixel(-step)) / 2e-6 for step in 1e-6 * np.eye(6)]
     np.testing.assert_allclose(jacobian, np.transpose(differences), atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [(333, 251), (701, 467), (17, 40)])
+def test_a_plain_image_keeps_its_colour_wherever_a_level_has_data(size):
+    chart = draw_chart(np.full((*size[::-1], 3), (9, 130, 255), np.uint8), Camera.assumed(*size))
+    for level in map(chart.level, range(len(chart.lens))):
+        known = level[..., 3] > 0
+        assert known.mean() > 0.6 and (level[known] == (9, 130, 255, 255)).all()

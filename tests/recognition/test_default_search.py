@@ -6,12 +6,15 @@ import pytest
 
 from viewsphere import Recognizer
 from viewsphere.geometry.camera import Camera
-from viewsphere.recognition.candidates import Candidates
 from viewsphere.recognition.decide import log_priors
-from viewsphere.recognition.keypoint_index import FeatureIndex
-from viewsphere.recognition.keypoint_matches import voted_poses
-from viewsphere.recognition.propose import ranked_with_quotas
-from viewsphere.recognition.scene import Scene
+from viewsphere.recognition.default.candidates import Candidates
+from viewsphere.recognition.default.keypoint_index import FeatureIndex
+from viewsphere.recognition.default.keypoint_matches import voted_poses
+from viewsphere.recognition.default.propose import ranked_with_quotas
+from viewsphere.recognition.default.scene import Scene
+from viewsphere.recognition.default.rivals import unbeaten
+from viewsphere.compute.threads import single_threaded
+from viewsphere.geometry.pose import rotation_from_vector
 from viewsphere.synthetic.objects import plain_object
 from viewsphere.synthetic.shots import cluttered_picture, scattered_views
 from viewsphere.synthetic.truth import PoseError
@@ -104,6 +107,29 @@ def test_the_best_candidates_are_distinct_and_spread_over_places():
     candidates = Candidates(np.array([0, 0, 0, 0, 0, 1]), rotations, translations, np.array([6.0, 5, 4, 3, 2, 1]))
     assert candidates.best(10, per_place=2).score.tolist() == [6, 4, 2, 1]
     assert candidates.best(10, per_place=2, floor=1.5).score.tolist() == [6, 4, 2]
+
+
+def test_only_a_hopeless_rival_for_the_leaders_pixels_is_beaten():
+    rod, across = np.diag([0.3, 0.005, 0.005]), rotation_from_vector([0, 0, np.pi / 3])
+    rotations = np.array([np.eye(3), np.eye(3), np.eye(3), across, np.eye(3), np.eye(3)])
+    translations = np.array([[2, 1, 9], [2.05, 1, 9], [2, 1, 9.2], [2, 1, 9], [2, 1.3, 9], [6, 3, 27.0]])
+    candidates = Candidates(np.array([0, 1, 1, 1, 0, 1]), rotations, translations, np.array([20.0, 17, 5, 4, 3, 2]))
+    # A close rival stays, and so do rods that cross the leader, lie beside it, or are far smaller.
+    assert unbeaten(candidates, np.array([rod, rod])).score.tolist() == [20, 17, 4, 3, 2]
+
+
+def test_the_answer_does_not_depend_on_the_threads(recognizer, toy):
+    view = cluttered_picture(toy, 2).view()
+    with single_threaded():
+        alone = recognizer.find(view.image, view.camera, 0)
+    together = recognizer.find(view.image, view.camera, 0)
+    assert alone and [d.T_camera_object.matrix.tolist() for d in alone] == [d.T_camera_object.matrix.tolist() for d in together]
+
+
+def test_a_thumbnail_with_a_small_object_keeps_the_usual_lens(recognizer, toy):
+    view = scattered_views(toy, 1, Camera.assumed(200, 200), seed=4, fill=0.35)[0]
+    (detection,) = recognizer.find(view.image)
+    assert detection.camera == view.camera and PoseError.of(detection.T_camera_object, view).is_localised
 
 
 def test_a_model_that_scores_low_keeps_its_share():

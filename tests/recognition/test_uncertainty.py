@@ -9,8 +9,8 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, rotation_from_vector
 from viewsphere.recognition.conclude import conclude
 from viewsphere.recognition.decide import Bid, decide
+from viewsphere.recognition.default.uncertainty import NEW_SCENE, learn_noise
 from viewsphere.recognition.hypothesis import Hypothesis
-from viewsphere.recognition.uncertainty import NEW_SCENE, learn_noise
 from viewsphere.synthetic.shots import cluttered_picture
 
 CAMERA = Camera.centred(320, 240, 340)

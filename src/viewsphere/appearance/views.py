@@ -9,7 +9,7 @@ Everything in this package is in the unit frame: the object's axes, with its bou
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
@@ -106,7 +106,6 @@ def radius_px(size: int) -> float:
     return size / 2 / MARGIN
 
 
-@lru_cache(maxsize=64)
 def unit_frame(shape: Mesh) -> Similarity:
     """`S_object_unit`"""
     return Similarity(shape.radius, np.eye(3), shape.centre)

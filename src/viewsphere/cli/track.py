@@ -48,7 +48,7 @@ def track(
     show
         Serve a live page to this computer's browser. A file then plays at its own speed.
     """
-    from viewsphere.recognition.tracker import Tracker
+    from viewsphere.recognition.tracking.tracker import Tracker
     from viewsphere.report.lines import TrackEvents, tracked_json
     from viewsphere.report.recording import recording
     from viewsphere.workflows.track import is_live, live_name, open_source, paced, track_source

@@ -1,4 +1,4 @@
-"""Matrix products in 16-bit integers, several times faster than BLAS on floats and the same on every processor.
+"""Matrix products in 16-bit integers, which are the same on every processor, and with AVX-512 far faster than floats.
 
 A row is read where it lies, so the windows of an image are never copied, and a product that is wanted only for its
 largest entries is never stored. Rows and results count steps of 1 / STEPS.

@@ -9,7 +9,7 @@ from viewsphere.errors import InputError
 from viewsphere.formats.camera_file import Calibration, calibration_from
 from viewsphere.formats.files import read_text
 from viewsphere.geometry.pose import Pose
-from viewsphere.recognition.fuse import rigid_pose
+from viewsphere.recognition.tracking.fuse import rigid_pose
 
 
 class _Entry(msgspec.Struct):

@@ -1,4 +1,4 @@
-"""The errors of a found pose, as the BOP toolkit defines them.
+"""How far one pose is from another. The errors of a found pose are as the BOP toolkit defines them.
 
 `points` (n, 3) lie on the object. `twins` (k, 4, 4) are the true pose and all poses that look the same.
 """
@@ -9,6 +9,8 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose
 
+# Depth is seen only as size, so a step along the line of sight counts as its share of the distance, times this.
+DEPTH_WEIGHT = 2.0
 # A detection is at an object's place within this many diameters sideways, and this ratio of distances.
 PLACE_DIAMETERS, PLACE_RATIO = 0.25, 1.5
 
@@ -54,3 +56,12 @@ def _posed(twins: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def _shifts_px(T_found: Pose, twins: np.ndarray, points: np.ndarray, camera: Camera) -> np.ndarray:
     return np.linalg.norm(camera.project(T_found.apply(points))[0] - camera.project(_posed(twins, points))[0], axis=2)
+
+
+def pose_gap(first: Pose, second: Pose) -> float:
+    """About how far the points of a unit sphere move in the image between two poses, in its radii."""
+    shift, turn = second.translation - first.translation, (second.rotation - first.rotation).ravel()
+    squared_distance = first.translation @ first.translation
+    along = (shift @ first.translation) ** 2 / squared_distance
+    # For a small angle, the difference of two rotations has the norm √2 · angle. A turn moves points by half of that.
+    return float(np.sqrt(max(shift @ shift - along, 0) + DEPTH_WEIGHT**2 * along / squared_distance + turn @ turn / 8))

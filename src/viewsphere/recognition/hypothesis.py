@@ -83,3 +83,11 @@ class NarrowableSearch(Protocol):
     """A search that can make use of hints."""
 
     def narrowed(self, hints: Hints) -> Search: ...
+
+
+@runtime_checkable
+class FollowingSearch(Protocol):
+    """A search that can start from a pose. Any other is run on the window around that pose."""
+
+    def follower(self, number: int) -> Callable[[np.ndarray, Camera, Pose, float], Sequence[Claim]]:
+        """For one model: from an image, its camera, the unit frame's expected pose, and the log-odds that suffice."""

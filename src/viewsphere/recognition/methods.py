@@ -22,7 +22,8 @@ class Method(NamedTuple):
 
 
 def _default() -> Method:
-    from viewsphere.recognition.default import DefaultDensities, DefaultSearch, learn_default
+    from viewsphere.recognition.default.densities import DefaultDensities, learn_default
+    from viewsphere.recognition.default.search import DefaultSearch
 
     return Method(DefaultDensities, learn_default, DefaultSearch)
 

@@ -1,6 +1,5 @@
 """The public entry to recognition."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -8,9 +7,9 @@ import numpy as np
 
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.memory import keep_freed_memory
-from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.model import Model
+from viewsphere.recognition.checks import check_probability, checked_input, checked_models
 from viewsphere.recognition.conclude import LIKELY, conclude
 from viewsphere.recognition.decide import Bid, Verdict, decide, log_priors
 from viewsphere.recognition.detection import Detection
@@ -32,14 +31,8 @@ class Recognizer:
     @serial_blas()
     def __init__(self, models: Iterable[Model], priors: Mapping[str, float] | None = None) -> None:
         keep_freed_memory()
-        self.models = _checked_models(models)
-        names = [model.name for model in self.models]
-        if not names:
-            raise InputError("A Recognizer needs at least one model.")
-        if repeated := sorted(name for name, count in Counter(names).items() if count > 1):
-            raise InputError(f"Several models are named {repeated[0]!r}. Give each its own name.")
-        self._priors = dict(priors or {})
-        self._log_priors = log_priors(self._priors, names)
+        self.models, self._priors = checked_models(models), dict(priors or {})
+        self._log_priors = log_priors(self._priors, [model.name for model in self.models])
         self._searches = []
         for method in dict.fromkeys(model.method for model in self.models):
             members = [n for n, model in enumerate(self.models) if model.method == method]
@@ -67,8 +60,7 @@ class Recognizer:
         search: the `region` (left, top, right, bottom) that the objects lie in, their nearest and farthest
         `distances` in the models' unit, and the `max_count` of detections.
         """
-        if not 0 <= min_probability <= 1:
-            raise InputError(f"The least probability must lie between 0 and 1, not {min_probability}.")
+        check_probability(min_probability)
         (image, camera), limits = checked_input(image, camera), Limits(region, distances, max_count)
         limits.check_units(self.models)
         if camera.origin == "assumed":
@@ -128,38 +120,3 @@ class Recognizer:
                 number = members[claim.model]
                 bids.append(Bid.of(claim, self.models[number], self._log_priors[number], camera))
         return [bid for bid in bids if limits.admit(bid.footprint)]
-
-
-def checked_input(image: np.ndarray, camera: Camera | np.ndarray | None) -> tuple[np.ndarray, Camera]:
-    image = _checked_image(image)
-    height, width = image.shape[:2]
-    return image, Camera.assumed(width, height) if camera is None else _checked_camera(camera, width, height)
-
-
-def _checked_models(models: Iterable[Model]) -> tuple[Model, ...]:
-    listed = tuple(models) if isinstance(models, Iterable) else None
-    if listed is None or not all(isinstance(model, Model) for model in listed):
-        raise InputError('Pass a list of loaded models, as in Recognizer([viewsphere.load("mug.vsm")]).')
-    return listed
-
-
-def _checked_camera(camera: Camera | np.ndarray, width: int, height: int) -> Camera:
-    if isinstance(camera, Camera):
-        if not camera.fits(width, height):
-            raise InputError(
-                f"The camera is for {camera.width}×{camera.height} images, and this one is {width}×{height}. "
-                "If it was cropped, pass `camera.cropped(...)`."
-            )
-        return camera.resized(width, height)
-    if np.shape(camera) != (3, 3):
-        raise InputError(f"Pass a Camera or a 3×3 camera matrix, not {camera!r}.")
-    return Camera.from_matrix(camera, width, height)
-
-
-def _checked_image(image: np.ndarray) -> np.ndarray:
-    image = np.asarray(image)
-    if image.ndim == 2:
-        image = np.dstack([image] * 3)
-    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
-        raise InputError(f"Pass an RGB uint8 image of shape (height, width, 3), not {image.dtype} {image.shape}.")
-    return np.ascontiguousarray(image)

@@ -9,7 +9,7 @@ from viewsphere.formats.results import detection_json
 from viewsphere.workflows.search import Searched, Unreadable
 
 if TYPE_CHECKING:
-    from viewsphere.recognition.fuse import FusedDetection
+    from viewsphere.recognition.tracking.fuse import FusedDetection
     from viewsphere.workflows.track import TrackedFrame
 
 

@@ -12,7 +12,7 @@ from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose
 from viewsphere.recognition.detection import Detection
 from viewsphere.recognition.footprint import Footprint
-from viewsphere.recognition.tracker import TrackedDetection
+from viewsphere.recognition.tracking.tracker import TrackedDetection
 
 OUTLINE, BOX, TEXT, LABEL = (255, 214, 10), (255, 255, 255), (255, 255, 255), (24, 24, 24)
 AXES = (255, 69, 58), (48, 209, 88), (64, 156, 255)

@@ -18,6 +18,7 @@ from viewsphere.geometry.symmetry import turn_about
 from viewsphere.geometry.view import View
 from viewsphere.model import Model
 from viewsphere.progress import Progress, silent
+from viewsphere.recognition.checks import check_probability
 from viewsphere.recognition.detection import Detection
 from viewsphere.recognition.recognizer import Recognizer
 from viewsphere.workflows.join import largest_groups
@@ -73,8 +74,7 @@ def evaluate(
     and symmetries, which replace the models' own. With `align`, each model's frame and scale are first fitted to the
     scene's, which a model needs unless it was learned from poses in that frame.
     """
-    if not 0 <= min_probability <= 1:
-        raise InputError(f"The least probability must lie between 0 and 1, not {min_probability:g}.")
+    check_probability(min_probability)
     recognizer, (photos, truths) = Recognizer(models), bop.read_truth(Path(scene))
     ids = _object_ids(recognizer.models, object_ids or {}, {t.object_id for image in truths for t in image})
     infos = bop.read_models_info(Path(models_info), ids.values()) if models_info else {}

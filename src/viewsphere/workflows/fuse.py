@@ -9,8 +9,8 @@ from viewsphere.compute.threads import parallel_map, streamed_map
 from viewsphere.errors import InputError
 from viewsphere.formats.media import MediaFrame, open_media
 from viewsphere.formats.rig import read_rig
-from viewsphere.recognition.fuse import FusedDetection, fuse
 from viewsphere.recognition.recognizer import Recognizer
+from viewsphere.recognition.tracking.fuse import FusedDetection, fuse
 from viewsphere.workflows.search import MAX_PIXELS_IN_HAND
 
 

@@ -15,7 +15,7 @@ from viewsphere.formats.camera_file import Calibration
 from viewsphere.formats.live import Stream, Webcam
 from viewsphere.formats.media import Media, MediaFrame, open_media
 from viewsphere.geometry.camera import Camera
-from viewsphere.recognition.tracker import Lost, TrackedDetection, Tracker
+from viewsphere.recognition.tracking.tracker import Lost, TrackedDetection, Tracker
 
 # A pause in a video's timestamps is played for at most this long.
 LONGEST_PAUSE_S = 1.0

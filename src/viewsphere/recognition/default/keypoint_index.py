@@ -15,8 +15,8 @@ from viewsphere.compute.threads import parallel_map, parallel_parts
 from viewsphere.geometry.chart import Chart, spheres_at
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import roll_matrices, turn_towards
-from viewsphere.recognition.candidates import Candidates
-from viewsphere.recognition.keypoint_matches import as_matches
+from viewsphere.recognition.default.candidates import Candidates
+from viewsphere.recognition.default.keypoint_matches import as_matches
 from viewsphere.structure.descriptors import DESCRIPTOR_STEPS, DescribedFeatures, Sightings, learn_features
 from viewsphere.structure.keypoints import BORDER_PX, DESCRIPTOR_SIZE, Keypoints, find_keypoints
 
@@ -90,7 +90,7 @@ class FeatureIndex:
         # A feature shows once, so the keypoints that resemble it compete: one that resembles many says little.
         weights = ratios / (1 + np.bincount(features, ratios)[features])
         best = np.flatnonzero(weights > MIN_WEIGHT)
-        best = best[np.lexsort((rows[best], -weights[best]))[:count]]
+        best = best[(-weights[best]).argsort()[:count]]
         chosen = Keypoints(*(column[rows[best]] for column in keypoints))
         return self._matches(chosen, lenses[rows[best]], features[best], weights[best])
 
@@ -100,10 +100,10 @@ class FeatureIndex:
         files = best_columns(Rows.of(whitened, WHITENED_SIZE), self._centres, 1)[1][:, 0]
         order = files.astype(np.int16).argsort(kind="stable")
         products, places = best_columns(Rows.of(whitened, WHITENED_SIZE, order, files[order]), self._files, 1)
-        similarity = products[:, 0] / _lengths(whitened)[order]
-        alike = np.flatnonzero(similarity > 0)
-        features = self._filed[self._starts[files[order[alike]]] + places[alike, 0]]
-        return part.start + order[alike], features, np.exp((similarity[alike] - EVEN) / SLOPE)
+        products[order], places[order] = products.copy(), places.copy()
+        alike = np.flatnonzero(products > 0)
+        features = self._filed[self._starts[files[alike]] + places[alike, 0]]
+        return part.start + alike, features, np.exp((products[alike, 0] / _lengths(whitened)[alike] - EVEN) / SLOPE)
 
     def _matches(self, keypoints: Keypoints, lenses: np.ndarray, chosen: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """With the pose that each implies: the feature's own view, rolled to the keypoint's angle and moved there."""

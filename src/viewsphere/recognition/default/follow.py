@@ -1,19 +1,20 @@
 """The default method's search near a pose that is roughly known. Poses are those of the unit frame."""
 
-from collections.abc import Callable
-from typing import Protocol, runtime_checkable
+from functools import partial
 
 import numpy as np
 
 from viewsphere.compute.threads import single_threaded
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, turn_towards
-from viewsphere.recognition.candidates import Candidates
-from viewsphere.recognition.contest import HEATS, Contest
+from viewsphere.geometry.pose_errors import pose_gap
+from viewsphere.recognition.default.candidates import Candidates
+from viewsphere.recognition.default.contest import HEATS, Contest
+from viewsphere.recognition.default.finalist import Finalist, Sought
+from viewsphere.recognition.default.keypoint_index import FeatureIndex
+from viewsphere.recognition.default.keypoint_matches import voted_poses
+from viewsphere.recognition.default.scene import Scene
 from viewsphere.recognition.hypothesis import Claim
-from viewsphere.recognition.keypoint_index import FeatureIndex
-from viewsphere.recognition.keypoint_matches import voted_poses
-from viewsphere.recognition.scene import Scene
 
 # A fit has come to rest when it moves less than this, by `pose_gap`. It gets this many tries.
 SMALL_MOVE, GLANCES = 0.05, 2
@@ -24,8 +25,6 @@ KEYPOINT_MATCHES, VOTED_POSES = 100, 4
 SHIFT, TURN = 0.25, 0.25
 # How many poses enter the second and third heats, and the final comparison.
 SURVIVORS = (6, 3, 1)
-# Depth is seen only as size, so a step along the line of sight counts as its share of the distance, times this.
-DEPTH_WEIGHT = 2.0
 # A shaking hand puts an object up to 0.25 radii from its prediction, and the last step reaches 3 px. So the rough
 # probes, which need no drawing, first aim it from these starts.
 _AIMS = np.array([[0, 0, 0], [1, 1, 0], [1, -1, 0], [-1, 1, 0], [-1, -1, 0]]) * 0.12
@@ -33,40 +32,12 @@ _AXES = np.diag([SHIFT, SHIFT, 0, TURN, TURN, TURN])[[0, 1, 3, 4, 5]]
 _NUDGES = np.r_[np.zeros((1, 6)), _AXES, -_AXES]
 
 
-class Judgeable(Claim, Protocol):
-    @property
-    def candidate(self) -> Candidates: ...
-
-    def judged(self) -> "Judgeable": ...
-
-
-def pose_gap(first: Pose, second: Pose) -> float:
-    """About how far the object's points move in the image between two poses, in radii."""
-    shift, turn = second.translation - first.translation, (second.rotation - first.rotation).ravel()
-    squared_distance = first.translation @ first.translation
-    along = (shift @ first.translation) ** 2 / squared_distance
-    # For a small angle, the difference of two rotations has the norm √2 · angle. A turn moves points by half of that.
-    return float(np.sqrt(max(shift @ shift - along, 0) + DEPTH_WEIGHT**2 * along / squared_distance + turn @ turn / 8))
-
-
-@runtime_checkable
-class FollowingSearch(Protocol):
-    """A search that can start from a pose. Any other is run on the window around that pose."""
-
-    def follower(self, number: int) -> "Follower": ...
-
-
 class Follower:
     """Of one object, whose model has the position `number` in the contest and the index."""
 
-    def __init__(
-        self,
-        number: int,
-        contest: Contest,
-        features: FeatureIndex,
-        finalist: Callable[[Scene, Candidates], Judgeable],
-    ) -> None:
-        self._number, self._contest, self._features, self._finalist = number, contest, features, finalist
+    def __init__(self, number: int, sought: Sought, contest: Contest, features: FeatureIndex) -> None:
+        self._number, self._contest, self._features = number, contest, features
+        self._finalist = partial(Finalist, sought, sought.polisher())
         self._usual, self._unchecked = -np.inf, 0
 
     @single_threaded()

@@ -9,7 +9,7 @@ import numpy as np
 from viewsphere.appearance.colour import colour_density
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.chart import Chart, chart_pixels, draw_chart
-from viewsphere.recognition.keypoint_matches import NO_MATCHES, keypoint_rays
+from viewsphere.recognition.default.keypoint_matches import NO_MATCHES, keypoint_rays
 
 HISTOGRAM_PIXELS = 20_000
 # A fit reads the image up to this many radii from its centre.

@@ -26,7 +26,7 @@ from viewsphere.compute.lanes import (
 from viewsphere.geometry.chart import chart_rays, project_posed
 from viewsphere.geometry.matches import COLUMNS, JACOBIAN, OFFSETS, RATIOS, SHARE
 from viewsphere.geometry.vectors import dot, turned_back
-from viewsphere.recognition.candidates import POSE_COLUMNS, ROTATION, SCORE, Candidates, is_near, tolerance
+from viewsphere.recognition.default.candidates import POSE_COLUMNS, ROTATION, SCORE, Candidates, is_near, tolerance
 
 # The feature's normal density, the keypoint, and the lens of the level that it is in.
 MEAN, COVARIANCE, PIXEL, LENS, _COLUMNS = (POSE_COLUMNS + n for n in (0, 3, 12, 14, 17))

@@ -13,19 +13,19 @@ import numpy as np
 
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import parallel_map
-from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.pose_errors import pose_gap
 from viewsphere.model import Model
+from viewsphere.recognition.checks import check_probability, checked_input
 from viewsphere.recognition.conclude import LIKELY, conclude
 from viewsphere.recognition.decide import Bid, Verdict, decide
 from viewsphere.recognition.detection import Detection
-from viewsphere.recognition.follow import pose_gap
 from viewsphere.recognition.hypothesis import Hints, Hypothesis
 from viewsphere.recognition.limits import Limits
-from viewsphere.recognition.recognizer import Recognizer, checked_input
-from viewsphere.recognition.target import EXPECTED_LOG_ODDS, Measurement, Target
-from viewsphere.recognition.track_motion import Motion
-from viewsphere.recognition.track_windows import tile_levels
+from viewsphere.recognition.recognizer import Recognizer
+from viewsphere.recognition.tracking.motion import Motion
+from viewsphere.recognition.tracking.target import EXPECTED_LOG_ODDS, Measurement, Target
+from viewsphere.recognition.tracking.tiles import tile_levels
 
 STEPS_PER_S = 30
 # Frames from one search to the next. The gap doubles while all is well, and stays short while an object is lost.
@@ -157,8 +157,7 @@ class Tracker:
         distances: Sequence[float] | None = None,
         max_count: int | None = None,
     ) -> None:
-        if not 0 <= min_probability <= 1:
-            raise InputError(f"The least probability must lie between 0 and 1, not {min_probability}.")
+        check_probability(min_probability)
         self._recognizer, self._min_probability = recognizer, max(min_probability, LIKELY)
         self._limits = Limits(region, distances, max_count)
         self._limits.check_units(recognizer.models)

@@ -16,10 +16,10 @@ from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.chart import Placement, placement
 from viewsphere.geometry.matches import COLUMNS, Solution, apply_twist, fit_twist
 from viewsphere.geometry.vectors import turned_back
-from viewsphere.recognition.candidates import Candidates
-from viewsphere.recognition.evidence import FIT_TERMS, MATCHES, sum_probes
-from viewsphere.recognition.keypoint_matches import explain
-from viewsphere.recognition.scene import Scene
+from viewsphere.recognition.default.candidates import Candidates
+from viewsphere.recognition.default.evidence import FIT_TERMS, MATCHES, sum_probes
+from viewsphere.recognition.default.keypoint_matches import explain
+from viewsphere.recognition.default.scene import Scene
 
 # How far one round may be expected to move a pose: in radians, in radii sideways, and as a share of its distance.
 TURN_DEVIATION, SHIFT_DEVIATION, DISTANCE_DEVIATION = 0.1, 0.1, 0.05

@@ -6,17 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from viewsphere.appearance.views import unit_frame
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, rotation_from_vector, rotation_vector
-from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.symmetry import MAX_ORDER
 from viewsphere.model import Model
 from viewsphere.recognition.decide import Bid
-from viewsphere.recognition.follow import FollowingSearch
 from viewsphere.recognition.footprint import Footprint
-from viewsphere.recognition.hypothesis import Hypothesis
+from viewsphere.recognition.hypothesis import FollowingSearch, Hypothesis
 from viewsphere.recognition.recognizer import Recognizer
-from viewsphere.recognition.track_windows import Window, window_around
+from viewsphere.recognition.tracking.tiles import Window, window_around
 
 # A search's log-odds pay for trying every pose. An object that is expected at one pose is refunded this much.
 EXPECTED_LOG_ODDS = 6.0
@@ -45,7 +44,7 @@ class Target:
         self._search, self._number, self._log_prior = recognizer.search_for(model)
         self._follower = self._search.follower(self._number) if isinstance(self._search, FollowingSearch) else None
         learned = model.as_learned()
-        self._S_learned_unit = Similarity(learned.shape.radius, np.eye(3), learned.shape.centre)
+        self._S_learned_unit = unit_frame(learned.shape)
         self._S_unit_learned = self._S_learned_unit.inverse()
         self.S_object_unit = model.S_object_learned @ self._S_learned_unit
         self.symmetry = learned.symmetry.moved(self._S_unit_learned)

@@ -15,7 +15,7 @@ from viewsphere.compute.kernels import kernel
 from viewsphere.compute.lanes import WIDTH, greatest, load
 from viewsphere.compute.products import STEPS, Matrices, Rows, as_vectors, best_columns, dot, multiply
 from viewsphere.compute.threads import parallel_parts
-from viewsphere.recognition.windows import Windows
+from viewsphere.recognition.default.windows import Windows
 
 # Objects share much of their rough look, so the basis grows only with a root of their number, in whole lanes.
 RANK_EXPONENT, MAX_RANK, MAX_GROUPS = 0.4, 80, 480

@@ -10,11 +10,11 @@ from viewsphere.appearance.probes import Resolution
 from viewsphere.appearance.views import CROP_SIZES_PX, MARGIN, Expectation, ViewBank, expect
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, turn_towards
-from viewsphere.recognition.candidates import Candidates
-from viewsphere.recognition.evidence import SIZE, sum_cells
+from viewsphere.recognition.default.candidates import Candidates
+from viewsphere.recognition.default.evidence import SIZE, sum_cells
+from viewsphere.recognition.default.refine import Fits, ProbeTable, Schedule, refine
+from viewsphere.recognition.default.scene import Scene
 from viewsphere.recognition.hypothesis import Portrait
-from viewsphere.recognition.refine import Fits, ProbeTable, Schedule, refine
-from viewsphere.recognition.scene import Scene
 
 FINE = Resolution(size=0, outline=128, inner=128, area=64)
 WIDE = Schedule(rounds=2, reach_px=3, sigmas_px=np.array([1.5, 1.0, 0.7]), pulled=True)

@@ -11,9 +11,9 @@ from viewsphere.compute.products import Matrices, Rows, as_vectors, best_columns
 from viewsphere.compute.threads import parallel_parts
 from viewsphere.geometry.chart import Chart
 from viewsphere.geometry.pose import turn_towards
-from viewsphere.recognition.candidates import Candidates
-from viewsphere.recognition.screen import Screen, largest
-from viewsphere.recognition.windows import Windows
+from viewsphere.recognition.default.candidates import Candidates
+from viewsphere.recognition.default.screen import Screen, largest
+from viewsphere.recognition.default.windows import Windows
 
 CLUSTERS_PER_WINDOW = 3
 SCREENED_PER_SHORTLISTED = 6

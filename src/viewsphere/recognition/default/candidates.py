@@ -35,10 +35,6 @@ class Candidates(NamedTuple):
     """(n,)"""
 
     @staticmethod
-    def none() -> "Candidates":
-        return Candidates(np.zeros(0, np.int64), np.zeros((0, 3, 3)), np.zeros((0, 3)), np.zeros(0))
-
-    @staticmethod
     def at(model: int, poses: Iterable[Pose]) -> "Candidates":
         rotations, translations = map(np.array, zip(*((T.rotation, T.translation) for T in poses), strict=True))
         return Candidates(np.array([model] * len(rotations)), rotations, translations, np.zeros(len(rotations)))

@@ -17,13 +17,14 @@ from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
+from viewsphere.geometry.pose_errors import pose_gap
 from viewsphere.model import Model, Unit
+from viewsphere.recognition.checks import check_probability, checked_input
 from viewsphere.recognition.decide import Bid, decide
 from viewsphere.recognition.detection import Detection
-from viewsphere.recognition.follow import pose_gap
-from viewsphere.recognition.recognizer import Recognizer, checked_input
-from viewsphere.recognition.target import EXPECTED_LOG_ODDS, Target
-from viewsphere.recognition.track_windows import window_around
+from viewsphere.recognition.recognizer import Recognizer
+from viewsphere.recognition.tracking.target import EXPECTED_LOG_ODDS, Target
+from viewsphere.recognition.tracking.tiles import window_around
 
 # A pose starts a joint fit if one view alone gives it these log-odds, and no joint fit has come this near it.
 SEED_LOG_ODDS, SAME_GAP = -4.0, 0.1
@@ -103,8 +104,7 @@ def fuse(
 
     Each camera's `T_camera_rig`, in metres, takes points from one common frame, the rig's, into its own.
     """
-    if not 0 <= min_probability <= 1:
-        raise InputError(f"The least probability must lie between 0 and 1, not {min_probability}.")
+    check_probability(min_probability)
     views = _searched_views(recognizer, images, cameras, T_camera_rig)
     seeds = [(n, bid) for n, view in enumerate(views) for bid in view.bids if bid.log_odds > SEED_LOG_ODDS]
     targets = {model: Target(recognizer, model) for model in {bid.model for _, bid in seeds}}

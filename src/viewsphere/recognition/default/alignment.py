@@ -16,10 +16,10 @@ from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, rotation_from_vector, rotation_vector
 from viewsphere.geometry.view import View
-from viewsphere.recognition.candidates import Candidates
-from viewsphere.recognition.polish import WIDE, Polisher, pixel_covariance
-from viewsphere.recognition.scene import Scene
-from viewsphere.recognition.uncertainty import PoseNoise, learn_noise
+from viewsphere.recognition.default.candidates import Candidates
+from viewsphere.recognition.default.polish import WIDE, Polisher, pixel_covariance
+from viewsphere.recognition.default.scene import Scene
+from viewsphere.recognition.default.uncertainty import PoseNoise, learn_noise
 
 # A fit that moves the object further than this, in radii or radians, has slipped, and its view stays as it was.
 MAX_SHIFT = 0.15

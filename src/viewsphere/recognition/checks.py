@@ -1,0 +1,55 @@
+"""What callers hand to recognition, checked."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from viewsphere.errors import InputError
+from viewsphere.geometry.camera import Camera
+from viewsphere.model import Model
+
+
+def check_probability(least: float) -> None:
+    if not 0 <= least <= 1:
+        raise InputError(f"The least probability must lie between 0 and 1, not {least}.")
+
+
+def checked_input(image: np.ndarray, camera: Camera | np.ndarray | None) -> tuple[np.ndarray, Camera]:
+    image = _checked_image(image)
+    height, width = image.shape[:2]
+    return image, Camera.assumed(width, height) if camera is None else _checked_camera(camera, width, height)
+
+
+def checked_models(models: Iterable[Model]) -> tuple[Model, ...]:
+    listed = tuple(models) if isinstance(models, Iterable) else None
+    if listed is None or not all(isinstance(model, Model) for model in listed):
+        raise InputError('Pass a list of loaded models, as in Recognizer([viewsphere.load("mug.vsm")]).')
+    if not listed:
+        raise InputError("A Recognizer needs at least one model.")
+    name, count = Counter(model.name for model in listed).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"Several models are named {name!r}. Give each its own name.")
+    return listed
+
+
+def _checked_camera(camera: Camera | np.ndarray, width: int, height: int) -> Camera:
+    if isinstance(camera, Camera):
+        if not camera.fits(width, height):
+            raise InputError(
+                f"The camera is for {camera.width}×{camera.height} images, and this one is {width}×{height}. "
+                "If it was cropped, pass `camera.cropped(...)`."
+            )
+        return camera.resized(width, height)
+    if np.shape(camera) != (3, 3):
+        raise InputError(f"Pass a Camera or a 3×3 camera matrix, not {camera!r}.")
+    return Camera.from_matrix(camera, width, height)
+
+
+def _checked_image(image: np.ndarray) -> np.ndarray:
+    image = np.asarray(image)
+    if image.ndim == 2:
+        image = np.dstack([image] * 3)
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
+        raise InputError(f"Pass an RGB uint8 image of shape (height, width, 3), not {image.dtype} {image.shape}.")
+    return np.ascontiguousarray(image)

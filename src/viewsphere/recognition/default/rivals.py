@@ -1,0 +1,46 @@
+"""Dropping the candidates that need the leader's pixels and trail it hopelessly, whatever their model."""
+
+import numpy as np
+
+from viewsphere.compute.kernels import brief_kernel
+from viewsphere.geometry.vectors import dot, turned, turned_back
+from viewsphere.recognition.default.candidates import Candidates
+
+# Only a leader above the first value beats anyone. On held-back scenes, no later stage made up the second.
+CLEAR_LOG_ODDS, HOPELESS_LOG_ODDS = 4.0, 6.0
+# Up to this Bhattacharyya distance, two outlines are the same. Two rods that cross are further apart.
+SAME_OUTLINE = 0.15
+
+
+def unbeaten(candidates: Candidates, spreads: np.ndarray) -> Candidates:
+    """`spreads` (n_models, 3, 3) are the covariances of the models' surfaces, in the unit frame."""
+    best = candidates.score.max(initial=0)
+    if best < CLEAR_LOG_ODDS:
+        return candidates
+    distances = _distances(_pictures(candidates, spreads), int(candidates.score.argmax()))
+    return candidates.take((candidates.score > best - HOPELESS_LOG_ODDS) | (distances > SAME_OUTLINE))
+
+
+@brief_kernel
+def _pictures(candidates: Candidates, spreads: np.ndarray) -> np.ndarray:
+    """Each one's picture at z = 1 as a normal density: x, y, and the covariance's xx, xy and yy."""
+    pictures = np.empty((len(candidates.model), 5))
+    for n in range(len(pictures)):
+        (x, y, z), R, spread = candidates.translation[n], candidates.rotation[n], spreads[candidates.model[n]]
+        u, v = turned_back(R, (1 / z, 0.0, -x / z**2)), turned_back(R, (0.0, 1 / z, -y / z**2))
+        values = x / z, y / z, dot(u, turned(spread, u)), dot(u, turned(spread, v)), dot(v, turned(spread, v))
+        for k in range(5):
+            pictures[n, k] = values[k]
+    return pictures
+
+
+@brief_kernel
+def _distances(pictures: np.ndarray, leader: int) -> np.ndarray:
+    distances, (x, y, a, b, c) = np.empty(len(pictures)), pictures[leader]
+    for n in range(len(pictures)):
+        u, v, xx, xy, yy = pictures[n]
+        each = (a * c - b * b) * (xx * yy - xy * xy)
+        u, v, xx, xy, yy = u - x, v - y, xx + a, xy + b, yy + c
+        both = xx * yy - xy * xy
+        distances[n] = ((yy * u * u - 2 * xy * u * v + xx * v * v) / both + np.log(both**2 / 16 / each)) / 4
+    return distances

@@ -1,0 +1,62 @@
+"""The default method's search of a whole image."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from viewsphere.compute.threads import parallel_map
+from viewsphere.geometry.camera import Camera
+from viewsphere.model import Model
+from viewsphere.recognition.default.candidates import Candidates
+from viewsphere.recognition.default.contest import Contest, Entry
+from viewsphere.recognition.default.densities import DefaultDensities
+from viewsphere.recognition.default.finalist import Finalist, Sought
+from viewsphere.recognition.default.follow import Follower
+from viewsphere.recognition.default.keypoint_index import FeatureIndex
+from viewsphere.recognition.default.scene import Scene
+from viewsphere.recognition.hypothesis import NO_HINTS, Hints, Search
+
+# Counts are for one model and a 640×480 image, which is an effort of 1.
+KEYPOINT_MATCHES, USUAL_PIXELS = 300, 640 * 480
+# Finalists below the floor are dropped, before the final comparison and after it.
+FINAL = Entry(4, 3, -6)
+# The final comparison may change the order, so it sees this many more than a greatest count needs.
+SPARE_FINALISTS = 2
+# No more models than this get past the screen, and a small image still needs the second value.
+MAX_RIVAL_MODELS, SMALL_EFFORT = 25, 0.7
+# But a thumbnail has few windows. It gets at most one pose for every twenty, and at least the second value.
+EFFORT_PER_PIXEL, LEAST_EFFORT = 4.5 / USUAL_PIXELS, 0.25
+
+
+class DefaultSearch:
+    def __init__(self, models: Sequence[Model[DefaultDensities]]) -> None:
+        self._sought = [Sought.of(model) for model in models]
+        self._contest = Contest([model.densities.appearance for model in models], [one.mesh for one in self._sought])
+        self._features = FeatureIndex([model.densities.structure for model in models])
+
+    def __call__(self, image: np.ndarray, camera: Camera, hints: Hints = NO_HINTS) -> list[Finalist]:
+        effort = hints.effort * self._effort(camera.width * camera.height)
+        scene = Scene.of(image, camera).erased(hints.found)
+        scene = scene._replace(matches=self._features.match(scene.chart, int(KEYPOINT_MATCHES * effort)))
+        candidates = FINAL.admit(self._contest.run(scene, effort, hints.distances), effort)
+        if hints.max_count is not None:
+            candidates = candidates.take(slice(FINAL.per_place * hints.max_count + SPARE_FINALISTS))
+        finalists = parallel_map(partial(self._judged, scene), candidates.each())
+        return [finalist for finalist in finalists if finalist.log_odds > FINAL.floor]
+
+    def narrowed(self, hints: Hints) -> Search:
+        return partial(self, hints=hints)
+
+    def follower(self, number: int) -> Follower:
+        return Follower(number, self._sought[number], self._contest, self._features)
+
+    def _judged(self, scene: Scene, candidate: Candidates) -> Finalist:
+        sought = self._sought[candidate.model[0]]
+        return Finalist(sought, sought.polisher(), scene, candidate).judged()
+
+    def _effort(self, pixels: int) -> float:
+        """Rivals of the true pose grow with the pixels and the models, but most are easily beaten."""
+        usual = math.sqrt(pixels / USUAL_PIXELS * min(len(self._sought), MAX_RIVAL_MODELS))
+        return min(max(usual, SMALL_EFFORT), max(EFFORT_PER_PIXEL * pixels, LEAST_EFFORT))

@@ -1,0 +1,1 @@
+"""Seeking objects where they are expected: by the frames before, or by other cameras."""
