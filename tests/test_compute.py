@@ -14,6 +14,11 @@ def test_maps_keep_their_order_and_nest():
     assert batched_map(str, iter(range(100))) == list(map(str, range(100)))
 
 
+def test_a_map_raises_its_first_error():
+    with pytest.raises(KeyError, match=r"^3$"):
+        parallel_map({0: 0, 1: 1, 2: 2}.__getitem__, range(50))
+
+
 def test_prefetching_works_ahead_and_raises_in_its_place():
     second_made = threading.Event()
 

@@ -7,7 +7,7 @@ from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, rotation_from_vector
-from viewsphere.geometry.raster import rasterise
+from viewsphere.geometry.raster import draw_faces, rasterise
 from viewsphere.geometry.solver import NormalEquations, cauchy, minimise
 from viewsphere.geometry.view import View
 
@@ -29,6 +29,17 @@ def test_the_nearer_face_wins_and_nothing_behind_the_camera_is_drawn():
     both = Mesh(np.r_[SQUARE.vertices, SQUARE.vertices - (0, 0, 1)], np.r_[SQUARE.faces, SQUARE.faces + 4])
     assert rasterise(both, CAMERA, Pose(np.eye(3), (0, 0, 9))).face[50, 90] >= 2
     assert not rasterise(both, CAMERA, Pose(np.eye(3), (0, 0, -9))).mask.any()
+
+
+def test_a_closed_mesh_has_no_cracks_and_looks_the_same_without_its_back(toy):
+    camera = Camera.centred(1000, 750, 1500)
+    points = TILTED.apply((toy.mesh.vertices - toy.mesh.centre) / toy.mesh.radius)
+    whole, front = (
+        draw_faces(camera.project(points)[0], points[:, 2].copy(), toy.mesh.faces, 1000, 750, closed)[0]
+        for closed in (False, True)
+    )
+    assert np.isfinite(whole).sum() > 20_000
+    np.testing.assert_allclose(front, whole, rtol=1e-3)
 
 
 def test_a_facing_view_shows_the_object_where_its_own_camera_and_pose_put_it():

@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 
 from viewsphere import Recognizer
+from viewsphere.compute.threads import single_threaded
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.pose import rotation_from_vector
 from viewsphere.recognition.decide import log_priors
 from viewsphere.recognition.default.candidates import Candidates
 from viewsphere.recognition.default.keypoint_index import FeatureIndex
 from viewsphere.recognition.default.keypoint_matches import voted_poses
 from viewsphere.recognition.default.propose import ranked_with_quotas
-from viewsphere.recognition.default.scene import Scene
 from viewsphere.recognition.default.rivals import unbeaten
-from viewsphere.compute.threads import single_threaded
-from viewsphere.geometry.pose import rotation_from_vector
+from viewsphere.recognition.default.scene import Scene
 from viewsphere.synthetic.objects import plain_object
 from viewsphere.synthetic.shots import cluttered_picture, scattered_views
 from viewsphere.synthetic.truth import PoseError
@@ -123,7 +123,9 @@ def test_the_answer_does_not_depend_on_the_threads(recognizer, toy):
     with single_threaded():
         alone = recognizer.find(view.image, view.camera, 0)
     together = recognizer.find(view.image, view.camera, 0)
-    assert alone and [d.T_camera_object.matrix.tolist() for d in alone] == [d.T_camera_object.matrix.tolist() for d in together]
+    assert alone and [d.T_camera_object.matrix.tolist() for d in alone] == [
+        d.T_camera_object.matrix.tolist() for d in together
+    ]
 
 
 def test_a_thumbnail_with_a_small_object_keeps_the_usual_lens(recognizer, toy):

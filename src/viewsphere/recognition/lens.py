@@ -38,10 +38,8 @@ def search_with_best_lens(usual: Camera, search: LensSearch) -> tuple[Camera, li
 
 def _long_lens_first(usual: Camera, search: LensSearch) -> tuple[Camera, list[Bid]]:
     rivals = search(long_lens := _zoomed(usual, CROP_ZOOM))
-    best = _best(rivals)
-    if best < DOUBTFUL_LOG_ODDS[0] or (
-        best > DOUBTFUL_LOG_ODDS[1] and _is_close_up(max(rivals, key=_log_odds), CROP_ZOOM)
-    ):
+    doubtful = DOUBTFUL_LOG_ODDS[0] <= _best(rivals) <= DOUBTFUL_LOG_ODDS[1]
+    if rivals and not doubtful and _is_close_up(max(rivals, key=_log_odds), CROP_ZOOM):
         return long_lens, rivals
     return _better(usual, search(usual), CROP_ZOOM, rivals)
 
