@@ -2,6 +2,7 @@
 
 import ast
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -75,6 +76,14 @@ def test_every_option_and_public_name_is_described():
     names = [*options, *viewsphere.__all__]
     assert "--min-probability" in options
     assert [name for name in names if not re.search(rf"[`. ]{name}(?![\w-])", manual)] == []
+
+
+def test_the_table_of_layers_is_the_checked_contract():
+    layers = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["importlinter"]["contracts"][0][
+        "layers"
+    ]
+    table = PAGES[ROOT / "docs/architecture.md"].split("\n## ")[1]
+    assert [" | ".join(re.findall(r"`(\w+)", cell)) for cell in re.findall(r"(?m)^\| (`[^|]*)", table)] == layers
 
 
 def citations(text):
