@@ -3,8 +3,10 @@ import numba
 import numpy as np
 import pytest
 
+from viewsphere.compute.kernels import kernel
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.chart import chart_pixels, chart_rays, draw_chart, project_posed, spheres_at
+from viewsphere.geometry.pixels import peak_shift
 from viewsphere.geometry.pose import Pose, rotation_from_vector, sphere_directions
 
 LENS = np.array([300.0, 160, 120])
@@ -54,3 +56,9 @@ def test_a_plain_image_keeps_its_colour_wherever_a_level_has_data(size):
     for level in map(chart.level, range(len(chart.lens))):
         known = level[..., 3] > 0
         assert known.mean() > 0.6 and (level[known] == (9, 130, 255, 255)).all()
+
+
+def test_a_peak_lies_at_the_parabolas_top_and_within_half_a_step_on_a_plateau():
+    shift = kernel(lambda before, here, after: peak_shift(before, here, after))
+    assert shift(*(-((np.arange(-1.0, 2) - 0.3) ** 2))) == pytest.approx(0.3)
+    assert shift(np.nextafter(64.0, 0), 64.0, 64.0) == pytest.approx(0.5) and shift(1.0, 1.0, 1.0) == 0

@@ -65,7 +65,8 @@ def alpha_of(pixel: Lanes) -> Lanes:
 @inlined
 def peak_shift(before: Lanes, here: Lanes, after: Lanes) -> Lanes:
     """Where the parabola through three neighbours has its peak, from the middle one."""
-    return (after - before) / (2 * (2 * here - before - after))
+    # On a plateau, rounding can leave the parabola no curvature.
+    return min(max((after - before) / max(2 * (2 * here - before - after), 1e-20), -0.5), 0.5)
 
 
 @inlined

@@ -9,65 +9,40 @@ from viewsphere.recognition.decide import Bid
 
 # Nearer than this, perspective shapes the picture, and a wrongly assumed lens spoils the fit.
 CLOSE_UP_RADII = 3.5
-# The other lens is at least this many times longer, or the two could not be told apart.
-LEAST_ZOOM = 4
+# The long lens is this many times longer, which leaves little perspective.
+ZOOM = 6
 # A poor fit under the wrong lens may trail the best by this much. The long lens must win by the margin.
 CONTENDER_LOG_ODDS, MARGIN_LOG_ODDS = 3.0, 1.0
-# A picture with no side longer than this is more likely a crop than a camera's own, and gets this zoom first.
-CROP_PX, CROP_ZOOM = 200, 6
-# Outside this range, the other lens would not change whether the object is there.
-DOUBTFUL_LOG_ODDS = -3.0, 4.0
-
-LensSearch = Callable[[Camera], list[Bid]]
+# A picture with no longer side is more likely a crop than a camera's own, and gets the long lens first.
+CROP_PX = 200
+# Outside these log-odds, the other lens would not change whether the object is there.
+DOUBTFUL = -3.0, 4.0
 
 
-def search_with_best_lens(usual: Camera, search: LensSearch) -> tuple[Camera, list[Bid]]:
+def search_with_best_lens(usual: Camera, search: Callable[[Camera], list[Bid]]) -> tuple[Camera, list[Bid]]:
     """An object that fills the picture is as likely cropped or zoomed as close, so a long lens is tried too.
 
     A smaller object fits either lens, and says nothing against the usual one.
     """
+    long_lens = Camera.centred(usual.width, usual.height, ZOOM * usual.fx, "assumed")
     if max(usual.width, usual.height) <= CROP_PX:
-        return _long_lens_first(usual, search)
-    bids = search(usual)
-    close = [bid for bid in bids if _is_close_up(bid, 1) and _log_odds(bid) > _best(bids) - CONTENDER_LOG_ODDS]
-    if not close:
-        return usual, bids
-    zoom = _zoom_as_filmed(max(close, key=_log_odds))
-    return _better(usual, bids, zoom, search(_zoomed(usual, zoom)))
+        rivals = search(long_lens)
+        if (
+            _best(rivals) == _best(_close_ups(rivals, ZOOM)) > -np.inf
+            and not DOUBTFUL[0] <= _best(rivals) <= DOUBTFUL[1]
+        ):
+            return long_lens, rivals
+        bids = search(usual)
+    else:
+        bids = search(usual)
+        rivals = search(long_lens) if _best(_close_ups(bids, 1)) > _best(bids) - CONTENDER_LOG_ODDS else []
+    wins = _best(_close_ups(rivals, ZOOM)) == _best(rivals) > _best(bids) + MARGIN_LOG_ODDS
+    return (long_lens, rivals) if wins else (usual, bids)
 
 
-def _long_lens_first(usual: Camera, search: LensSearch) -> tuple[Camera, list[Bid]]:
-    rivals = search(long_lens := _zoomed(usual, CROP_ZOOM))
-    doubtful = DOUBTFUL_LOG_ODDS[0] <= _best(rivals) <= DOUBTFUL_LOG_ODDS[1]
-    if rivals and not doubtful and _is_close_up(max(rivals, key=_log_odds), CROP_ZOOM):
-        return long_lens, rivals
-    return _better(usual, search(usual), CROP_ZOOM, rivals)
-
-
-def _better(usual: Camera, bids: list[Bid], zoom: float, rivals: list[Bid]) -> tuple[Camera, list[Bid]]:
-    if _best(rivals) > _best(bids) + MARGIN_LOG_ODDS and _is_close_up(max(rivals, key=_log_odds), zoom):
-        return _zoomed(usual, zoom), rivals
-    return usual, bids
-
-
-def _zoomed(usual: Camera, zoom: float) -> Camera:
-    return Camera.centred(usual.width, usual.height, zoom * usual.fx, "assumed")
-
-
-def _zoom_as_filmed(bid: Bid) -> float:
-    """The zoom that puts the object as far away as it was in its capture, if that was far."""
-    survey = bid.model.survey
-    filmed = np.median(np.linalg.norm(survey.viewpoints - bid.model.shape.centre, axis=1)) if survey else 0.0
-    return max(LEAST_ZOOM, float(filmed) / bid.footprint.distance)
-
-
-def _is_close_up(bid: Bid, zoom: float) -> bool:
-    return bid.footprint.distance / bid.model.shape.radius < zoom * CLOSE_UP_RADII
+def _close_ups(bids: list[Bid], zoom: float) -> list[Bid]:
+    return [bid for bid in bids if bid.footprint.distance < zoom * CLOSE_UP_RADII * bid.model.shape.radius]
 
 
 def _best(bids: list[Bid]) -> float:
-    return max(map(_log_odds, bids), default=-np.inf)
-
-
-def _log_odds(bid: Bid) -> float:
-    return bid.claim.log_odds
+    return max((bid.claim.log_odds for bid in bids), default=-np.inf)
