@@ -42,8 +42,8 @@ class Heat(NamedTuple):
 SHORTLISTED_WINDOWS, VOTED_POSES = 400, 24
 HEATS = (
     Heat(Entry(400, 96, -np.inf), COARSE, Schedule(1, 3, np.array([2.0, 1.4, 1.0]))),
-    Heat(Entry(80, 32, -9), COARSE, Schedule(2, 3, np.array([1.5, 1.0, 0.7]))),
-    Heat(Entry(16, 8, -8), MEDIUM, Schedule(3, 3, np.array([1.5, 1.0, 0.7]))),
+    Heat(Entry(100, 48, -9), COARSE, Schedule(2, 3, np.array([1.5, 1.0, 0.7]))),
+    Heat(Entry(24, 14, -8), MEDIUM, Schedule(3, 3, np.array([1.5, 1.0, 0.7]))),
 )
 # A place that looks like the object but not clearly so is searched again, with many more poses for it alone.
 DOUBTFUL_PLACES, SECOND_LOOK = Entry(2, 1, -5), Entry(150, 150, -np.inf)

@@ -21,7 +21,7 @@ from viewsphere.recognition.hypothesis import NO_HINTS, Hints, Search
 # Counts are for one model and a 640×480 image, which is an effort of 1.
 KEYPOINT_MATCHES, USUAL_PIXELS = 300, 640 * 480
 # Finalists below the floor are dropped, before the final comparison and after it.
-FINAL = Entry(4, 3, -6)
+FINAL = Entry(5, 5, -6)
 # The final comparison may change the order, so it sees this many more than a greatest count needs.
 SPARE_FINALISTS = 2
 # No more models than this get past the screen, and a small image still needs the second value.
