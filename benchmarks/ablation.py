@@ -20,13 +20,12 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.view import View
 from viewsphere.model import Model
-from viewsphere.recognition.default.contest import VOTED_POSES
 from viewsphere.recognition.default.evidence import MATCHES
 from viewsphere.recognition.default.keypoint_index import FeatureIndex
 from viewsphere.recognition.default.keypoint_matches import voted_poses
 from viewsphere.recognition.default.refine import ProbeTable, Schedule, refine
 from viewsphere.recognition.default.scene import Scene
-from viewsphere.recognition.default.search import KEYPOINT_MATCHES
+from viewsphere.recognition.default.search import KEYPOINT_MATCHES, VOTED_POSES
 from viewsphere.synthetic.objects import plain_object, textured_object
 from viewsphere.synthetic.shots import cluttered_picture, scattered_views
 from viewsphere.synthetic.solids import Solid

@@ -15,9 +15,9 @@ from unittest.mock import patch
 STAGES = {
     "find": {
         "chart": ["default.scene:Scene.of"],
-        "keypoints": ["default.keypoint_index:FeatureIndex.match"],
+        "keypoints": ["default.search:DefaultSearch._match_and_vote"],
         "windows": ["default.propose:WindowProposer.windows"],
-        "propose": ["default.contest:Contest._propose", "default.contest:Contest._propose_again"],
+        "propose": ["default.propose:WindowProposer.propose", "default.contest:Contest._propose_again"],
         "refine": ["default.contest:Contest.heat"],
         "judge": ["default.finalist:Finalist.judged"],
         "decide": ["decide:decide"],

@@ -21,6 +21,8 @@ from viewsphere.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# More parts than threads let a thread that is busy at first still take its share.
+PARTS_PER_THREAD = 2
 _thread_limit: int | None = None
 _this_thread = threading.local()
 
@@ -57,8 +59,8 @@ def _works_alone() -> bool:
 
 @cache
 def _pool(process_id: int, threads: int) -> ThreadPoolExecutor:
-    """One pool a process, because threads do not survive a fork."""
-    return ThreadPoolExecutor(threads, "viewsphere-worker")
+    """The caller is one of the threads. One pool a process, because threads do not survive a fork."""
+    return ThreadPoolExecutor(threads - 1, "viewsphere-worker")
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], worthwhile: bool = True) -> list[Result]:
@@ -94,11 +96,21 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], wort
     return [results[number] for number in range(len(items))]
 
 
+@contextmanager
+def beside(function: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
+    """Give a job to a worker, which then goes on to help with the block's maps. Gives a function for its result."""
+    if _works_alone():
+        yield function
+        return
+    job = _pool(os.getpid(), thread_count()).submit(single_threaded()(function))
+    yield lambda: function() if job.cancel() else job.result()
+
+
 def parallel_parts(
     function: Callable[[slice], tuple[np.ndarray, ...]], count: int, smallest: int
 ) -> tuple[np.ndarray, ...]:
-    """`function(slice(0, count))`, joined from a part for each thread, as far as those are not too small."""
-    parts = 1 if _works_alone() else min(thread_count(), count // smallest)
+    """`function(slice(0, count))`, joined from parts of at least the smallest size."""
+    parts = 1 if _works_alone() else min(PARTS_PER_THREAD * thread_count(), count // smallest)
     if parts < 2:
         return function(slice(0, count))
     results = parallel_map(function, [slice(count * n // parts, count * (n + 1) // parts) for n in range(parts)])
@@ -168,16 +180,3 @@ def prefetched(items: Iterable[Item], ahead: int = 2) -> Iterator[Item]:
             yield cast(Item, item)
     finally:
         thread.shutdown(cancel_futures=True)
-
-
-@contextmanager
-def beside(function: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
-    """Run a job on another thread, so that it and the block fill each other's serial stretches.
-
-    Gives a function that waits for its result.
-    """
-    if _works_alone():
-        yield function
-        return
-    with ThreadPoolExecutor(1, "viewsphere-beside") as thread:
-        yield thread.submit(function).result

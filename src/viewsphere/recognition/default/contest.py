@@ -7,11 +7,11 @@ import numpy as np
 
 from viewsphere.appearance.density import COARSE, MEDIUM, AppearanceDensity
 from viewsphere.appearance.probes import Resolution
-from viewsphere.compute.threads import parallel_parts
+from viewsphere.compute.threads import parallel_map, parallel_parts
+from viewsphere.geometry.chart import Chart
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.recognition.default.candidates import Candidates
 from viewsphere.recognition.default.evidence import log_odds
-from viewsphere.recognition.default.keypoint_matches import voted_poses
 from viewsphere.recognition.default.propose import WindowProposer
 from viewsphere.recognition.default.refine import ProbeTable, Schedule, refine
 from viewsphere.recognition.default.rivals import CLEAR_LOG_ODDS, unbeaten
@@ -39,7 +39,7 @@ class Heat(NamedTuple):
 
 
 # Counts are for one model and a 640×480 image.
-SHORTLISTED_WINDOWS, VOTED_POSES = 400, 24
+SHORTLISTED_WINDOWS = 400
 HEATS = (
     Heat(Entry(400, 96, -np.inf), COARSE, Schedule(1, 3, np.array([2.0, 1.4, 1.0]))),
     Heat(Entry(100, 48, -9), COARSE, Schedule(2, 3, np.array([1.5, 1.0, 0.7]))),
@@ -63,13 +63,17 @@ class Contest:
             MEDIUM: ProbeTable.of(MEDIUM, [density.medium for density in densities], anchors),
         }
 
-    def run(self, scene: Scene, effort: float, distances: np.ndarray | None = None) -> Candidates:
-        """The poses that are left, with their log-odds.
+    def propose(self, chart: Chart, effort: float, distances: np.ndarray | None) -> tuple[Windows, Candidates]:
+        """From the appearance density.
 
         `effort` scales every count. `distances` (n_models, 2), in radii, saves the search far outside those ranges.
         """
-        windows = self._proposer.windows(scene.chart, distances)
-        first = HEATS[0].entry.admit(self._propose(windows, scene.matches, effort), effort)
+        windows, counts = self._proposer.windows(chart, distances), (SHORTLISTED_WINDOWS, HEATS[0].entry.size)
+        return windows, self._proposer.propose(windows, *(int(count * effort) for count in counts))
+
+    def run(self, scene: Scene, windows: Windows, proposed: Candidates, effort: float) -> Candidates:
+        """The poses that are left, with their log-odds."""
+        first = HEATS[0].entry.admit(proposed, effort)
         candidates = unbeaten(self.heat(scene, first, 0), self._spreads)
         if again := self._propose_again(windows, candidates, effort):
             candidates = Candidates.joined([candidates, self.heat(scene, Candidates.joined(again), 0)])
@@ -88,12 +92,6 @@ class Contest:
         )
         return scored(candidates, terms, stage)
 
-    def _propose(self, windows: Windows, matches: np.ndarray, effort: float) -> Candidates:
-        voted = voted_poses(matches, int(VOTED_POSES * effort))
-        matched = self._proposer.propose(windows, int(SHORTLISTED_WINDOWS * effort), int(HEATS[0].entry.size * effort))
-        # Votes are positive and the others' scores are not, so the voted poses, which are few, go first.
-        return Candidates.joined([voted, matched])
-
     def _propose_again(self, windows: Windows, candidates: Candidates, effort: float) -> list[Candidates]:
         def propose(place: Candidates) -> Candidates:
             near = windows.around(place.translation[0])
@@ -103,7 +101,7 @@ class Contest:
         if DOUBTFUL_PLACES.size * effort < 1:
             return []
         places = DOUBTFUL_PLACES.admit(candidates, effort)
-        return [propose(place) for place in places.take(places.score < CLEAR_LOG_ODDS).each()]
+        return parallel_map(propose, places.take(places.score < CLEAR_LOG_ODDS).each())
 
 
 def scored(candidates: Candidates, terms: np.ndarray, stage: int) -> Candidates:

@@ -12,7 +12,7 @@ import numpy as np
 from viewsphere.appearance.templates import SCREEN_RANK, SCREENS, Templates, clutter_windows
 from viewsphere.clustering import cluster, normalised
 from viewsphere.compute.kernels import kernel
-from viewsphere.compute.lanes import WIDTH, greatest, load
+from viewsphere.compute.lanes import WIDTH, floats, load, numbers, reinterpreted, total, where
 from viewsphere.compute.products import STEPS, Matrices, Rows, as_vectors, best_columns, dot, multiply
 from viewsphere.compute.threads import parallel_parts
 from viewsphere.recognition.default.windows import Windows
@@ -114,12 +114,16 @@ def _by_model(
     for n in range(len(rows)):
         floor, first = (tops[n] - GROUP_MARGIN) * STEPS, count
         for block in range(0, len(starts) - 1, WIDTH):
-            if greatest(load(groups, (n, block)) > floor):
-                for group in range(block, min(block + WIDTH, len(starts) - 1)):
-                    for member in range(starts[group], starts[group + 1] if groups[n, group] > floor else 0):
-                        model, score = models[member], dot(projected, rows[n], members, member)
-                        if slots[model] <= first:
-                            found_rows[count], found_models[count], scores[count] = rows[n], model, score
-                            slots[model] = count = count + 1
-                        scores[slots[model] - 1] = max(scores[slots[model] - 1], score)
+            # One bit for each group that is good enough, which spares the processor a guess at each.
+            bits = total(
+                where((load(groups, (n, block)) > floor) & (numbers() < len(starts) - 1 - block), 1 << numbers(), 0)
+            )
+            while bits:
+                group, bits = block + ((reinterpreted(floats(bits & -bits)) >> 23) - 127), bits & (bits - 1)
+                for member in range(starts[group], starts[group + 1]):
+                    model, score = models[member], dot(projected, rows[n], members, member)
+                    if slots[model] <= first:
+                        found_rows[count], found_models[count], scores[count] = rows[n], model, score
+                        slots[model] = count = count + 1
+                    scores[slots[model] - 1] = max(scores[slots[model] - 1], score)
     return found_rows[:count], found_models[:count], scores[:count]

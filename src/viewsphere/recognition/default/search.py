@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from viewsphere.compute.threads import parallel_map
+from viewsphere.compute.threads import beside, parallel_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.model import Model
 from viewsphere.recognition.default.candidates import Candidates
@@ -15,11 +15,12 @@ from viewsphere.recognition.default.densities import DefaultDensities
 from viewsphere.recognition.default.finalist import Finalist, Sought
 from viewsphere.recognition.default.follow import Follower
 from viewsphere.recognition.default.keypoint_index import FeatureIndex
+from viewsphere.recognition.default.keypoint_matches import voted_poses
 from viewsphere.recognition.default.scene import Scene
 from viewsphere.recognition.hypothesis import NO_HINTS, Hints, Search
 
 # Counts are for one model and a 640×480 image, which is an effort of 1.
-KEYPOINT_MATCHES, USUAL_PIXELS = 300, 640 * 480
+KEYPOINT_MATCHES, VOTED_POSES, USUAL_PIXELS = 300, 24, 640 * 480
 # Finalists below the floor are dropped, before the final comparison and after it.
 FINAL = Entry(5, 5, -6)
 # The final comparison may change the order, so it sees this many more than a greatest count needs.
@@ -39,8 +40,13 @@ class DefaultSearch:
     def __call__(self, image: np.ndarray, camera: Camera, hints: Hints = NO_HINTS) -> list[Finalist]:
         effort = hints.effort * self._effort(camera.width * camera.height)
         scene = Scene.of(image, camera).erased(hints.found)
-        scene = scene._replace(matches=self._features.match(scene.chart, int(KEYPOINT_MATCHES * effort)))
-        candidates = FINAL.admit(self._contest.run(scene, effort, hints.distances), effort)
+        with beside(partial(self._match_and_vote, scene, effort)) as structure:
+            windows, proposed = self._contest.propose(scene.chart, effort, hints.distances)
+            scene, voted = structure()
+        # Votes are positive and the others' scores are not, so the voted poses, which are few, go first.
+        candidates = FINAL.admit(
+            self._contest.run(scene, windows, Candidates.joined([voted, proposed]), effort), effort
+        )
         if hints.max_count is not None:
             candidates = candidates.take(slice(FINAL.per_place * hints.max_count + SPARE_FINALISTS))
         finalists = parallel_map(partial(self._judged, scene), candidates.each())
@@ -51,6 +57,10 @@ class DefaultSearch:
 
     def follower(self, number: int) -> Follower:
         return Follower(number, self._sought[number], self._contest, self._features)
+
+    def _match_and_vote(self, scene: Scene, effort: float) -> tuple[Scene, Candidates]:
+        matches = self._features.match(scene.chart, int(KEYPOINT_MATCHES * effort))
+        return scene._replace(matches=matches), voted_poses(matches, int(VOTED_POSES * effort))
 
     def _judged(self, scene: Scene, candidate: Candidates) -> Finalist:
         sought = self._sought[candidate.model[0]]
