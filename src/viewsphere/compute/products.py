@@ -137,7 +137,7 @@ def multiply(rows: Rows, matrices: Matrices) -> np.ndarray:
 def best_columns(rows: Rows, matrices: Matrices, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's largest products (n, count) as plain numbers, and their columns. Missing ones are far below zero."""
     best, columns = np.empty((len(rows.starts), count), np.float32), np.empty((len(rows.starts), count), np.int64)
-    sums, first = np.empty((_BATCH, matrices.widest + 1), np.int32), 0
+    sums, first = np.empty((_BATCH, matrices.widest + WIDTH), np.int32), 0
     while first < len(best):
         batch, width = _multiply_batch(rows, first, matrices, sums), matrices.widths[rows.matrix[first]]
         padded = (width + WIDTH - 1) // WIDTH * WIDTH
