@@ -13,7 +13,7 @@ from viewsphere.recognition.default.candidates import Candidates
 from viewsphere.recognition.default.keypoint_index import FeatureIndex
 from viewsphere.recognition.default.keypoint_matches import voted_poses
 from viewsphere.recognition.default.propose import ranked_with_quotas
-from viewsphere.recognition.default.rivals import unbeaten
+from viewsphere.recognition.default.rivals import reranked, unbeaten
 from viewsphere.recognition.default.scene import Scene
 from viewsphere.synthetic.objects import plain_object
 from viewsphere.synthetic.shots import cluttered_picture, scattered_views
@@ -116,6 +116,12 @@ def test_only_a_hopeless_rival_for_the_leaders_pixels_is_beaten():
     candidates = Candidates(np.array([0, 1, 1, 1, 0, 1]), rotations, translations, np.array([20.0, 17, 5, 4, 3, 2]))
     # A close rival stays, and so do rods that cross the leader, lie beside it, or are far smaller.
     assert unbeaten(candidates, np.array([rod, rod])).score.tolist() == [20, 17, 4, 3, 2]
+
+
+def test_both_stages_rank_a_doubtful_objects_poses_and_its_odds_stay():
+    translations = np.array([[0, 0, 9], [0.02, 0, 9], [4, 0, 9], [4.02, 0, 9.0]])
+    finalists = Candidates(np.zeros(4, np.int64), np.array([np.eye(3)] * 4), translations, np.array([1.0, 0, 9, 8]))
+    assert reranked(finalists, np.array([-3.0, 0, 2, 5]), np.eye(3)[None] / 4).tolist() == [-1, 1, 9, 8]
 
 
 def test_the_answer_does_not_depend_on_the_threads(recognizer, toy):

@@ -9,7 +9,6 @@ from viewsphere.appearance.density import COARSE, MEDIUM, AppearanceDensity
 from viewsphere.appearance.probes import Resolution
 from viewsphere.compute.threads import parallel_map, parallel_parts
 from viewsphere.geometry.chart import Chart
-from viewsphere.geometry.mesh import Mesh
 from viewsphere.recognition.default.candidates import Candidates
 from viewsphere.recognition.default.evidence import log_odds
 from viewsphere.recognition.default.propose import WindowProposer
@@ -54,8 +53,8 @@ NEAREST_DISTANCE = 0.7
 
 
 class Contest:
-    def __init__(self, densities: Sequence[AppearanceDensity], meshes: Sequence[Mesh]) -> None:
-        self._spreads = np.array([np.cov(mesh.vertices.T) for mesh in meshes])
+    def __init__(self, densities: Sequence[AppearanceDensity], spreads: np.ndarray) -> None:
+        self._spreads = spreads
         anchors = [density.anchors for density in densities]
         self._proposer = WindowProposer(densities)
         self._tables = {

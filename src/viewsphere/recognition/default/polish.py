@@ -18,7 +18,7 @@ from viewsphere.recognition.hypothesis import Portrait
 
 FINE = Resolution(size=0, outline=128, inner=128, area=64)
 WIDE = Schedule(rounds=2, reach_px=3, sigmas_px=np.array([1.5, 1.0, 0.7]), pulled=True)
-NARROW = Schedule(rounds=2, reach_px=2, sigmas_px=np.array([1.0, 0.7, 0.5, 0.5]), pulled=True)
+NARROW = Schedule(rounds=4, reach_px=2, sigmas_px=np.array([1.0, 0.7, 0.5, 0.5]), pulled=True)
 # Within this turn, an outline moves off the probes of an earlier drawing by a pixel at most. A drawing that is
 # smaller than the last value may turn further.
 SAME_DIRECTION, SAME_SIZE, LARGE_PICTURE_PX = math.radians(1.5), 0.05, 160

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,7 @@ from viewsphere.recognition.default.finalist import Finalist, Sought
 from viewsphere.recognition.default.follow import Follower
 from viewsphere.recognition.default.keypoint_index import FeatureIndex
 from viewsphere.recognition.default.keypoint_matches import voted_poses
+from viewsphere.recognition.default.rivals import reranked
 from viewsphere.recognition.default.scene import Scene
 from viewsphere.recognition.hypothesis import NO_HINTS, Hints, Search
 
@@ -34,7 +36,8 @@ EFFORT_PER_PIXEL, LEAST_EFFORT = 4.5 / USUAL_PIXELS, 0.25
 class DefaultSearch:
     def __init__(self, models: Sequence[Model[DefaultDensities]]) -> None:
         self._sought = [Sought.of(model) for model in models]
-        self._contest = Contest([model.densities.appearance for model in models], [one.mesh for one in self._sought])
+        self._spreads = np.array([np.cov(sought.mesh.vertices.T) for sought in self._sought])
+        self._contest = Contest([model.densities.appearance for model in models], self._spreads)
         self._features = FeatureIndex([model.densities.structure for model in models])
 
     def __call__(self, image: np.ndarray, camera: Camera, hints: Hints = NO_HINTS) -> list[Finalist]:
@@ -49,8 +52,7 @@ class DefaultSearch:
         )
         if hints.max_count is not None:
             candidates = candidates.take(slice(FINAL.per_place * hints.max_count + SPARE_FINALISTS))
-        finalists = parallel_map(partial(self._judged, scene), candidates.each())
-        return [finalist for finalist in finalists if finalist.log_odds > FINAL.floor]
+        return [finalist for finalist in self._hold_final(scene, candidates) if finalist.log_odds > FINAL.floor]
 
     def narrowed(self, hints: Hints) -> Search:
         return partial(self, hints=hints)
@@ -62,9 +64,16 @@ class DefaultSearch:
         matches = self._features.match(scene.chart, int(KEYPOINT_MATCHES * effort))
         return scene._replace(matches=matches), voted_poses(matches, int(VOTED_POSES * effort))
 
-    def _judged(self, scene: Scene, candidate: Candidates) -> Finalist:
-        sought = self._sought[candidate.model[0]]
-        return Finalist(sought, sought.polisher(), scene, candidate).judged()
+    def _hold_final(self, scene: Scene, candidates: Candidates) -> list[Finalist]:
+        def judged(candidate: Candidates) -> Finalist:
+            sought = self._sought[candidate.model[0]]
+            return Finalist(sought, sought.polisher(), scene, candidate).judged()
+
+        if not (finalists := parallel_map(judged, candidates.each())):
+            return []
+        fitted = Candidates.joined(finalist.candidate for finalist in finalists)
+        fitted = fitted._replace(score=reranked(fitted, candidates.score, self._spreads))
+        return [replace(finalist, candidate=own) for finalist, own in zip(finalists, fitted.each(), strict=True)]
 
     def _effort(self, pixels: int) -> float:
         """Rivals of the true pose grow with the pixels and the models, but most are easily beaten."""
