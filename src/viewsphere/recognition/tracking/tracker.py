@@ -37,7 +37,8 @@ CROWD = 4
 # A lost object is sought along its path for this many frames, and its id is kept for this many.
 COASTING_FRAMES, REMEMBERED_FRAMES = 12, 300
 # An object is expected only as firmly as it was once found, less this a frame, so a lucky fit in clutter dies out.
-FADING_LOG_ODDS = 0.1
+# One that was found far more surely than clutter ever is keeps the second value, which carries it through a poor view.
+FADING_LOG_ODDS, LASTING_LOG_ODDS = 0.1, 3.0
 # A fit this far below that may have slipped into a wrong pose, which only a search can put right.
 SHAKEN_LOG_ODDS = 10.0
 # How far from its prediction an object is expected, by `pose_gap`. A pose this many times further starts a new path.
@@ -132,7 +133,8 @@ class _Track:
         else:
             self._motion = Motion(pose, noise)
         self._last, self.missed = measurement._replace(pose=self._motion.pose), 0
-        self._trust = max(self._trust - FADING_LOG_ODDS, min(bid.claim.log_odds, 2 * EXPECTED_LOG_ODDS), 0)
+        least = min(max(self.best - EXPECTED_LOG_ODDS, 0), LASTING_LOG_ODDS)
+        self._trust = max(self._trust - FADING_LOG_ODDS, min(bid.claim.log_odds, 2 * EXPECTED_LOG_ODDS), least)
         if bid.claim.log_odds > CONFIRMED_LOG_ODDS:
             self.cast, self.best = _cast_of(measurement.hypothesis), max(self.best, bid.claim.log_odds)
         self.confirmed |= self._trust > CONFIRMED_LOG_ODDS
