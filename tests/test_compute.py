@@ -11,7 +11,7 @@ from viewsphere.compute.threads import batched_map, parallel_map, prefetched
 
 def test_maps_keep_their_order_and_nest():
     assert parallel_map(lambda n: sum(parallel_map(abs, range(n))), range(9)) == [sum(range(n)) for n in range(9)]
-    assert batched_map(str, iter(range(100))) == list(map(str, range(100)))
+    assert list(batched_map(str, iter(range(100)))) == list(map(str, range(100)))
 
 
 def test_a_map_raises_its_first_error():

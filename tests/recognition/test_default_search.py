@@ -152,3 +152,9 @@ def test_a_large_library_expects_no_more_objects_than_a_small_one():
 
     assert total_odds(3, {}) == pytest.approx(3) and total_odds(3, {"0": 5}) == pytest.approx(7)
     assert total_odds(8, {}) == pytest.approx(total_odds(100, {})) == pytest.approx(total_odds(1000, {}))
+
+
+def test_features_that_imply_no_pose_are_passed_over(toy_model, toy):
+    features = toy_model.densities.structure
+    broken = replace(toy_model.densities, structure=replace(features, rotations=0 * features.rotations))
+    assert_found(Recognizer([replace(toy_model, densities=broken)]), cluttered_picture(toy, 1).view())

@@ -42,10 +42,8 @@ def write_cell_features(image: np.ndarray, cells: np.ndarray, top: int, left: in
     """
     height, width = image.shape[:2]
     # Three rows of opponent colours, and two rows of cells that are still as wide as the image.
-    colours, pooled = (
-        np.zeros((3, 4, width + 2 * WIDTH), np.float32),
-        np.zeros((2, CHANNELS, width + 2 * WIDTH), np.float32),
-    )
+    colours = np.zeros((3, 4, width + 2 * WIDTH), np.float32)
+    pooled = np.zeros((2, CHANNELS, width + 2 * WIDTH), np.float32)
     sums = np.zeros((CHANNELS, width + 2 * WIDTH), np.int16)
     for y in range(-1, (height + CELL_PX - 1) // CELL_PX * CELL_PX + CELL_PX // 2):
         if y + 1 < height:

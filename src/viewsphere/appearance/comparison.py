@@ -7,7 +7,7 @@ import numpy as np
 
 from viewsphere.appearance.colour import log_colour
 from viewsphere.appearance.light import Light, agreement, lit, spread_of
-from viewsphere.appearance.views import Expectation, point_at
+from viewsphere.appearance.views import Expectation, point_at, radius_px
 from viewsphere.compute.kernels import inlined, kernel
 from viewsphere.compute.lanes import WIDTH, Triple, full, greatest, load, load_words, numbers, store, total
 from viewsphere.geometry.chart import Chart, placement, project_posed
@@ -40,21 +40,20 @@ class Cells(NamedTuple):
 def compare(chart: Chart, expectation: Expectation, T_camera_unit: Pose, light: np.ndarray) -> Cells:
     rotation = T_camera_unit.rotation @ expectation.rotation.T
     turned_light = tuple(light[:3].tolist()), tuple((expectation.rotation @ light[3:]).tolist())
-    return _compare(chart, expectation, expectation.radius_px, rotation, T_camera_unit.translation, turned_light)
+    return _compare(chart, expectation, rotation, T_camera_unit.translation, turned_light)
 
 
 @kernel
 def _compare(
     chart: Chart,
     expectation: Expectation,
-    radius_px: float,
     rotation: np.ndarray,
     translation: np.ndarray,
     light: Light,
 ) -> Cells:
     size = len(expectation.mean)
     pair = np.zeros((_KNOWN + 1, size + 1, size + WIDTH), np.float32)
-    with_data = _draw_pair(chart, expectation, radius_px, rotation, translation, light, pair)
+    with_data = _draw_pair(chart, expectation, rotation, translation, light, pair)
     columns, sums = np.zeros((CELLS, 5, size + WIDTH), np.float32), np.zeros((5, CELLS**2))
     for y in range(2, size - 2):
         _add_row(pair, y, columns[y * CELLS // size])
@@ -88,14 +87,13 @@ def _normalise(sums: np.ndarray, with_data: float) -> None:
 def _draw_pair(
     chart: Chart,
     expectation: Expectation,
-    radius_px: float,
     rotation: np.ndarray,
     translation: np.ndarray,
     light: Light,
     pair: np.ndarray,
 ) -> float:
     """Returns the share of the object that the image has data for."""
-    at = placement(chart, rotation, translation, radius_px)
+    at = placement(chart, rotation, translation, radius_px(len(expectation.mean)))
     size, expected, known = len(expectation.mean), full(0), full(0)
     for y in range(size):
         for x in range(0, size, WIDTH):
@@ -104,7 +102,7 @@ def _draw_pair(
             if not greatest(shows):
                 continue
             depth = load_words(expectation.depth, y * size + x, shows)
-            point = point_at(numbers() + x, y, depth, size, radius_px, expectation.distance)
+            point = point_at(numbers() + x, y, depth, size, expectation.distance)
             u, v, _, _ = project_posed(at.rotation, at.translation, at.lens, point)
             colour = sample(at.pixels, at.level, u, v)
             seen, wanted = log_colour(colour), lit(log_colour(rgb_of(pixels)), point, light)

@@ -25,8 +25,9 @@ from viewsphere.compute.lanes import (
     store_three,
     total,
     where,
+    whole_blocks,
 )
-from viewsphere.geometry.pixels import alpha_of, highest_in_blocks, peak_shift, rgb_of, sample
+from viewsphere.geometry.pixels import alpha_of, grey_of, highest_in_blocks, peak_shift, rgb_of, sample
 from viewsphere.geometry.vectors import minus, turned_back
 
 OUTLINE_TRUST, INNER_TRUST = 0.7, 0.85
@@ -47,7 +48,7 @@ def place_probes(expectation: Expectation, resolution: Resolution) -> np.ndarray
     rims = cv2.findContours(np.isfinite(expectation.depth).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
     rim = np.concatenate(rims).ravel() if rims else np.zeros(0, np.int32)
     block = max(round(resolution.size / math.sqrt(6 * resolution.inner)), 2)
-    return _place(expectation, rim, resolution, resolution.ends, block, resolution.radius_px)
+    return _place(expectation, rim, resolution, resolution.ends, block)
 
 
 @kernel
@@ -57,13 +58,10 @@ def _place(
     counts: Resolution,
     ends: tuple[int, int, int],
     block: int,
-    radius_px: float,
 ) -> np.ndarray:
     size, most = counts.size, (counts.size // block + 1) ** 2
-    probes, found = (
-        np.zeros((ends[2], COLUMNS, WIDTH), np.float32),
-        np.zeros((most // WIDTH + 1, COLUMNS, WIDTH), np.float32),
-    )
+    probes = np.zeros((ends[2], COLUMNS, WIDTH), np.float32)
+    found = np.zeros((most // WIDTH + 1, COLUMNS, WIDTH), np.float32)
     # Pictures are flattened. A filter that runs from one row into the next spoils only the border.
     wander, edges = np.zeros((2, size**2 + WIDTH), np.float32), np.zeros((4, size**2 + WIDTH), np.float32)
     _write_wander(expectation, wander[0], wander[1])
@@ -76,7 +74,7 @@ def _place(
     _keep_most_trusted(found[: count // WIDTH + 1], counts.inner, probes[ends[0] : ends[1]])
     span = _spread_over_area(expectation.mean, counts.area, found[0], probes[ends[1] :])
     _area_probes(expectation, wander[0], span, probes[ends[1] :])
-    _lift(expectation, radius_px, probes)
+    _lift(expectation, probes)
     return probes
 
 
@@ -101,8 +99,8 @@ def _write_wander(expectation: Expectation, out: np.ndarray, scratch: np.ndarray
                 least = min(min(least, load(source, row)), min(load(source, row - 1), load(source, row + 1)))
             store(target, n, -least)
     for n in range(0, size**2, WIDTH):
-        red, green, blue = rgb_of(load_words(expectation.mean, n, numbers() < size**2 - n))
-        store(out, n, WANDER_WEIGHT * min(load(out, n) / (0.299 * red + 0.587 * green + 0.114 * blue + DARK), 0.6))
+        grey = grey_of(load_words(expectation.mean, n, numbers() < size**2 - n))
+        store(out, n, WANDER_WEIGHT * min(load(out, n) / (grey + DARK), 0.6))
 
 
 @inlined
@@ -110,16 +108,14 @@ def _outline_probes(expectation: Expectation, rim: np.ndarray, wander: np.ndarra
     """Evenly along the rim, which is x and y in turn, where the blurred mask crosses a half."""
     size, length = len(expectation.mean), len(rim) // 2
     count = min(most, length)
-    for n in range((count + WIDTH - 1) // WIDTH):
+    for n in range(whole_blocks(count)):
         used = numbers() < count - n * WIDTH
         x, y = gather_pairs(rim, 2 * ints((numbers() + n * WIDTH) * (length / count) + 1e-3), used)
         soft, gx, gy = _blurred_mask(expectation.depth, x, y)
         slope, pixel = math.sqrt(gx * gx + gy * gy) + 1e-9, y * size + x
         nx, ny, shift = gx / slope, gy / slope, (soft - 0.5) / slope * SLOPE_SHARE
-        inside, own = (
-            _colour_at(expectation.mean, x + (shift - SIDE_PX) * nx, y + (shift - SIDE_PX) * ny),
-            gather(expectation.mean, pixel, used),
-        )
+        inside = _colour_at(expectation.mean, x + (shift - SIDE_PX) * nx, y + (shift - SIDE_PX) * ny)
+        own = gather(expectation.mean, pixel, used)
         known, (red, green, blue) = inside[0] >= 0, rgb_of(own)
         colour = where(known, inside[0], red), where(known, inside[1], green), where(known, inside[2], blue)
         # With less slope, a part or a gap is too thin to have two edges.
@@ -141,11 +137,9 @@ def _blurred_mask(depth: np.ndarray, x: Lanes, y: Lanes) -> Triple:
         for j in range(1, 10):
             inside = gather(depth, row + min(max(x + (j - 5), 0), last), True) < np.inf
             blurred, falling = blurred + inside * _BLUR[j], falling + inside * ((_BLUR[j + 1] - _BLUR[j - 1]) / 2)
-        soft, gx, gy = (
-            soft + blurred * _BLUR[i],
-            gx + falling * _BLUR[i],
-            gy + blurred * ((_BLUR[i + 1] - _BLUR[i - 1]) / 2),
-        )
+        soft += blurred * _BLUR[i]
+        gx += falling * _BLUR[i]
+        gy += blurred * ((_BLUR[i + 1] - _BLUR[i - 1]) / 2)
     return soft, gx, gy
 
 
@@ -174,10 +168,8 @@ def _write_ridges(size: int, edges: np.ndarray) -> None:
         here, step = load(strength, n), _step_across(load(edges, (_COSINE, n)), load(edges, (_SINE, n)), size)
         before = after = full(0.0)
         for offset in (1, size + 1, size, -size, 1 - size):
-            before, after = (
-                where(step == offset, load(strength, n - offset), before),
-                where(step == offset, load(strength, n + offset), after),
-            )
+            before = where(step == offset, load(strength, n - offset), before)
+            after = where(step == offset, load(strength, n + offset), after)
         is_ridge = (here > MIN_CONTRAST) & (min(before, after) > 0) & (before < here) & (after <= here)
         store(edges, (_RIDGE, n), where(is_ridge, here, 0.0))
 
@@ -192,7 +184,7 @@ def _step_across(cosine: Lanes, sine: Lanes, size: int) -> Lanes:
 def _inner_probes(expectation: Expectation, edges: np.ndarray, peaks: np.ndarray, span: float, out: np.ndarray) -> None:
     """At these pixels, trusted as far as the views agree on the edge."""
     size = len(expectation.mean)
-    for n in range((len(peaks) + WIDTH - 1) // WIDTH):
+    for n in range(whole_blocks(len(peaks))):
         used, pixel = numbers() < len(peaks) - n * WIDTH, load(peaks, n * WIDTH)
         cosine, sine = gather(edges[_COSINE], pixel, used), gather(edges[_SINE], pixel, used)
         step, here = _step_across(cosine, sine, size), gather(edges[_STRENGTH], pixel, used)
@@ -270,14 +262,12 @@ def _colour_at(mean: np.ndarray, x: Lanes, y: Lanes) -> Triple:
 
 
 @inlined
-def _lift(expectation: Expectation, radius_px: float, probes: np.ndarray) -> None:
+def _lift(expectation: Expectation, probes: np.ndarray) -> None:
     """From the picture to the unit frame. Empties the unused lanes."""
     for n in range(len(probes)):
         block, (x, y, depth) = probes[n], load_three(probes[n], POINT)
-        point, used = (
-            point_at(x, y, depth, len(expectation.mean), radius_px, expectation.distance),
-            load(block, TRUST) > 0,
-        )
+        point = point_at(x, y, depth, len(expectation.mean), expectation.distance)
+        used = load(block, TRUST) > 0
         store_three(block, POINT, turned_back(expectation.rotation, point))
         store_three(block, NORMAL, turned_back(expectation.rotation, load_three(block, NORMAL)))
         for column in range(COLUMNS):

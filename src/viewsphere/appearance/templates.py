@@ -13,7 +13,7 @@ import numpy as np
 
 from viewsphere.appearance.background import standard_clutter
 from viewsphere.appearance.cells import CELL_PX, CHANNELS, cell_features, quarter_turned
-from viewsphere.appearance.views import MARGIN, Expectation
+from viewsphere.appearance.views import MARGIN, Expectation, radius_px
 from viewsphere.arrays import ArrayRecord, array
 from viewsphere.clustering import cluster, normalised
 from viewsphere.compute.products import STEPS, Rows
@@ -117,7 +117,7 @@ def _roll_lookup(size: int) -> np.ndarray:
     """Where a column of tiles, for the rolls of the first quarter turn, lies in an expectation of this size."""
     grid = np.dstack(np.meshgrid(np.arange(_TILE_PX), np.arange(_TILE_PX))) - (_TILE_PX - 1) / 2
     turned = grid.reshape(-1, 2) @ ROLL_MATRICES[: ROLLS // 4, :2, :2]
-    lookup = turned * (size / 2 / MARGIN / WINDOW_RADIUS_PX) + (size - 1) / 2
+    lookup = turned * (radius_px(size) / WINDOW_RADIUS_PX) + (size - 1) / 2
     return lookup.reshape(-1, _TILE_PX, 2).astype(np.float32)
 
 

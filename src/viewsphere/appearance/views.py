@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numba.extending import register_jitable
 
 from viewsphere.arrays import ArrayRecord, array
 from viewsphere.compute.kernels import brief_kernel, inlined, kernel
@@ -50,7 +51,9 @@ class ViewBank(ArrayRecord):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not len(self.crops) or self.size < 8 or self.distances.min() <= 0:
+        if self.size < 8 or self.size % 2:
+            raise InputError("An appearance density needs views of an even size, from 8 pixels up.")
+        if not len(self.crops) or self.distances.min() <= 0:
             raise InputError("An appearance density needs at least one view, taken from outside the object.")
 
     @property
@@ -85,22 +88,17 @@ class Expectation(NamedTuple):
     distance: float
 
     @property
-    def radius_px(self) -> float:
-        return radius_px(len(self.depth))
-
-    @property
     def focal_px(self) -> float:
-        return self.radius_px * self.distance
+        return radius_px(len(self.depth)) * self.distance
 
     def lift(self, pixels: np.ndarray) -> np.ndarray:
         """The points (n, 3) of the shape at pixels (n, 2) in the object area."""
         columns, rows = pixels.round().astype(int).T
-        depth = self.depth[rows, columns, None]
-        return (
-            np.c_[(pixels - (len(self.depth) - 1) / 2) / self.focal_px * depth, depth - self.distance] @ self.rotation
-        )
+        x, y, z = point_at(*pixels.T, self.depth[rows, columns], len(self.depth), self.distance)
+        return np.column_stack([x, y, z]) @ self.rotation
 
 
+@register_jitable
 def radius_px(size: int) -> float:
     """The unit sphere's radius in a crop of this size."""
     return size / 2 / MARGIN
@@ -145,10 +143,10 @@ def expect(
     return Expectation(mean, deviation, depth, rotation, distance)
 
 
-@inlined
-def point_at(x: Lanes, y: Lanes, depth: Lanes, size: int, radius_px: float, distance: float) -> Triple:
+@register_jitable(forceinline=True)
+def point_at(x: Lanes, y: Lanes, depth: Lanes, size: int, distance: float) -> Triple:
     """What a pixel of an expectation shows: from the object's centre, in the axes of the camera."""
-    zoom, middle = depth * (1 / (radius_px * distance)), (size - 1) / 2
+    zoom, middle = depth * (1 / (radius_px(size) * distance)), (size - 1) / 2
     return (x - middle) * zoom, (y - middle) * zoom, depth - distance
 
 
@@ -230,18 +228,16 @@ def _blend(
             shows = (z > 0) & (z < np.inf)
             if not greatest(shows):
                 continue
-            point = point_at(numbers() + x, y, where(shows, z, distance), size, size / 2 / MARGIN, distance)
+            point = point_at(numbers() + x, y, where(shows, z, distance), size, distance)
             colours, squares, total = (zero, zero, zero), zero, zero + 1e-20
             for n in range(len(views)):
                 if not greatest(shows & (total * FAINT_VIEW < weights[n])):
                     break
                 colour, trust = _seen_in_view(crops[views[n]], distances[views[n]], turned(turns[n], point))
                 weight, grey = shows * trust * weights[n], (colour[0] + colour[1] + colour[2]) * (1 / 3)
-                colours, squares, total = (
-                    plus(colours, times(weight, colour)),
-                    squares + weight * grey * grey,
-                    total + weight,
-                )
+                colours = plus(colours, times(weight, colour))
+                squares += weight * grey * grey
+                total += weight
             red, green, blue = times(1 / total, colours)
             grey = (red + green + blue) * (1 / 3)
             store(mean, y * size + x, pixel_of((red, green, blue), total > 1e-19))
@@ -253,7 +249,7 @@ def _blend(
 def _seen_in_view(crop: np.ndarray, distance: float, point: Triple) -> tuple[Triple, Lanes]:
     """The colour of a point in the view's axes, and its weight: 0 with no data, and little if the point is hidden."""
     size, (x, y, z) = len(crop), point
-    zoom, middle = size / 2 / MARGIN * distance / (z + distance), (size - 1) / 2
+    zoom, middle = radius_px(size) * distance / (z + distance), (size - 1) / 2
     corners, u, v = corners_around(crop, (0, size, size), x * zoom + middle, y * zoom + middle)
     a, b, c, d = alpha_of(corners[0]), alpha_of(corners[1]), alpha_of(corners[2]), alpha_of(corners[3])
     hidden = z + 1 > (max(a, d) - NEAREST_DEPTH) * (1 / DEPTH_STEPS) + 0.12

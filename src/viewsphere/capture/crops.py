@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from viewsphere.compute.kernels import kernel
-from viewsphere.compute.lanes import WIDTH, gather_pairs, in_blocks, ints, load, numbers, store, where
+from viewsphere.compute.lanes import WIDTH, in_blocks, load, numbers, store, where
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.pixels import value_at
 from viewsphere.geometry.pose import Pose, turn_towards
 from viewsphere.geometry.raster import Raster, draw_faces
 from viewsphere.geometry.view import Lookup, View
@@ -92,7 +93,7 @@ class Crops:
         """The values (n_points, n_views) of float32 maps (n_views, size, size) where points (n_points, 3) project."""
         values = np.empty((len(points), len(self._centred_projections) * WIDTH), np.float32)
         offsets = np.ascontiguousarray(points - self.centre, np.float32)
-        _sample(np.ascontiguousarray(maps), self._centred_projections, offsets, float(beyond), values)
+        _sample(np.ascontiguousarray(maps, np.float32), self._centred_projections, offsets, float(beyond), values)
         return values[:, : len(maps)]
 
     @cached_property
@@ -112,8 +113,5 @@ def _sample(maps: np.ndarray, projections: np.ndarray, points: np.ndarray, beyon
             z = load(P, 8) * X + load(P, 9) * Y + load(P, 10) * Z + load(P, 11)
             x = (load(P, 0) * X + load(P, 1) * Y + load(P, 2) * Z + load(P, 3)) / z
             y = (load(P, 4) * X + load(P, 5) * Y + load(P, 6) * Z + load(P, 7)) / z
-            inside, left, top = (z > 0) & (x >= 0) & (y >= 0) & (x < size - 1) & (y < size - 1), ints(x), ints(y)
-            a, b = gather_pairs(maps, first + top * size + left, inside)
-            c, d = gather_pairs(maps, first + top * size + left + size, inside)
-            upper, lower = a + (x - left) * (b - a), c + (x - left) * (d - c)
-            store(values, (n, WIDTH * block), where(inside, upper + (y - top) * (lower - upper), beyond))
+            inside = (z > 0) & (x >= 0) & (y >= 0) & (x < size - 1) & (y < size - 1)
+            store(values, (n, WIDTH * block), where(inside, value_at(maps, first, size, x, y, inside), beyond))

@@ -8,7 +8,7 @@ from viewsphere.cli.options import (
     check_probability,
     read_object_id,
 )
-from viewsphere.cli.terminal import notice, say, say_json, searching
+from viewsphere.cli.terminal import notice, say, say_json, working_on_all_cores
 
 
 def evaluate(
@@ -54,7 +54,7 @@ def evaluate(
         check_drawing(path)
     loaded = load_for_search(models)
     ids = dict(read_object_id(text, [model.name for model in loaded]) for text in object_id or [])
-    with searching() as progress:
+    with working_on_all_cores() as progress:
         evaluation = workflow.evaluate(
             scene, loaded, object_ids=ids, models_info=models_info, align=align, min_probability=min_probability,
             progress=progress,

@@ -20,7 +20,7 @@ from viewsphere.cli.options import (
     read_limits,
     read_recognizer,
 )
-from viewsphere.cli.terminal import complain, notice, say, say_json, searching
+from viewsphere.cli.terminal import complain, notice, say, say_json, working_on_all_cores
 from viewsphere.errors import InputError
 
 
@@ -86,7 +86,7 @@ def find(
     opened = open_sources(sources)
     readable = [source for source in opened if not isinstance(source, Unreadable)]
     total, failures = sum(map(len, readable)), 0
-    with searching(bars=total > 1) as progress, ExitStack() as files:
+    with working_on_all_cores(bars=total > 1) as progress, ExitStack() as files:
         writers = [files.enter_context(drawings(draw, readable))] if draw else []
         recognizer = read_recognizer(models, prior)
         limits.check_units(recognizer.models)

@@ -10,7 +10,7 @@ from viewsphere.cli.options import (
     check_probability,
     read_recognizer,
 )
-from viewsphere.cli.terminal import say, say_json, searching
+from viewsphere.cli.terminal import say, say_json, working_on_all_cores
 
 
 def fuse(
@@ -38,7 +38,7 @@ def fuse(
     from viewsphere.workflows.fuse import fuse_sources
 
     check_probability(min_probability)
-    with searching(bars=False):
+    with working_on_all_cores(bars=False):
         moments = fuse_sources(sources, rig, read_recognizer(models, prior), min_probability)
         for number, (frames, detections) in enumerate(moments):
             if as_json:

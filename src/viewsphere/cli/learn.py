@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Group, Parameter
 
-from viewsphere.cli.terminal import say, searching
+from viewsphere.cli.terminal import say, working_on_all_cores
 
 _SCALE, _CAPTURE, _HELP, _POSED = (
     Parameter(group=Group(title, sort_key=order))
@@ -91,7 +91,7 @@ def learn(
     if save_poses:
         inputs = {Path(path).resolve() for path in (*sources, output, camera) if path}
         check_output(save_poses, inputs | scene, [".jsonl", ".json", ".ndjson", ".txt", ""])
-    with searching() as progress:
+    with working_on_all_cores() as progress:
         model, poses = learn_with_poses(sources, options, progress)
     if save_poses:
         write_poses(save_poses, poses, model.unit)

@@ -58,8 +58,8 @@ def working(bars: bool = True) -> Iterator[Progress]:
 
 
 @contextmanager
-def searching(bars: bool = True) -> Iterator[Progress]:
-    """`working`, where the search and the decoder already keep every core busy."""
+def working_on_all_cores(bars: bool = True) -> Iterator[Progress]:
+    """`working`, for a job whose own threads keep every core busy, so that OpenCV's would only compete."""
     import cv2
 
     cv2.setNumThreads(1)

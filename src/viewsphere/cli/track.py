@@ -16,7 +16,7 @@ from viewsphere.cli.options import (
     read_limits,
     read_recognizer,
 )
-from viewsphere.cli.terminal import notice, say, say_json, searching
+from viewsphere.cli.terminal import notice, say, say_json, working_on_all_cores
 
 
 def track(
@@ -56,7 +56,7 @@ def track(
     check_probability(min_probability)
     limits, calibration = read_limits(region, distances, max_count), read_calibration(camera)
     opened, events = open_source(source), TrackEvents()
-    with searching(bars=False), ExitStack() as stack:
+    with working_on_all_cores(bars=False), ExitStack() as stack:
         writers = [stack.enter_context(recording(draw, opened))] if draw else []
         tracker = Tracker(read_recognizer(models, prior), min_probability, **vars(limits))
         results = stack.enter_context(closing(track_source(opened, tracker, calibration)))

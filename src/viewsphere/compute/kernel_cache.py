@@ -16,9 +16,10 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, EllipsisType, FunctionType, ModuleType
 from typing import Any
 
+import llvmlite
 import numba
 import numpy as np
 from numba.core import serialize
@@ -67,7 +68,13 @@ class KernelCache(NullCache):
                     partial.unlink(missing_ok=True)
 
     def _file_name(self, signature: Any, context: Any) -> str:
-        tools = sys.implementation.cache_tag, numba.__version__, np.__version__, config.BOUNDSCHECK
+        tools = (
+            sys.implementation.cache_tag,
+            numba.__version__,
+            llvmlite.__version__,
+            np.__version__,
+            config.BOUNDSCHECK,
+        )
         processor = context.codegen().magic_tuple()
         recipe = [tools, processor, *_layouts(signature), *_ingredients(self._kernel, set())]
         return f"{self._kernel.__name__.strip('<>')}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:24]}.kernel"
@@ -111,8 +118,10 @@ def _layouts(types: Any) -> Iterator[Any]:
 
 def _ingredients(value: Any, seen: set[int]) -> Iterator[Any]:
     """What the compiler bakes in from a value: a constant itself, or a kernel's code and all that it names."""
-    if value is None or isinstance(value, int | float | complex | str | bytes | np.dtype):
+    if value is None or isinstance(value, int | float | complex | str | bytes | slice | np.dtype | EllipsisType):
         yield value
+    elif isinstance(value, frozenset):
+        yield sorted(map(repr, value))
     elif isinstance(value, tuple):
         yield len(value), getattr(value, "_fields", None)
         for member in value:

@@ -17,7 +17,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
 from viewsphere.compute.kernels import inlined
 
@@ -39,6 +39,7 @@ def in_blocks(rows: np.ndarray) -> np.ndarray:
     return padded.reshape(*outer, -1 if count else 0, WIDTH, columns).swapaxes(-1, -2).copy()
 
 
+@register_jitable
 def whole_blocks(count: Any) -> Any:
     """How many blocks this many rows need."""
     return -(-count // WIDTH)
@@ -115,6 +116,8 @@ class _Call:
         )
 
     def array(self) -> Any:
+        if self.types[0].layout != "C":
+            raise TypeError(f"Lanes are read from contiguous arrays only, not from {self.types[0]}.")
         return self.context.make_array(self.types[0])(self.context, self.builder, self.values[0])
 
     def pointer(self) -> tuple[ir.Value, ir.VectorType]:
@@ -131,12 +134,16 @@ class _Call:
 
     def words(self, vector: ir.VectorType) -> ir.Value:
         """For the arguments (array, position): a pointer to the vector that starts at that 32-bit word."""
-        start = self.builder.gep(self.builder.bitcast(self.array().data, _I32.as_pointer()), [self.values[1]])
-        return self.builder.bitcast(start, vector.as_pointer())
+        return self.builder.bitcast(self.builder.gep(self.first_word(), [self.values[1]]), vector.as_pointer())
+
+    def first_word(self) -> ir.Value:
+        if self.types[0].dtype.bitwidth > 32:
+            raise TypeError(f"32-bit words cannot be taken from {self.types[0]}.")
+        return self.builder.bitcast(self.array().data, _I32.as_pointer())
 
     def gathered(self, element: ir.Type) -> ir.Value:
         """For the arguments (array, positions, wanted). Positions count 32-bit words from the array's start."""
-        start = self.builder.bitcast(self.array().data, _I32.as_pointer())
+        start = self.first_word()
         pointers = self.builder.gep(start, [self.vector(1, _INT)], source_etype=_I32)
         # llvmlite does not know that a vector of indices gives a vector of pointers.
         pointers.type = self.of(start.type)
@@ -325,6 +332,18 @@ def log(value: Lanes) -> Lanes:
     bits = reinterpreted(floats(value))
     x = reinterpreted((bits & 0x7FFFFF) | 0x3F800000) - 1
     return floats((bits >> 23) - 127) * 0.69314718 + x * (0.997449 + x * (-0.471284 + x * (0.225686 - 0.058753 * x)))
+
+
+@inlined
+def as_bits(wanted: Lanes) -> int:
+    """One bit for each lane. A loop over those that are set spares the processor a guess at every lane."""
+    return total(where(wanted, 1 << numbers(), 0))
+
+
+@inlined
+def lowest_bit(bits: int) -> int:
+    """Its position, which is the exponent of its value as a float."""
+    return (reinterpreted(floats(bits & -bits)) >> 23) - 127
 
 
 @inlined

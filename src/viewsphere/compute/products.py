@@ -140,7 +140,7 @@ def best_columns(rows: Rows, matrices: Matrices, count: int) -> tuple[np.ndarray
     sums, first = np.empty((_BATCH, matrices.widest + WIDTH), np.int32), 0
     while first < len(best):
         batch, width = _multiply_batch(rows, first, matrices, sums), matrices.widths[rows.matrix[first]]
-        padded = (width + WIDTH - 1) // WIDTH * WIDTH
+        padded = whole_blocks(width) * WIDTH
         for n in range(batch):
             for other in range(padded, matrices.parts * padded, max(padded, 1)):
                 for column in range(0, padded, WIDTH):

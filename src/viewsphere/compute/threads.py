@@ -36,7 +36,10 @@ def thread_count() -> int:
 
 
 def use_threads(count: int | None) -> None:
-    """From now on, work on at most this many threads, or with None on every core. Results do not depend on it."""
+    """From now on, compute on at most this many threads, or with None on every core. Results do not depend on it.
+
+    A video is still decoded on another.
+    """
     global _thread_limit
     if count is not None and count < 1:
         raise InputError(f"The number of threads must be 1 or more, not {count}.")
@@ -117,12 +120,11 @@ def parallel_parts(
     return tuple(map(np.concatenate, zip(*results, strict=True)))
 
 
-def batched_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def batched_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`parallel_map` for items that are too large to hold all at once, such as a video's frames."""
-    iterator, results = iter(items), []
+    iterator = iter(items)
     while batch := list(islice(iterator, 8 * min(core_count(), 4))):
-        results += parallel_map(function, batch)
-    return results
+        yield from parallel_map(function, batch)
 
 
 def streamed_map(

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from viewsphere.compute.kernels import f32, inlined, kernel
 from viewsphere.compute.lanes import WIDTH, Lanes, Triple, full, gather_pairs, ints, numbers, store_words
@@ -85,6 +86,12 @@ def spheres_at(pixels: np.ndarray, lens: np.ndarray, radius_px: np.ndarray | flo
     return rays * 2 * lens[..., :1] / (1 + rays[..., 2:]) / radius_px
 
 
+@register_jitable
+def apparent_radius(centre: np.ndarray) -> float:
+    """Of the unit sphere here, on a level whose f is 1."""
+    return 2 / (centre[2] + math.sqrt(centre[0] ** 2 + centre[1] ** 2 + centre[2] ** 2))
+
+
 def chart_pixels(points_camera: np.ndarray, lens: np.ndarray) -> np.ndarray:
     """The inverse of `chart_rays`."""
     depth = points_camera[..., 2:] + np.linalg.norm(points_camera, axis=-1, keepdims=True)
@@ -145,11 +152,8 @@ def _shrink(chart: Chart, first: int) -> None:
     for index in range(first, len(chart.layout), LEVELS_PER_OCTAVE):
         # Shrinking by at most half keeps linear interpolation from aliasing, and from blurring time after time.
         source = max(index - LEVELS_PER_OCTAVE, 0)
-        ratio, frame, (start, width, height) = (
-            chart.lens[source, 0] / chart.lens[index, 0],
-            _frame(chart, source),
-            _frame(chart, index),
-        )
+        ratio, frame = chart.lens[source, 0] / chart.lens[index, 0], _frame(chart, source)
+        start, width, height = _frame(chart, index)
         for y in range(height):
             for x in range(0, width, WIDTH):
                 pixels = resampled(
@@ -166,8 +170,7 @@ def _frame(chart: Chart, index: int) -> Frame:
 @inlined
 def placement(chart: Chart, rotation: np.ndarray, translation: np.ndarray, radius_px: float) -> Placement:
     """On the level at which a unit sphere at this pose has about this radius."""
-    distance = np.sqrt(translation[0] ** 2 + translation[1] ** 2 + translation[2] ** 2)
-    zoom = 2 / (translation[2] + distance) / radius_px
+    zoom = apparent_radius(translation) / radius_px
     index = min(max(int(np.log2(zoom * chart.lens[0, 0]) * LEVELS_PER_OCTAVE + 0.5), 0), len(chart.lens) - 1)
     step = zoom * chart.lens[index, 0]
     lens = chart.lens[index, 0], chart.lens[index, 1], chart.lens[index, 2]

@@ -11,7 +11,7 @@ Frame = tuple[int, int, int]
 
 @inlined
 def sample(pixels: np.ndarray, frame: Frame, x: Lanes, y: Lanes) -> Triple:
-    """The RGB colour at a point. Red is negative where the picture has no data, which is where alpha is under 255."""
+    """The RGB colour at a point. Red is negative beyond the border, or if alpha is under 255 on its diagonal."""
     corners, u, v = corners_around(pixels, frame, x, y)
     red, green, blue = interpolated(corners, u, v)
     return where(alpha_of(corners[0] & corners[3]) == 255, red, -1.0), green, blue
@@ -36,6 +36,15 @@ def corners_around(pixels: np.ndarray, frame: Frame, x: Lanes, y: Lanes) -> tupl
 
 
 @inlined
+def value_at(values: np.ndarray, start: Lanes, width: int, x: Lanes, y: Lanes, wanted: Lanes) -> Lanes:
+    """Between the pixels of a float32 picture. Wanted points must lie within it."""
+    first, u, v = start + ints(y) * width + ints(x), x - ints(x), y - ints(y)
+    (a, b), (c, d) = gather_pairs(values, first, wanted), gather_pairs(values, first + width, wanted)
+    upper = a + u * (b - a)
+    return upper + v * (c + u * (d - c) - upper)
+
+
+@inlined
 def interpolated(corners: tuple, u: Lanes, v: Lanes) -> Triple:
     a, b, c, d = rgb_of(corners[0]), rgb_of(corners[1]), rgb_of(corners[2]), rgb_of(corners[3])
     return between(between(a, b, u), between(c, d, u), v)
@@ -50,6 +59,12 @@ def between(first: Triple, second: Triple, share: Lanes) -> Triple:
 @inlined
 def rgb_of(pixel: Lanes) -> Triple:
     return floats(pixel & 255), floats((pixel >> 8) & 255), floats((pixel >> 16) & 255)
+
+
+@inlined
+def grey_of(pixel: Lanes) -> Lanes:
+    red, green, blue = rgb_of(pixel)
+    return 0.299 * red + 0.587 * green + 0.114 * blue
 
 
 @inlined

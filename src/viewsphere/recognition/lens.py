@@ -13,7 +13,7 @@ CLOSE_UP_RADII = 3.5
 ZOOM = 6
 # A poor fit under the wrong lens may trail the best by this much. The long lens must win by the margin.
 CONTENDER_LOG_ODDS, MARGIN_LOG_ODDS = 3.0, 1.0
-# A picture with no longer side is more likely a crop than a camera's own, and gets the long lens first.
+# A picture with no side longer than this is more likely a crop than a camera's own, and gets the long lens first.
 CROP_PX = 200
 # Outside these log-odds, the other lens would not change whether the object is there.
 DOUBTFUL = -3.0, 4.0

@@ -8,11 +8,7 @@ import numpy as np
 from viewsphere.compute.kernels import inlined, kernel
 from viewsphere.compute.lanes import (
     WIDTH,
-    Lanes,
-    floats,
     full,
-    gather_pairs,
-    ints,
     load,
     load_words,
     numbers,
@@ -20,7 +16,7 @@ from viewsphere.compute.lanes import (
     where,
 )
 from viewsphere.compute.products import STEPS
-from viewsphere.geometry.pixels import alpha_of, highest_in_blocks, peak_shift, rgb_of
+from viewsphere.geometry.pixels import alpha_of, grey_of, highest_in_blocks, peak_shift, value_at
 
 BLUR_PX = 1.1
 # At most one keypoint in each block this wide: a strong texture cannot crowd out a faint object.
@@ -73,8 +69,7 @@ def find_keypoints(image: np.ndarray) -> Keypoints:
 @inlined
 def _write_grey(image: np.ndarray, grey: np.ndarray) -> None:
     for start in range(0, image.size // 4, WIDTH):
-        red, green, blue = rgb_of(load_words(image, start, numbers() < image.size // 4 - start))
-        store(grey, start, 0.299 * red + 0.587 * green + 0.114 * blue)
+        store(grey, start, grey_of(load_words(image, start, numbers() < image.size // 4 - start)))
 
 
 @inlined
@@ -135,13 +130,13 @@ def _describe(grey: np.ndarray, width: int, places: np.ndarray, scratch: np.ndar
         x, y = where(used, load(places, (0, first)), BORDER_PX), where(used, load(places, (1, first)), BORDER_PX)
         mx = my = full(0.0)
         for k in range(len(_RING)):
-            value = _grey_at(grey, width, x + _RING[k, 0], y + _RING[k, 1])
+            value = value_at(grey, 0, width, x + _RING[k, 0], y + _RING[k, 1], True)
             mx, my = mx + value * _RING[k, 0], my + value * _RING[k, 1]
         scale = SPACING_PX / (math.sqrt(mx * mx + my * my) + 1e-6)
         mx, my = mx * scale, my * scale
         for k in range(GRID**2):
             u, v = k % GRID - GRID // 2, k // GRID - GRID // 2
-            store(patch, k, _grey_at(grey, width, x + u * mx - v * my, y + u * my + v * mx))
+            store(patch, k, value_at(grey, 0, width, x + u * mx - v * my, y + u * my + v * mx, True))
         _sum_rises(patch, descriptors)
         store(patch, 0, mx)
         store(patch, 1, my)
@@ -168,11 +163,3 @@ def _sum_rises(patch: np.ndarray, descriptors: np.ndarray) -> None:
             store(descriptors, 4 * cell + k, (right, left, down, up)[k])
     for k in range(DESCRIPTOR_SIZE):
         store(descriptors, k, math.sqrt(load(descriptors, k) / whole) * STEPS + 0.5)
-
-
-@inlined
-def _grey_at(grey: np.ndarray, width: int, x: Lanes, y: Lanes) -> Lanes:
-    first, u, v = ints(y) * width + ints(x), x - floats(ints(x)), y - floats(ints(y))
-    (a, b), (c, d) = gather_pairs(grey, first, True), gather_pairs(grey, first + width, True)
-    upper = a + u * (b - a)
-    return upper + v * (c + u * (d - c) - upper)

@@ -184,7 +184,7 @@ def _from_turntable(source: Unposed, progress: Progress) -> Capture:
         return mask_coverage(masker, frame, at_most(frame.size, pixels)) > 127 if masker else None
 
     frames: Iterable[MediaFrame] = source.media
-    masks = batched_map(mask_of, frames) if source.masks else None
+    masks = list(batched_map(mask_of, frames)) if source.masks else None
     _check_masks(masks or [])
     return _as_capture(capture_turntable(frames, source.camera, masks, progress))
 

@@ -35,8 +35,10 @@ def measure_depths(crops: Crops, images: np.ndarray, usable: np.ndarray) -> np.n
 
     parallel_map(match, indices)
     # A view from the same spot repeats a mistake, so it is no witness.
-    nearest = np.argsort(np.where(angles < np.radians(PAIR_RANGE_DEG[0]), np.inf, angles), axis=1, kind="stable")
-    witnesses = nearest[:, : min(WITNESSES, len(images) - 1)]
+    witnesses = [
+        order[row[order] >= np.radians(PAIR_RANGE_DEG[0])][:WITNESSES]
+        for row, order in zip(angles, angles.argsort(kind="stable"), strict=True)
+    ]
     to_crop = np.concatenate([crops.projections, np.tile([[[0.0, 0, 0, 1]]], (len(images), 1, 1))], axis=1)
     pair_angles = np.maximum(angles[indices, partners], np.radians(PAIR_RANGE_DEG[0]))
     tolerance = crops.pixel * max(0.4 / float(np.median(pair_angles)), 1.5)

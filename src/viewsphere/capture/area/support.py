@@ -18,8 +18,6 @@ class Plane:
     normal: np.ndarray
     """A unit vector to the side of the cameras."""
     offset: float
-    roughness: float
-    """The standard deviation of its points' heights."""
 
     def height(self, points: np.ndarray) -> np.ndarray:
         return points @ self.normal - self.offset
@@ -57,7 +55,7 @@ def find_support(
     shares[(shares < needed) | ((normals @ eyes.T > offsets).mean(1) < 0.75) | ~normals.any(1)] = 0
     if not shares.any():
         return None
-    plane = Plane(normals[shares.argmax()], float(offsets[shares.argmax(), 0]), tolerance / 2)
+    plane = Plane(normals[shares.argmax()], float(offsets[shares.argmax(), 0]))
     for _ in range(5):
         plane = _refit(plane, points, weights, tolerance)
     return plane
@@ -80,6 +78,6 @@ def _refit(plane: Plane, points: np.ndarray, weights: np.ndarray, tolerance: flo
     near = np.flatnonzero(np.abs(misses) < 1)
     points, weights = points.take(near, 0), weights[near] * (1 - misses[near] ** 2) ** 2
     middle = weights @ points / weights.sum()
-    variances, axes = np.linalg.eigh((weights * (points - middle).T) @ (points - middle) / weights.sum())
+    axes = np.linalg.eigh((weights * (points - middle).T) @ (points - middle) / weights.sum())[1]
     normal = axes[:, 0] * np.copysign(1, axes[:, 0] @ plane.normal)
-    return Plane(normal, float(normal @ middle), float(np.sqrt(max(variances[0], 0))))
+    return Plane(normal, float(normal @ middle))

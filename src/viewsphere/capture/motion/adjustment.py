@@ -11,7 +11,7 @@ import numpy as np
 
 from viewsphere.capture.motion.block_system import LANES, UNKNOWNS, BlockSystem, add_products, eliminate
 from viewsphere.capture.motion.bundle import HOPELESS_SCALES, Bundle, Observations, errors_px, residuals
-from viewsphere.compute.kernels import kernel
+from viewsphere.compute.kernels import inlined, kernel
 from viewsphere.compute.lanes import doubles, load, store, total
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.solver import minimise
@@ -183,48 +183,72 @@ def _add_observations(
     `jacobian` holds an observation's two rows in `its_slots`. `equations` holds a point's three, [V, Wᵀ, gradient], in
     `their_slots`, with V in a slot past the system's own.
     """
-    seen, last, own = problem.seen, problem.slots, problem.slots + 1
-    jacobian, equations = np.zeros((own + 1, 2, LANES)), np.zeros((own + 1, 3, LANES))
-    its_slots, their_slots = np.zeros(4, np.int64), np.zeros(own + 2, np.int64)
+    seen, point_slot = problem.seen, problem.slots + 1
+    jacobian, equations = np.zeros((point_slot + 1, 2, LANES)), np.zeros((point_slot + 1, 3, LANES))
+    its_slots, their_slots = np.zeros(4, np.int64), np.zeros(point_slot + 2, np.int64)
     for point in range(share[0], share[1]):
-        their_slots[0], count = own, 1
+        their_slots[0], count = point_slot, 1
         for n in range(problem.starts[point], problem.starts[point + 1]):
-            shot, lens = problem.slot_of_shot[seen.shot[n]], problem.first_lens + bundle.lens_of_shot[seen.shot[n]]
-            for axis, (error, by_point, by_twist, by_lens) in enumerate(residuals(bundle, seen, n, problem.scale_px)):
-                store(jacobian, (own, axis), doubles(by_point))
-                if shot >= 0:
-                    store(jacobian, (shot, axis), by_twist)
-                if lens < last:
-                    store(jacobian, (lens, axis), by_lens)
-                store(jacobian, (last, axis), doubles((error,)))
-            free = 0
-            for slot in (shot, lens):
-                if 0 <= slot < last:
-                    x, y = load(jacobian, (slot, 0)), load(jacobian, (slot, 1))
-                    store(diagonal, slot, load(diagonal, slot) + x * x + y * y)
-                    its_slots[free], free = slot, free + 1
-            its_slots[free], its_slots[free + 1] = last, own
+            free = _write_jacobian(bundle, problem, n, jacobian, its_slots, diagonal)
             add_products(system, jacobian, 2, its_slots[: free + 1], 1.0)
             if problem.points_are_free:
+                shot = problem.slot_of_shot[seen.shot[n]]
                 their_slots[count], count = shot, count + (shot >= 0)
-                for k in range(free + 2):
-                    slot = its_slots[k]
-                    x, y = load(jacobian, (slot, 0)), load(jacobian, (slot, 1))
-                    for i in range(3):
-                        products = jacobian[own, 0, i] * x + jacobian[own, 1, i] * y
-                        store(equations, (slot, i), load(equations, (slot, i)) + products)
+                _add_to_point(jacobian, its_slots[: free + 2], equations)
         if problem.points_are_free:
-            for slot in range(problem.first_lens, last + 1):
-                their_slots[count] = slot
-                is_used = equations[slot, 0, 0] != 0 or equations[slot, 1, 0] != 0 or equations[slot, 2, 0] != 0
-                count += is_used or slot == last
-            floor = ridge * (equations[own, 0, 0] + equations[own, 1, 1] + equations[own, 2, 2]) + 1e-12
-            for i in range(3):
-                equations[own, i, i] += floor
-            eliminate(system, equations, 3, their_slots[:count])
-            for k in range(count):
-                for i in range(3):
-                    store(equations, (their_slots[k], i), 0.0)
+            _eliminate_point(problem, ridge, equations, their_slots, count, system)
+
+
+@inlined
+def _write_jacobian(
+    bundle: Bundle, problem: _Problem, n: int, jacobian: np.ndarray, slots: np.ndarray, diagonal: np.ndarray
+) -> int:
+    """Of observation n. Lists its free slots, then the residual's and the point's, and says how many are free."""
+    seen, residual_slot, point_slot, free = problem.seen, problem.slots, problem.slots + 1, 0
+    shot, lens = problem.slot_of_shot[seen.shot[n]], problem.first_lens + bundle.lens_of_shot[seen.shot[n]]
+    for axis, (error, by_point, by_twist, by_lens) in enumerate(residuals(bundle, seen, n, problem.scale_px)):
+        store(jacobian, (point_slot, axis), doubles(by_point))
+        if shot >= 0:
+            store(jacobian, (shot, axis), by_twist)
+        if lens < residual_slot:
+            store(jacobian, (lens, axis), by_lens)
+        store(jacobian, (residual_slot, axis), doubles((error,)))
+    for slot in (shot, lens):
+        if 0 <= slot < residual_slot:
+            x, y = load(jacobian, (slot, 0)), load(jacobian, (slot, 1))
+            store(diagonal, slot, load(diagonal, slot) + x * x + y * y)
+            slots[free], free = slot, free + 1
+    slots[free], slots[free + 1] = residual_slot, point_slot
+    return free
+
+
+@inlined
+def _add_to_point(jacobian: np.ndarray, slots: np.ndarray, equations: np.ndarray) -> None:
+    point_slot = len(jacobian) - 1
+    for k in range(len(slots)):
+        x, y = load(jacobian, (slots[k], 0)), load(jacobian, (slots[k], 1))
+        for i in range(3):
+            products = jacobian[point_slot, 0, i] * x + jacobian[point_slot, 1, i] * y
+            store(equations, (slots[k], i), load(equations, (slots[k], i)) + products)
+
+
+@inlined
+def _eliminate_point(
+    problem: _Problem, ridge: float, equations: np.ndarray, slots: np.ndarray, count: int, system: BlockSystem
+) -> None:
+    """The first `count` slots are the point's own and its shots'. Empties `equations`."""
+    residual_slot, V = problem.slots, equations[problem.slots + 1]
+    for slot in range(problem.first_lens, residual_slot + 1):
+        slots[count] = slot
+        is_used = equations[slot, 0, 0] != 0 or equations[slot, 1, 0] != 0 or equations[slot, 2, 0] != 0
+        count += is_used or slot == residual_slot
+    floor = ridge * (V[0, 0] + V[1, 1] + V[2, 2]) + 1e-12
+    for i in range(3):
+        V[i, i] += floor
+    eliminate(system, equations, 3, slots[:count])
+    for k in range(count):
+        for i in range(3):
+            store(equations, (slots[k], i), 0.0)
 
 
 @kernel

@@ -99,13 +99,14 @@ def _cut(texels: np.ndarray, pixels: np.ndarray, filters: np.ndarray, moments: n
                 for row in range(SIDE):
                     sums += load(_WEIGHTS, row) * load(terms, (i, row)) * load(terms, (j, row))
                 system[i, j] = system[j, i] = total(sums)
+        # The values were scaled to this variance, which a blank patch would lack.
         system[1, 1] = 1
         for pivot in range(_TERMS):
             if pivot == 2:  # The illumination has just been projected out.
                 xx, yy = system[_SHIFT_X, _SHIFT_X], system[_SHIFT_Y, _SHIFT_Y]
                 moments[0, n], moments[1, n], moments[2, n] = xx, system[_SHIFT_X, _SHIFT_Y], yy
                 for k in range(2, _TERMS):
-                    system[k, k] += (xx + yy + 1e-6) * (SHIFT_DAMPING if k % 3 == 1 else SHAPE_DAMPING)
+                    system[k, k] += (xx + yy + 1e-6) * (SHIFT_DAMPING if k in (_SHIFT_X, _SHIFT_Y) else SHAPE_DAMPING)
             unit = load(system, pivot) / system[pivot, pivot]
             for k in range(_TERMS):
                 store(system, k, unit if k == pivot else load(system, k) - system[k, pivot] * unit)

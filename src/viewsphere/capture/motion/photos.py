@@ -19,7 +19,7 @@ from viewsphere.capture.motion.registration import FIRM
 from viewsphere.capture.motion.scene import MAX_ERROR_PX, Scene
 from viewsphere.capture.motion.shots import Album, Picture, Shot, optics_of, view_of
 from viewsphere.capture.motion.start import MIN_SHARED
-from viewsphere.compute.threads import core_count, parallel_map
+from viewsphere.compute.threads import batched_map, parallel_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.progress import Progress
 
@@ -53,12 +53,12 @@ def _read_photos(
     wanted = set(evenly(range(total or MAX_PHOTOS), MAX_PHOTOS))
     chosen = (frame for position, frame in enumerate(islice(frames, total or MAX_PHOTOS)) if position in wanted)
     shots, album, regions = list[Shot](), Album(), {}
-    while batch := list(islice(chosen, 8 * core_count())):
+    progress("Finding features", 0, total and len(wanted))
+    for shot, picture, found in batched_map(read, chosen):
+        regions[len(shots)] = found
+        album.add(len(shots), picture)
+        shots.append(shot)
         progress("Finding features", len(shots), total and len(wanted))
-        for shot, picture, found in parallel_map(read, batch):
-            regions[len(shots)] = found
-            album.add(len(shots), picture)
-            shots.append(shot)
     return shots, album.pictures, Matcher(shots, regions, progress)
 
 

@@ -15,6 +15,7 @@ from viewsphere.capture.motion.corners import spread
 from viewsphere.capture.motion.texels import interpolate, texels_of
 from viewsphere.compute.kernels import inlined, kernel
 from viewsphere.compute.lanes import WIDTH, Lanes, full, in_blocks, load, store, where
+from viewsphere.geometry.pixels import peak_shift
 
 REGIONS = 2000
 SHAPE_RADIUS, SHAPE_STEP = 6, 0.85
@@ -180,7 +181,7 @@ def _dominant_direction(gradients: np.ndarray, sums: np.ndarray) -> tuple[Lanes,
         if n >= 2:
             leads, direction = (middle > best) & (middle >= max(before, after)), (n - 1) % DIRECTIONS
             cos, sin = where(leads, _COMPASS[direction, 0], cos), where(leads, _COMPASS[direction, 1], sin)
-            vertex = np.pi / DIRECTIONS * (after - before) / (2 * middle - before - after + 1e-9)
+            vertex = 2 * np.pi / DIRECTIONS * peak_shift(before, middle, after)
             best, turn = where(leads, middle, best), where(leads, vertex, turn)
         before, middle = middle, after
     along = 1 - turn * turn / 2

@@ -206,10 +206,8 @@ class Scene:
             points = points[self.placed[points]]
             rows = self.rows_of_points(points)
             seen = self.seen.where(rows[self.inlier[rows]])
-            part, numbers = (
-                self.state._replace(points=self.state.points.take(points, 0)),
-                np.empty(len(self.placed), int),
-            )
+            part = self.state._replace(points=self.state.points.take(points, 0))
+            numbers = np.empty(len(self.placed), int)
             numbers[points] = np.arange(len(points))
             seen = seen._replace(point=numbers[seen.point])
             part = adjustment.adjust(

@@ -10,9 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
-from viewsphere.appearance.views import ViewBank, close_ups, learn_view_bank, unit_mesh
+from viewsphere.appearance.views import ViewBank, close_ups, learn_view_bank, unit_frame, unit_mesh
 from viewsphere.arrays import ArrayRecord, array
 from viewsphere.compute.threads import parallel_map
+from viewsphere.errors import InputError
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, rotation_from_vector, rotation_vector
 from viewsphere.geometry.view import View
@@ -37,6 +38,11 @@ class Corrections(ArrayRecord):
     moves: np.ndarray = array("float64", "views", 7)
     """A sideways shift and a rotation vector, both in the unit frame, and the change of log distance."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if max(np.abs(self.directions).max(initial=0), np.abs(self.moves).max(initial=0)) > 1.01:
+            raise InputError("A model's corrections need unit directions and small moves.")
+
     def apply(self, T_camera_unit: Pose) -> Pose:
         if not len(self.moves):
             return T_camera_unit
@@ -54,32 +60,27 @@ class Corrections(ArrayRecord):
 def learn_aligned_bank(views: Sequence[View], shape: Mesh) -> tuple[ViewBank, Corrections, PoseNoise]:
     views, size = close_ups(views, shape)
     rough = learn_view_bank(views, shape, size)
-    mesh = unit_mesh(shape)
+    mesh, S_object_unit = unit_mesh(shape), unit_frame(shape)
+    given = list(map(S_object_unit.inverse().pose, (view.T_camera_object for view in views)))
     fitted, covariances = zip(
-        *parallel_map(lambda n: _fit(Polisher(rough, mesh, without=n), views[n], shape), range(len(views))), strict=True
+        *parallel_map(lambda n: _fit(Polisher(rough, mesh, without=n), views[n], given[n]), range(len(views))),
+        strict=True,
     )
-    given = [_unit_pose(view, shape) for view in views]
     moves = np.array([_move(*poses) for poses in zip(fitted, given, strict=True)])
     held = np.abs(moves).max(1) < MAX_SHIFT
     aligned = [
-        replace(view, T_camera_object=Pose(T.rotation, shape.radius * T.translation - T.rotation @ shape.centre))
-        if keep else view
+        replace(view, T_camera_object=S_object_unit.pose(T)) if keep else view
         for view, T, keep in zip(views, fitted, held, strict=True)
-    ]  # fmt: skip
+    ]
     others = held & ~np.eye(len(views), dtype=bool)
     found = [Corrections(rough.directions[rest], moves[rest]).apply(T) for T, rest in zip(fitted, others, strict=True)]
     noise = learn_noise(found, given, covariances)
     return learn_view_bank(aligned, shape, size), Corrections(rough.directions[held], moves[held]), noise
 
 
-def _unit_pose(view: View, shape: Mesh) -> Pose:
-    return Pose(view.T_camera_object.rotation, view.T_camera_object.apply(shape.centre) / shape.radius)
-
-
-def _fit(polisher: Polisher, view: View, shape: Mesh) -> tuple[Pose, np.ndarray]:
+def _fit(polisher: Polisher, view: View, T_camera_unit: Pose) -> tuple[Pose, np.ndarray]:
     """The pose at which the other views explain this one, and its covariance for errors of one pixel."""
-    scene, T = Scene.of(view.image, view.camera), _unit_pose(view, shape)
-    candidate = Candidates.at(0, [T])
+    scene, candidate = Scene.of(view.image, view.camera), Candidates.at(0, [T_camera_unit])
     expectation, fit = polisher.fit(scene, candidate, WIDE._replace(rounds=3))
     return candidate.pose(0), pixel_covariance(scene, candidate, expectation, fit, WIDE)
 

@@ -117,10 +117,8 @@ def _average_area(probes: np.ndarray, colours: np.ndarray, light: Light) -> tupl
     """ln(1 + the colour cast's misfit), the agreement of the colours, and their log ratio."""
     area = cast = agreeing = on_colour = full(1e-7)
     for n in range(len(probes)):
-        span, spread = (
-            load(probes, (n, SPAN)),
-            spread_of(load_three(probes[n], COLOUR), (full(0.0), full(0.06), full(0.06))),
-        )
+        span = load(probes, (n, SPAN))
+        spread = spread_of(load_three(probes[n], COLOUR), (full(0.0), full(0.06), full(0.06)))
         area, cast = area + span, cast + span * chroma_misfit(light[0], spread)
         agreeing += span * load(colours, (n, 0))
         on_colour += span * log(0.3 + 0.7 * load(colours, (n, 1)))
@@ -134,10 +132,8 @@ def sum_cells(cells: Cells, size: float) -> tuple[float, ...]:
     possible = 1.02
     for n in range(len(cells.share)):
         weight, correlation, contrast = cells.colour[n] * cells.share[n], cells.correlation[n], cells.log_contrast[n]
-        correlating, lacking = (
-            correlating + weight * correlation,
-            lacking + weight * (cells.best_correlation[n] - correlation),
-        )
+        correlating += weight * correlation
+        lacking += weight * (cells.best_correlation[n] - correlation)
         more, less = more + weight * min(max(contrast, 0.0), 1.5), less + weight * min(max(-contrast, 0.0), 1.5)
         # Light from another side turns a crease's step around, but leaves it where it was.
         either_way += cells.share[n] * abs(correlation)

@@ -19,7 +19,7 @@ from viewsphere.recognition.hypothesis import Claim
 # A fit has come to rest when it moves less than this, by `pose_gap`. It gets this many tries.
 SMALL_MOVE, GLANCES = 0.05, 2
 # It may have slipped if its log-odds drop this far in one frame, or stay below the second for this many frames.
-DROP_LOG_ODDS, CLEAR_LOG_ODDS, MAX_UNCHECKED = 4.0, 6.0, 12
+DROP_LOG_ODDS, FIRM_LOG_ODDS, MAX_UNCHECKED = 4.0, 6.0, 12
 KEYPOINT_MATCHES, VOTED_POSES = 100, 4
 # Further starts lie this many radii to each side, and are turned this far about each axis: one heat's reach.
 SHIFT, TURN = 0.25, 0.25
@@ -36,7 +36,7 @@ class Follower:
     """Of one object, whose model has the position `number` in the contest and the index."""
 
     def __init__(self, number: int, sought: Sought, contest: Contest, features: FeatureIndex) -> None:
-        self._number, self._contest, self._features = number, contest, features
+        self._number, self._sought, self._contest, self._features = number, sought, contest, features
         self._finalist = partial(Finalist, sought, sought.polisher())
         self._usual, self._unchecked = -np.inf, 0
 
@@ -50,14 +50,15 @@ class Follower:
         if enough < np.inf and (glance := self._glance(scene, expected)):
             usual, self._usual = self._usual, glance.log_odds
             self._unchecked += 1
-            checked = glance.log_odds > CLEAR_LOG_ODDS or self._unchecked < MAX_UNCHECKED
+            checked = glance.log_odds > FIRM_LOG_ODDS or self._unchecked < MAX_UNCHECKED
             if checked and glance.log_odds > max(enough, usual - DROP_LOG_ODDS):
                 return [glance]
         scene, self._unchecked = scene._replace(matches=self._features.match(scene.chart, KEYPOINT_MATCHES)), 0
         direct = self._finalist(scene, Candidates.at(self._number, [expected])).judged()
         winners = self._contest_around(scene, expected).each()
         others = [winner for winner in winners if pose_gap(direct.candidate.pose(0), winner.pose(0)) > SMALL_MOVE]
-        return [direct, *(self._finalist(scene, other).judged() for other in others)]
+        # Each has a polisher of its own, because they may be finished on different threads.
+        return [direct, *(Finalist(self._sought, self._sought.polisher(), scene, other).judged() for other in others)]
 
     def _glance(self, scene: Scene, pose: Pose) -> Claim | None:
         """The last step of the search alone, without keypoints. None if it neither comes to rest nor fits clearly."""
@@ -67,7 +68,7 @@ class Follower:
             start, pose = pose, glance.candidate.pose(0)
             if pose_gap(start, pose) < SMALL_MOVE:
                 return glance
-        return glance if glance.log_odds > CLEAR_LOG_ODDS else None
+        return glance if glance.log_odds > FIRM_LOG_ODDS else None
 
     def _aimed(self, scene: Scene, expected: Pose) -> Pose:
         """Only shifted sideways: the prediction knows the distance and rotation better than rough probes do."""

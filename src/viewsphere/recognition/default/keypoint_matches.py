@@ -55,7 +55,7 @@ def voted_poses(matches: np.ndarray, count: int) -> Candidates:
     """The mean pose of each of the largest groups of matches that agree."""
     rows = matches[:, :POSE_COLUMNS].swapaxes(1, 2).reshape(-1, POSE_COLUMNS)
     implied = Candidates.from_rows(rows[rows[:, SCORE] > 0])
-    best = Candidates.from_rows(_vote(implied, matches)).best(count, per_place=3)
+    best = Candidates.from_rows(_vote(implied, matches)).best(count, per_place=3, floor=0)
     left, _, right = np.linalg.svd(best.rotation)
     return best._replace(rotation=left @ right)
 

@@ -8,6 +8,7 @@ from viewsphere.appearance.comparison import compare
 from viewsphere.appearance.placing import place_probes
 from viewsphere.appearance.probes import Resolution
 from viewsphere.appearance.views import CROP_SIZES_PX, MARGIN, Expectation, ViewBank, expect
+from viewsphere.geometry.chart import apparent_radius
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose, turn_towards
 from viewsphere.recognition.default.candidates import Candidates
@@ -52,10 +53,8 @@ class Polisher:
         size = int(min(max(_size_px(scene, translation), CROP_SIZES_PX[0]), self._bank.size))
         rotation, distance = turn_towards(translation).T @ candidate.rotation[0], math.hypot(*translation)
         if not (self._last and _still_serves(self._last[0], rotation, distance, size)):
-            drawn, resolution = (
-                expect(self._bank, self._mesh, rotation, distance, size, self._without),
-                FINE._replace(size=size),
-            )
+            drawn = expect(self._bank, self._mesh, rotation, distance, size, self._without)
+            resolution = FINE._replace(size=size)
             self._last = drawn, ProbeTable.single(resolution, place_probes(drawn, resolution))
         return self._last[0], refine(scene, self._last[1], candidate, schedule)
 
@@ -76,7 +75,7 @@ def pixel_covariance(
 
 def _size_px(scene: Scene, translation: np.ndarray) -> float:
     """Of an expectation that is as sharp as the image."""
-    return float(4 * MARGIN * scene.chart.lens[0, 0] / (translation[2] + math.hypot(*translation)))
+    return float(2 * MARGIN * scene.chart.lens[0, 0] * apparent_radius(translation))
 
 
 def _rays_to_pixels(expectation: Expectation, T_camera_unit: Pose) -> np.ndarray:

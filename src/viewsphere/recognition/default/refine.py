@@ -13,7 +13,7 @@ from viewsphere.compute.kernels import inlined, kernel
 from viewsphere.compute.lanes import WIDTH, full, greatest, load, numbers, store, where
 from viewsphere.compute.products import rounded
 from viewsphere.compute.threads import parallel_map
-from viewsphere.geometry.chart import Placement, placement
+from viewsphere.geometry.chart import Placement, apparent_radius, placement
 from viewsphere.geometry.matches import COLUMNS, Solution, apply_twist, fit_twist
 from viewsphere.geometry.vectors import turned_back
 from viewsphere.recognition.default.candidates import Candidates
@@ -59,7 +59,7 @@ class ProbeTable(NamedTuple):
     @staticmethod
     def single(resolution: Resolution, blocks: np.ndarray) -> "ProbeTable":
         """It serves for any model and direction."""
-        (outline, edges, _), probes = resolution.ends, (blocks[None] * _STEPS).astype(np.int16)
+        (outline, edges, _), probes = resolution.ends, rounded(blocks[None], _STEPS)
         return ProbeTable(
             probes, np.zeros((3, 0), np.float32), np.zeros(0, np.int64), outline, edges, resolution.radius_px
         )
@@ -101,6 +101,7 @@ class _Room(NamedTuple):
     colours: np.ndarray
     scratch: np.ndarray
     prior: np.ndarray
+    twist: np.ndarray
     system: np.ndarray
 
 
@@ -113,7 +114,8 @@ def _refine(scene: Scene, table: ProbeTable, candidates: Candidates, schedule: S
         np.zeros((blocks, 2, WIDTH), np.float32),
         np.zeros((blocks + LINE_STEPS, 4, WIDTH), np.float32),
         np.zeros((6, 6)),
-        np.zeros((7, 7)),
+        np.zeros(6),
+        np.zeros((6, 7)),
     )
     _refine_each(scene, table, candidates, schedule, room, fits)
 
@@ -122,34 +124,31 @@ def _refine(scene: Scene, table: ProbeTable, candidates: Candidates, schedule: S
 def _refine_each(
     scene: Scene, table: ProbeTable, candidates: Candidates, schedule: Schedule, room: _Room, fits: Fits
 ) -> None:
-    slack, twist = 0.0 if schedule.pulled else SLACK, room.system[6]
+    slack, sigma_px = 0.0 if schedule.pulled else SLACK, schedule.sigmas_px[-1]
+    of_edges, of_keypoints = room.matches[: table.edges], room.matches[table.edges :]
     for n in range(len(candidates.model)):
         rotation, translation = candidates.rotation[n], candidates.translation[n]
-        for remaining in range(schedule.rounds, -1, -1):
-            pulls = 0
-            if schedule.pulled or not remaining:
-                spare = room.matches[table.edges : len(room.matches) if remaining else 0]
-                explained, pulls = explain(scene.matches, candidates, n, slack, schedule.sigmas_px[-1], spare)
-                fits.terms[n, MATCHES] = np.log1p(explained)
-            if not remaining:
-                break
+        light, radius_px, pulls = ((0.0, 0.0, 0.0), (0.0, 0.0, 0.0)), 0.0, 0
+        for _ in range(schedule.rounds):
             _unpack(table.probes[_nearest_entry(table, candidates, n)], room.probes)
             at = placement(scene.chart, rotation, translation, table.radius_px)
             light = _match_probes(at, scene.background, table, schedule.reach_px, room)
+            radius_px = scene.chart.lens[0, 0] * apparent_radius(translation)
+            if schedule.pulled:
+                pulls = explain(scene.matches, candidates, n, slack, sigma_px, of_keypoints)[1]
             _write_prior(translation, room.prior)
-            solution = Solution(twist, fits.hessians[n], room.system)
+            solution = Solution(room.twist, fits.hessians[n], room.system)
             fit_twist(room.matches[: table.edges + pulls], room.prior, schedule.sigmas_px, solution)
-            apply_twist(rotation, translation, twist)
-            if remaining == 1:
-                for k in range(3):
-                    fits.lights[n, k], fits.lights[n, k + 3] = light[0][k], light[1][k]
-                matches, radius_px = room.matches[: table.edges], at.radius_px * scene.chart.lens[0, 0] / at.lens[0]
-                sum_probes(room.probes, table.outline, matches, room.colours, light, radius_px, fits.terms[n])
+            apply_twist(rotation, translation, room.twist)
+        sum_probes(room.probes, table.outline, of_edges, room.colours, light, radius_px, fits.terms[n])
+        fits.terms[n, MATCHES] = np.log1p(explain(scene.matches, candidates, n, slack, sigma_px, of_keypoints[:0])[0])
+        for k in range(3):
+            fits.lights[n, k], fits.lights[n, k + 3] = light[0][k], light[1][k]
 
 
 @inlined
 def _match_probes(at: Placement, background: np.ndarray, table: ProbeTable, reach_px: int, room: _Room) -> Light:
-    probes, matches, colours, scratch, _, _ = room
+    probes, matches, colours, scratch = room[:4]
     light = match_area(at, background, probes[table.edges :], scratch, colours[table.edges :])
     for block in range(table.edges):
         behind, ahead = match_edges(at, probes[block], block < table.outline, light, reach_px, scratch, matches[block])

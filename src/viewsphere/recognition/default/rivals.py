@@ -21,7 +21,7 @@ def unbeaten(candidates: Candidates, spreads: np.ndarray) -> Candidates:
     best = candidates.score.max(initial=0)
     if best < CLEAR_LOG_ODDS:
         return candidates
-    distances = _distances(_pictures(candidates, spreads), candidates.score.argmax(keepdims=True))[0]
+    distances = _distances(_pictures(candidates, spreads), candidates.score.argmax(0, keepdims=True))[0]
     return candidates.take((candidates.score > best - HOPELESS_LOG_ODDS) | (distances > SAME_OUTLINE))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from viewsphere.appearance.colour import colour_density
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.chart import Chart, chart_pixels, draw_chart
+from viewsphere.geometry.chart import Chart, apparent_radius, chart_pixels, draw_chart
 from viewsphere.recognition.default.keypoint_matches import NO_MATCHES, keypoint_rays
 
 HISTOGRAM_PIXELS = 20_000
@@ -33,7 +33,7 @@ class Scene(NamedTuple):
         """A copy with data only near the unit sphere here. Untouched zeros take no memory, as a large image needs."""
         chart = self.chart
         near = chart._replace(pixels=np.zeros(len(chart.pixels), np.int32))
-        reach_px = SURROUNDINGS * 2 * chart.lens[:, :1] / (centre[2] + np.linalg.norm(centre))
+        reach_px = SURROUNDINGS * chart.lens[:, :1] * apparent_radius(centre)
         middles = chart_pixels(centre, chart.lens)
         windows = np.hstack([middles - reach_px, middles + reach_px + 1]).clip(0, len(chart.pixels)).astype(int)
         for index, (left, top, right, bottom) in enumerate(windows.tolist()):

@@ -12,7 +12,7 @@ import numpy as np
 from viewsphere.appearance.templates import SCREEN_RANK, SCREENS, Templates, clutter_windows
 from viewsphere.clustering import cluster, normalised
 from viewsphere.compute.kernels import kernel
-from viewsphere.compute.lanes import WIDTH, floats, load, numbers, reinterpreted, total, where
+from viewsphere.compute.lanes import WIDTH, as_bits, load, lowest_bit, numbers
 from viewsphere.compute.products import STEPS, Matrices, Rows, as_vectors, best_columns, dot, multiply
 from viewsphere.compute.threads import parallel_parts
 from viewsphere.recognition.default.windows import Windows
@@ -109,21 +109,18 @@ def _by_model(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each window and each model with members in its best groups: the row, the model, and their best score."""
     # Memory that is never written costs nothing.
-    size, count, slots = len(rows) * model_count, 0, np.zeros(model_count, np.int64)
+    size, count, slots = len(rows) * model_count, 0, np.full(model_count, -1)
     found_rows, found_models, scores = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.float32)
     for n in range(len(rows)):
         floor, first = (tops[n] - GROUP_MARGIN) * STEPS, count
         for block in range(0, len(starts) - 1, WIDTH):
-            # One bit for each group that is good enough, which spares the processor a guess at each.
-            bits = total(
-                where((load(groups, (n, block)) > floor) & (numbers() < len(starts) - 1 - block), 1 << numbers(), 0)
-            )
+            bits = as_bits((load(groups, (n, block)) > floor) & (numbers() < len(starts) - 1 - block))
             while bits:
-                group, bits = block + ((reinterpreted(floats(bits & -bits)) >> 23) - 127), bits & (bits - 1)
+                group, bits = block + lowest_bit(bits), bits & (bits - 1)
                 for member in range(starts[group], starts[group + 1]):
                     model, score = models[member], dot(projected, rows[n], members, member)
-                    if slots[model] <= first:
+                    if slots[model] < first:
                         found_rows[count], found_models[count], scores[count] = rows[n], model, score
-                        slots[model] = count = count + 1
-                    scores[slots[model] - 1] = max(scores[slots[model] - 1], score)
+                        slots[model], count = count, count + 1
+                    scores[slots[model]] = max(scores[slots[model]], score)
     return found_rows[:count], found_models[:count], scores[:count]

@@ -9,7 +9,7 @@ from viewsphere.appearance.palette import colour_bins, mean_log_ratios
 from viewsphere.appearance.templates import WINDOW_CELLS, WINDOW_RADIUS_PX, window_rows
 from viewsphere.compute.products import Rows
 from viewsphere.compute.threads import parallel_map
-from viewsphere.geometry.chart import Chart, chart_pixels, spheres_at
+from viewsphere.geometry.chart import Chart, apparent_radius, chart_pixels, spheres_at
 
 # Empty cells around each level, so that an object may hang over the image's border.
 PAD_CELLS = 4
@@ -77,7 +77,7 @@ class Windows:
 
     def around(self, translation: np.ndarray) -> np.ndarray:
         """The windows of which the unit sphere here could be a part or a poor fit."""
-        sizes = 2 * self._lens[:, 0] / (translation[2] + np.linalg.norm(translation)) / WINDOW_RADIUS_PX
+        sizes = self._lens[:, 0] * apparent_radius(translation) / WINDOW_RADIUS_PX
         corners = (chart_pixels(translation, self._lens) + 0.5) / CELL_PX - WINDOW_CELLS / 2 + PAD_CELLS
         corners = np.maximum(corners.round().astype(int) - AROUND_CELLS, 0).tolist()
         tops, span, names = self._grid.tops, 2 * AROUND_CELLS + 1, [np.zeros(0, np.int64)]

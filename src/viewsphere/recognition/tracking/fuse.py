@@ -62,8 +62,7 @@ class _Estimate(NamedTuple):
     covariance: np.ndarray
 
     def seen_from(self, T_new_old: Pose) -> "_Estimate":
-        turn = np.kron(np.eye(2), T_new_old.rotation)
-        return _Estimate(T_new_old @ self.pose, turn @ self.covariance @ turn.T)
+        return _Estimate(T_new_old @ self.pose, T_new_old.apply_to_covariance(self.covariance))
 
     def times(self, other: "_Estimate") -> tuple["_Estimate", float]:
         """The product of two normal densities, and the χ² of their disagreement."""

@@ -27,11 +27,6 @@ class Motion:
         self._covariances = np.tile(FIRST_SPEED**2 * np.eye(12), (3, 1, 1))
         self._covariances[:, :6, :6] = noise
 
-    @property
-    def velocity(self) -> np.ndarray:
-        """A twist (6,) a step."""
-        return self._weights @ self._states[:, 6:]
-
     def predict(self, steps: float) -> None:
         steps = min(steps, MAX_STEPS)
         self._mix()
