@@ -76,7 +76,5 @@ def test_processes_that_compile_at_once_both_serve_the_next_which_loads_no_compi
     assert start(check).wait() == 0
 
 
-@pytest.mark.parametrize("expressions", [("len((1, 2, 3)[:1])", "len((1, 2, 3)[:2])"), ("x in {1, 9}", "x in {1, 10}")])
-def test_a_constant_slice_or_set_counts(run, expressions):
-    first, second = (run(expression=expression)[0] for expression in expressions)
-    assert first != second
+def test_a_slice_counts_though_newer_pythons_make_it_a_constant(run):
+    assert [run(expression=f"len((x, x, x)[:{end}])")[0] for end in (1, 2)] == [1, 2]

@@ -6,6 +6,7 @@ import pytest
 
 from viewsphere import Recognizer
 from viewsphere.compute.threads import single_threaded
+from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import rotation_from_vector
 from viewsphere.recognition.decide import log_priors
@@ -158,3 +159,21 @@ def test_features_that_imply_no_pose_are_passed_over(toy_model, toy):
     features = toy_model.densities.structure
     broken = replace(toy_model.densities, structure=replace(features, rotations=0 * features.rotations))
     assert_found(Recognizer([replace(toy_model, densities=broken)]), cluttered_picture(toy, 1).view())
+
+
+def test_the_order_of_the_models_does_not_change_the_answer(toy_model, toy):
+    view, mirrored = cluttered_picture(toy, 2).view(), toy_model.densities.structure
+    rival = replace(
+        toy_model,
+        densities=replace(toy_model.densities, structure=replace(mirrored, descriptors=mirrored.descriptors[:, ::-1])),
+    ).renamed("rival")
+    first, second = (
+        [(d.object, d.probability) for d in Recognizer(models).find(view.image, view.camera, 0)]
+        for models in ([toy_model, rival], [rival, toy_model])
+    )
+    assert first and first == second
+
+
+def test_a_distortion_that_no_lens_has_is_refused(recognizer):
+    with pytest.raises(InputError, match="distortion"):
+        recognizer.find(np.zeros((480, 640, 3), np.uint8), Camera(640, 480, 500, 500, 320, 240, (0, 0, 0.5, 0.5)))

@@ -48,7 +48,7 @@ def test_limits_leave_the_objects_within_them_at_their_true_poses(toy_model, pic
         ({"region": "left"}, "in that order"),
         ({"region": (700, 0, 800, 50)}, "outside the image"),
         ({"distances": (1, 0.5)}, "then the farthest"),
-        ({"distances": (400, 900)}, "unit must be m"),
+        ({"distances": (400, 900)}, "plain numbers, in metres"),
         ({"max_count": 0}, "from 1 up"),
         ({"max_count": 1.5}, "whole number"),
     ],

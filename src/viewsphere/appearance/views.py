@@ -94,7 +94,7 @@ class Expectation(NamedTuple):
     def lift(self, pixels: np.ndarray) -> np.ndarray:
         """The points (n, 3) of the shape at pixels (n, 2) in the object area."""
         columns, rows = pixels.round().astype(int).T
-        x, y, z = point_at(*pixels.T, self.depth[rows, columns], len(self.depth), self.distance)
+        x, y, z = point_at(pixels[:, 0], pixels[:, 1], self.depth[rows, columns], len(self.depth), self.distance)
         return np.column_stack([x, y, z]) @ self.rotation
 
 

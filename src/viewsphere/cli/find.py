@@ -15,6 +15,7 @@ from viewsphere.cli.options import (
     Priors,
     Region,
     Sources,
+    Threads,
     check_probability,
     read_calibration,
     read_limits,
@@ -39,7 +40,7 @@ def find(
     bop: Path | None = None,
     coco: Path | None = None,
     yolo: Path | None = None,
-    threads: int | None = None,
+    threads: Threads = None,
     scheduler: str | None = None,
 ) -> int:
     """Find learned objects in photos and videos, with their poses.
@@ -62,8 +63,6 @@ def find(
         Also save the pictures with their boxes and masks in this new folder, as a COCO data set.
     yolo
         The same as a YOLO data set.
-    threads
-        Search on this many threads. By default, on every core.
     scheduler
         Search on the Dask cluster at this address, such as tcp://127.0.0.1:8786.
     """

@@ -97,7 +97,7 @@ def learn(
         write_poses(save_poses, poses, model.unit)
     save(model, output)
     assert model.survey
-    say(f"Learned {name or output.stem}, {size_text(model)}, from {len(poses)} posed frames.")
+    say(f"Learned {name or output.stem}, {size_text(model)}, from {len(poses)} posed frame{'s' * (len(poses) != 1)}.")
     say(f"Self-check: {check_text(model.survey.check)}.")
     ending = ", replacing the model that was there" * replaces
     say(f"Saved {output}{ending}. `viewsphere inspect` shows what to film next.")

@@ -1,10 +1,13 @@
 """The `viewsphere` command. Commands import the library only when they run, so that help comes at once."""
 
+import _thread
 import gc
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, MissingArgumentError, Parameter
@@ -56,6 +59,32 @@ def _lists_several_models(arguments: Sequence[str]) -> bool:
     return len(following) == 2 and not any(word.startswith("-") for word in following)
 
 
+@contextmanager
+def _unswallowed_interrupts() -> Iterator[None]:
+    """The compiler calls back into Python, where an interrupt can only be reported. It then fails, or goes on."""
+    swallowed, timers = list[BaseException](), list[threading.Timer]()
+
+    def repeat(report: "sys.UnraisableHookArgs") -> None:
+        if not isinstance(report.exc_value, KeyboardInterrupt | SystemExit):
+            return sys.__unraisablehook__(report)
+        swallowed.append(report.exc_value)
+        number = signal.SIGINT if isinstance(report.exc_value, KeyboardInterrupt) else signal.SIGTERM
+        timer = threading.Timer(0.05, _thread.interrupt_main, [number])
+        timer.start()
+        timers.append(timer)
+
+    sys.unraisablehook = repeat
+    try:
+        yield
+    except Exception:
+        if not swallowed:
+            raise
+        raise swallowed[0] from None
+    finally:
+        for timer in timers:
+            timer.cancel()
+
+
 def main() -> NoReturn:
     # BLAS reads this as it loads, and then starts no threads that we would only have to stop.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -64,7 +93,8 @@ def main() -> NoReturn:
     # Unwinding removes any half-written file.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        sys.exit(run(sys.argv[1:]))
+        with _unswallowed_interrupts():
+            sys.exit(run(sys.argv[1:]))
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except BrokenPipeError:

@@ -33,6 +33,7 @@ Distances = Annotated[
     Parameter(help="NEAR,FAR from the camera, in the models' unit. Search only this range, which is faster."),
 ]
 MaxCount = Annotated[int | None, Parameter(help="Report at most this many detections in each image.")]
+Threads = Annotated[int | None, Parameter(help="Search on this many threads. By default, on every core.")]
 
 
 def check_probability(min_probability: float) -> None:

@@ -49,7 +49,7 @@ def working(bars: bool = True) -> Iterator[Progress]:
     Image.MAX_IMAGE_PIXELS = None
     # Pillow warns of broken EXIF tags, which it then skips, as we would.
     warnings.filterwarnings("ignore", category=UserWarning, module="PIL")
-    with on_first_compilation(lambda: notice("Compiling for this processor. Only the first run takes this long.")):
+    with on_first_compilation(lambda: notice("Compiling for this processor. Each part is compiled only once.")):
         if bars and sys.stderr.isatty():
             with _progress_bar() as progress:
                 yield progress

@@ -11,6 +11,7 @@ from viewsphere.cli.options import (
     Models,
     Priors,
     Region,
+    Threads,
     check_probability,
     read_calibration,
     read_limits,
@@ -32,6 +33,7 @@ def track(
     region: Region = None,
     distances: Distances = None,
     max_count: MaxCount = None,
+    threads: Threads = None,
 ) -> None:
     """Follow learned objects through a video, each with its own id. Ctrl-C stops a live source.
 
@@ -48,12 +50,14 @@ def track(
     show
         Serve a live page to this computer's browser. A file then plays at its own speed.
     """
+    from viewsphere.compute.threads import use_threads
     from viewsphere.recognition.tracking.tracker import Tracker
     from viewsphere.report.lines import TrackEvents, tracked_json
     from viewsphere.report.recording import recording
     from viewsphere.workflows.track import is_live, live_name, open_source, paced, track_source
 
     check_probability(min_probability)
+    use_threads(threads)
     limits, calibration = read_limits(region, distances, max_count), read_calibration(camera)
     opened, events = open_source(source), TrackEvents()
     with working_on_all_cores(bars=False), ExitStack() as stack:

@@ -12,6 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import islice
+from numbers import Integral
 from typing import TypeVar, cast
 
 import numpy as np
@@ -41,8 +42,8 @@ def use_threads(count: int | None) -> None:
     A video is still decoded on another.
     """
     global _thread_limit
-    if count is not None and count < 1:
-        raise InputError(f"The number of threads must be 1 or more, not {count}.")
+    if count is not None and not (isinstance(count, Integral) and count >= 1):
+        raise InputError(f"The number of threads must be a whole number, 1 or more, not {count}.")
     _thread_limit = count
 
 

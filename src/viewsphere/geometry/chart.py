@@ -14,6 +14,7 @@ from numba.extending import register_jitable
 from viewsphere.compute.kernels import f32, inlined, kernel
 from viewsphere.compute.lanes import WIDTH, Lanes, Triple, full, gather_pairs, ints, numbers, store_words
 from viewsphere.compute.threads import parallel_map, parallel_parts
+from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pixels import Frame, resampled
 from viewsphere.geometry.vectors import turned
@@ -22,6 +23,8 @@ LEVELS_PER_OCTAVE = 3
 SMALLEST_LEVEL_PX = 12
 # The lookup table is exact on a grid this far apart and linear between, which errs by under 0.02 px.
 LOOKUP_STEP_PX = 4
+# No real lens needs a chart this many times as wide as its image's diagonal.
+MAX_STRETCH = 4
 # Fewer pixels than this are not worth another thread.
 JOB_PIXELS = 100_000
 _NINTHS, _HALF_PIXEL = np.indices((9, 9)).reshape(2, -1).T / 8, np.array([0, 0.5, 0.5])
@@ -102,8 +105,13 @@ def chart_pixels(points_camera: np.ndarray, lens: np.ndarray) -> np.ndarray:
 def _plan(camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The image's x and y (2, rows, columns) on a grid over the first level, and the chart's layout and lenses."""
     focal = math.sqrt(camera.fx * camera.fy)
-    reach = chart_pixels(camera.rays(_NINTHS * (camera.width - 1, camera.height - 1)), np.array([focal, 0, 0]))
+    with np.errstate(all="ignore"):
+        reach = chart_pixels(camera.rays(_NINTHS * (camera.width - 1, camera.height - 1)), np.array([focal, 0, 0]))
     lens, size = np.array([focal, *-reach.min(0)]), np.ceil(np.ptp(reach, axis=0)) + 1
+    if not size.max() < MAX_STRETCH * math.hypot(camera.width, camera.height):
+        raise InputError(
+            "The camera's distortion folds its picture over itself. Check the numbers, or calibrate again."
+        )
     grid = LOOKUP_STEP_PX * np.indices((size[::-1] // LOOKUP_STEP_PX + 2).astype(int), np.float64)[::-1].transpose(
         1, 2, 0
     )

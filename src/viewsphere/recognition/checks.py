@@ -16,7 +16,7 @@ def check_probability(least: float) -> None:
 
 
 def checked_input(image: np.ndarray, camera: Camera | np.ndarray | None) -> tuple[np.ndarray, Camera]:
-    image = _checked_image(image)
+    image = checked_image(image)
     height, width = image.shape[:2]
     return image, Camera.assumed(width, height) if camera is None else _checked_camera(camera, width, height)
 
@@ -46,10 +46,12 @@ def _checked_camera(camera: Camera | np.ndarray, width: int, height: int) -> Cam
     return Camera.from_matrix(camera, width, height)
 
 
-def _checked_image(image: np.ndarray) -> np.ndarray:
+def checked_image(image: np.ndarray) -> np.ndarray:
+    if isinstance(image, tuple):
+        raise InputError("Pass the image alone. `read_image` gives two things: image, camera = read_image(path).")
     image = np.asarray(image)
-    if image.ndim == 2:
+    if image.ndim == 2 or image.shape[2:] == (1,):
         image = np.dstack([image] * 3)
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
-        raise InputError(f"Pass an RGB uint8 image of shape (height, width, 3), not {image.dtype} {image.shape}.")
+        raise InputError(f"Pass a uint8 image, RGB (height, width, 3) or grey, not {image.dtype} {image.shape}.")
     return np.ascontiguousarray(image)

@@ -57,7 +57,8 @@ class Limits:
         # The likeliest slip is millimetres for metres.
         if ((radii[:, 0] > FARTHEST_RADII) | (radii[:, 1] < 1)).all():
             raise InputError(
-                f"Nothing can be found at distances {self.distances}. Their unit must be {models[0].unit}."
+                f"Nothing can be found at distances {self.distances}. "
+                f"Give plain numbers, in {'metres' if models[0].unit == 'm' else 'diameters of the object'}."
             )
 
     def in_radii(self, models: Sequence[Model]) -> np.ndarray | None:

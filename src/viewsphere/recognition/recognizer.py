@@ -33,9 +33,10 @@ class Recognizer:
         keep_freed_memory()
         self.models, self._priors = checked_models(models), dict(priors or {})
         self._log_priors = log_priors(self._priors, [model.name for model in self.models])
-        self._searches = []
-        for method in dict.fromkeys(model.method for model in self.models):
-            members = [n for n, model in enumerate(self.models) if model.method == method]
+        # Tables that models share depend a little on their order, which must not change the answer.
+        self._searches, by_name = [], sorted(range(len(self.models)), key=lambda n: self.models[n].name)
+        for method in sorted({model.method for model in self.models}):
+            members = [n for n in by_name if self.models[n].method == method]
             learned = [self.models[n].as_learned() for n in members]
             self._searches.append((members, method_named(method).search(learned)))
 

@@ -7,9 +7,11 @@ import cv2
 import numpy as np
 
 from viewsphere.capture.frames import at_most
+from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh import Mesh
 from viewsphere.geometry.pose import Pose
+from viewsphere.recognition.checks import checked_image
 from viewsphere.recognition.detection import Detection
 from viewsphere.recognition.footprint import Footprint
 from viewsphere.recognition.tracking.tracker import TrackedDetection
@@ -26,10 +28,12 @@ _EDGES = np.array([(a, b) for a, b in itertools.combinations(range(8), 2) if (a 
 
 def draw(image: np.ndarray, detections: Iterable[Detection]) -> np.ndarray:
     """A copy of an RGB image with each detection drawn on it. The axes x, y and z are red, green and blue."""
-    canvas = np.dstack([image] * 3) if image.ndim == 2 else image.copy()
-    width = max(1, round(max(image.shape[:2]) / 900))
+    canvas = checked_image(image).copy()
+    width = max(1, round(max(canvas.shape[:2]) / 900))
     ordered = sorted(detections, key=lambda detection: detection.probability)
     for detection in ordered:
+        if (size := (detection.camera.width, detection.camera.height)) != canvas.shape[1::-1]:
+            raise InputError(f"Draw on the image that was searched, which is {size[0]}×{size[1]}.")
         shape = detection.model.shape
         _draw_segments(canvas, detection, shape.bounds[_CORNERS, range(3)][_EDGES], BOX, width)
         draw_outline(canvas, shape, detection.camera, detection.T_camera_object, OUTLINE, width)

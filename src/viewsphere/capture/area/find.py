@@ -50,7 +50,7 @@ def _from_pixels(
 ) -> tuple[list[View], Mesh, np.ndarray]:
     """The trusted views with their masks, the shape, and which way is up, all in the world's frame."""
     if len(views) < MIN_VIEWS:
-        raise CaptureError(f"Only {len(views)} views have a pose. Take 20 or more, in small steps around the object.")
+        raise CaptureError(f"Only {len(views)} views have a pose. Take 30 or more, in small steps around the object.")
 
     def located(margin: float) -> Survey:
         progress("Finding the object", 0, None)

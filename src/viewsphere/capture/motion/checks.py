@@ -24,7 +24,7 @@ def enough_frames(count: int) -> None:
     if count < MIN_FRAMES:
         raise CaptureError(
             f"The capture is too short: it has {count} of the {MIN_FRAMES} frames needed at the very least. "
-            "Film for 10 to 20 seconds while you walk around the object, or take 20 or more photos."
+            "Film for 10 to 20 seconds while you walk around the object, or take 30 or more photos."
         )
 
 

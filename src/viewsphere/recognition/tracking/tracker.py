@@ -13,6 +13,7 @@ import numpy as np
 
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import parallel_map
+from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose_errors import pose_gap
 from viewsphere.model import Model
@@ -23,6 +24,7 @@ from viewsphere.recognition.detection import Detection
 from viewsphere.recognition.hypothesis import Hints, Hypothesis
 from viewsphere.recognition.limits import Limits
 from viewsphere.recognition.recognizer import Recognizer
+from viewsphere.recognition.tracking.flips import OtherPose
 from viewsphere.recognition.tracking.motion import Motion
 from viewsphere.recognition.tracking.target import EXPECTED_LOG_ODDS, Measurement, Target
 from viewsphere.recognition.tracking.tiles import tile_levels
@@ -80,6 +82,7 @@ class _Track:
         self.best = 0.0
         self.cast: np.ndarray | None = None
         self._trust = 0.0
+        self._other = OtherPose()
         self._motion: Motion
         self._last: Measurement | None = None
 
@@ -124,8 +127,23 @@ class _Track:
     def forgotten(self) -> bool:
         return self.missed > (REMEMBERED_FRAMES if self.confirmed else COASTING_FRAMES)
 
-    def see(self, bid: Bid) -> Bid:
-        """The bid with its pose smoothed. Its covariance stays, because most of that does not average out."""
+    def see(self, bids: list[Bid]) -> list[Bid]:
+        """Of a verdict's bids, the one to follow, smoothed; and the other pose, while one is plausible."""
+        expected = self._motion.pose if self._last and self.missed < COASTING_FRAMES else None
+        bids = [bids[0], *(bid for bid in bids[1:] if bid.log_odds > 0)]
+        first = self.target.pose_of(bids[0], expected)
+        poses = [first, *(self.target.pose_of(bid, expected or first) for bid in bids[1:])]
+        bid = bids[self._other.choose(poses, [bid.claim.log_odds for bid in bids], expected)]
+        measurement = self._smoothed(bid)
+        followed = replace(self.target.settled(bid, measurement), log_odds=bids[0].log_odds)
+        if self._other.T_followed_other is None:
+            return [followed]
+        other = self.target.settled(bid, measurement._replace(pose=measurement.pose @ self._other.T_followed_other))
+        other = Bid.of(other.claim, bid.model, 0, bid.footprint.camera)
+        return [followed, replace(other, log_odds=followed.log_odds + self._other.log_ratio)]
+
+    def _smoothed(self, bid: Bid) -> Measurement:
+        """Its covariance stays, because most of that does not average out."""
         measurement = self.target.measured(bid, self._last.pose if self._last else None)
         pose, noise = measurement.pose, NOISE_SHARE * measurement.covariance
         if self._last and self.missed < COASTING_FRAMES and pose_gap(self._motion.pose, pose) < JUMP * EXPECTED_GAP:
@@ -139,7 +157,7 @@ class _Track:
             self.cast, self.best = _cast_of(measurement.hypothesis), max(self.best, bid.claim.log_odds)
         self.confirmed |= self._trust > CONFIRMED_LOG_ODDS
         self.shaken = bid.claim.log_odds < self._trust - SHAKEN_LOG_ODDS
-        return self.target.settled(bid, self._last)
+        return self._last
 
 
 class Tracker:
@@ -159,6 +177,8 @@ class Tracker:
         distances: Sequence[float] | None = None,
         max_count: int | None = None,
     ) -> None:
+        if not isinstance(recognizer, Recognizer):
+            raise InputError("Pass a Recognizer, as in Tracker(Recognizer([model])).")
         check_probability(min_probability)
         self._recognizer, self._min_probability = recognizer, max(min_probability, LIKELY)
         self._limits = Limits(region, distances, max_count)
@@ -190,7 +210,7 @@ class Tracker:
             track.missed += track not in seen
         self._tracks = [track for track in self._tracks if not track.forgotten]
         tracks = [track for track in self._tracks if track in seen]
-        verdicts = parallel_map(lambda track: seen[track]._replace(bids=[track.see(seen[track].bids[0])]), tracks)
+        verdicts = parallel_map(lambda track: seen[track]._replace(bids=track.see(seen[track].bids)), tracks)
         detections = []
         for track, found in zip(tracks, conclude(verdicts, image, camera), strict=True):
             track.whole = found.visible_fraction > WHOLE_FRACTION
