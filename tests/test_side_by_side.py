@@ -61,6 +61,7 @@ def test_a_suite_is_scored_and_timed_by_stage(data, capsys):
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in capsys.readouterr().out.splitlines()]
     timed = [row[0] for row in rows if row and all(cell.replace(".", "").isdigit() for cell in row[1:])]
     assert timed.count("decoding alone") == 3 and "Learning its appearance" in timed
+    assert any(float(row[1]) > 0 for row in rows if row[:1] == ["decoding alone"])
     assert {*STAGES["find"], *STAGES["track"]} <= set(timed)
 
 

@@ -81,5 +81,5 @@ def playing_s(source: Path) -> float | None:
 
 def _decoding_s(frames: Iterable[MediaFrame], rgb: bool = True) -> float:
     start = time.perf_counter()
-    batched_map(lambda frame: rgb and frame.rgb(frame.size).shape, frames)
+    list(batched_map(lambda frame: rgb and frame.rgb(frame.size).shape, frames))
     return time.perf_counter() - start
