@@ -21,6 +21,8 @@ LARGEST_PER_SIDE = 1.5
 ROLLS = 24
 # Directions are at least this far apart, and reach this far from the training views.
 SPACING, REACH = np.radians(11), np.radians(12)
+# A capture from one side has up to this many. Half the spacing then costs little, and finds fine patterns more surely.
+FEW_DIRECTIONS = 24
 # The deviations allow for half a step of the search in every parameter. Brightness suffers most beside an edge.
 BRIGHTNESS_DEVIATION, EDGE_DEVIATION, DETAIL_DEVIATION = 0.14, 0.5, 0.5
 # A window with detail in fewer of its cells holds no outline. Even a pen seen end on has more.
@@ -141,10 +143,16 @@ def _directions_to_try(density: WaveletDensity) -> np.ndarray:
     """The training views come first, because the model is sharpest there. Other directions fill the gaps."""
     learned, others = density.directions, sphere_directions(800)
     others = others[np.digitize(polar_angles(others)[1], density.reach) == 1]
-    left, chosen = np.vstack([learned, others[(others @ learned.T).max(1) >= np.cos(REACH)]]), []
+    directions = np.vstack([learned, others[(others @ learned.T).max(1) >= np.cos(REACH)]])
+    chosen = _thinned(directions, SPACING)
+    return chosen if len(chosen) > FEW_DIRECTIONS else _thinned(directions, SPACING / 2)
+
+
+def _thinned(directions: np.ndarray, spacing: float) -> np.ndarray:
+    left, chosen = directions, []
     while len(left):
         chosen.append(left[0])
-        left = left[1:][left[1:] @ left[0] < np.cos(SPACING)]
+        left = left[1:][left[1:] @ left[0] < np.cos(spacing)]
     return np.array(chosen)
 
 
