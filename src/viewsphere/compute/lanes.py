@@ -6,6 +6,7 @@ and the gathers also take plain numbers, so that one formula serves one point or
 `load` and `doubles` start, hold eight.
 
 Each function is an LLVM vector instruction, which the compiler fits to the processor. Indices are not checked.
+All that writes such instructions stays in this one file, because the kernel cache notices a change by the file.
 """
 
 import math

@@ -27,17 +27,19 @@ def search_with_best_lens(usual: Camera, search: Callable[[Camera], list[Bid]]) 
     long_lens = Camera.centred(usual.width, usual.height, ZOOM * usual.fx, "assumed")
     if max(usual.width, usual.height) <= CROP_PX:
         rivals = search(long_lens)
-        if (
-            _best(rivals) == _best(_close_ups(rivals, ZOOM)) > -np.inf
-            and not DOUBTFUL[0] <= _best(rivals) <= DOUBTFUL[1]
-        ):
+        if _is_led_by_close_up(rivals) and not DOUBTFUL[0] <= _best(rivals) <= DOUBTFUL[1]:
             return long_lens, rivals
         bids = search(usual)
     else:
         bids = search(usual)
         rivals = search(long_lens) if _best(_close_ups(bids, 1)) > _best(bids) - CONTENDER_LOG_ODDS else []
-    wins = _best(_close_ups(rivals, ZOOM)) == _best(rivals) > _best(bids) + MARGIN_LOG_ODDS
+    wins = _is_led_by_close_up(rivals) and _best(rivals) > _best(bids) + MARGIN_LOG_ODDS
     return (long_lens, rivals) if wins else (usual, bids)
+
+
+def _is_led_by_close_up(rivals: list[Bid]) -> bool:
+    """Of bids under the long lens."""
+    return _best(_close_ups(rivals, ZOOM)) == _best(rivals) > -np.inf
 
 
 def _close_ups(bids: list[Bid], zoom: float) -> list[Bid]:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -41,13 +41,13 @@ def open_source(source: str) -> Source:
     return open_media(source)
 
 
-def is_live(source: Source) -> bool:
+def is_live(source: Source) -> TypeGuard[Webcam | Stream]:
     return isinstance(source, Webcam | Stream)
 
 
 def live_name(source: Source) -> str | None:
     """What to call a webcam or a stream. A stream's address is given without its password."""
-    return source.name if isinstance(source, Webcam | Stream) else None
+    return source.name if is_live(source) else None
 
 
 def track_source(source: Source, tracker: Tracker, calibration: Calibration | None = None) -> Generator[TrackedFrame]:

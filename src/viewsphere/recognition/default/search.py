@@ -27,7 +27,8 @@ KEYPOINT_MATCHES, VOTED_POSES, USUAL_PIXELS = 300, 24, 640 * 480
 FINAL = Entry(5, 5, -6)
 # The final comparison may change the order, so it sees this many more than a greatest count needs.
 SPARE_FINALISTS = 2
-# No more models than this get past the screen, and a small image still needs the second value.
+# More models than this add no rivals, because about as many get past the screen.
+# A small image still needs the second value.
 MAX_RIVAL_MODELS, SMALL_EFFORT = 25, 0.7
 # But a thumbnail has few windows. It gets at most one pose for every twenty, and at least the second value.
 EFFORT_PER_PIXEL, LEAST_EFFORT = 4.5 / USUAL_PIXELS, 0.25
@@ -47,9 +48,8 @@ class DefaultSearch:
             windows, proposed = self._contest.propose(scene.chart, effort, hints.distances)
             scene, voted = structure()
         # Votes are positive and the others' scores are not, so the voted poses, which are few, go first.
-        candidates = FINAL.admit(
-            self._contest.run(scene, windows, Candidates.joined([voted, proposed]), effort), effort
-        )
+        survivors = self._contest.run(scene, windows, Candidates.joined([voted, proposed]), effort)
+        candidates = FINAL.admit(survivors, effort)
         if hints.max_count is not None:
             candidates = candidates.take(slice(FINAL.per_place * hints.max_count + SPARE_FINALISTS))
         return [finalist for finalist in self._hold_final(scene, candidates) if finalist.log_odds > FINAL.floor]
