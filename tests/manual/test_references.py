@@ -107,8 +107,38 @@ def test_the_table_of_equations_lists_just_the_places_that_cite_them():
     assert {equation for equation, _ in listed} == {(paper, n + 1) for paper in last for n in range(last[paper])}
 
 
-def test_the_readmes_figures_are_the_benchmarks():
-    measured = set(re.findall(r"(?<=\| )[\d.]+(?= \|)", PAGES[ROOT / "docs/benchmarks.md"]))
-    headlines = re.findall(r"(?<=\| )([\d.]+)(%| m?s)(?= \|)", PAGES[ROOT / "README.md"])
-    figures = {f"{float(number) / 100:.2f}" if unit == "%" else number for number, unit in headlines}
-    assert figures and figures <= measured
+def cells(page):
+    """Every cell of a page's tables, by its row's first cell and its column's heading. The first of a name counts."""
+    found = {}
+    for table in re.findall(r"(?m)(?:^\|.*\n)+", PAGES[ROOT / page]):
+        headings, _, *rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()]
+        for row in rows:
+            for heading, cell in zip(headings[1:], row[1:], strict=True):
+                found.setdefault((row[0], heading), cell)
+    return found
+
+
+RATES = {"Found": "recall", "Within 5 px": "px5", "Peer, within 5 px": "Best peer's px5"}
+TIMES = {"viewsphere": "Command, ms", "SIFT": "Peer"}
+# How a row of the README starts, the row of the benchmarks that it repeats, and which column is which.
+HEADLINES = [
+    ("Learning a 25-second clip", "Videos of 25 s", {"viewsphere": "Seconds", "SIFT": "SIFT: seconds"}),
+    ("Searching a 640×480 image", "Videos: pasted", TIMES),
+    ("Tracking, a frame", "… tracked", TIMES),
+    ("Those three objects", "3 handheld videos: pasted", RATES),
+    ("The same, 15–40% hidden", "… 15–40% hidden, and relit", RATES),
+    ("LM-O", "LM-O, 8 plain objects", RATES),
+    ("The LINEMOD cat", "… another recording, often hidden", RATES),
+]
+
+
+def test_each_figure_of_the_readme_is_its_own_cell_of_the_benchmarks():
+    measured = cells("docs/benchmarks.md")
+    figures = {
+        at: match for at, cell in cells("README.md").items() if (match := re.fullmatch(r"([\d.]+) ?(\D+)", cell))
+    }
+    assert len(figures) == sum(len(columns) for *_, columns in HEADLINES)
+    for (row, column), match in figures.items():
+        ((source, columns),) = [(source, columns) for start, source, columns in HEADLINES if row.startswith(start)]
+        stated = float(match[1]) / (100 if match[2] == "%" else 1)
+        assert stated == pytest.approx(float(measured[source, columns[column]])), (row, column)
