@@ -11,21 +11,21 @@ import numpy as np
 from scoring import markdown_table, percent
 
 import viewsphere
-from viewsphere.appearance.probes import COLUMNS, Resolution
-from viewsphere.appearance.views import unit_frame
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.lanes import WIDTH
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.view import View
+from viewsphere.methods.default.cues.keypoint_index import FeatureIndex
+from viewsphere.methods.default.cues.keypoint_matches import voted_poses
+from viewsphere.methods.default.evidence import MATCHES
+from viewsphere.methods.default.probes import COLUMNS, Resolution
+from viewsphere.methods.default.refine import ProbeTable, Schedule, refine
+from viewsphere.methods.default.rendering import unit_frame
+from viewsphere.methods.default.scene import Scene
+from viewsphere.methods.default.search import KEYPOINT_MATCHES, VOTED_POSES
 from viewsphere.model import Model
-from viewsphere.recognition.default.evidence import MATCHES
-from viewsphere.recognition.default.keypoint_index import FeatureIndex
-from viewsphere.recognition.default.keypoint_matches import voted_poses
-from viewsphere.recognition.default.refine import ProbeTable, Schedule, refine
-from viewsphere.recognition.default.scene import Scene
-from viewsphere.recognition.default.search import KEYPOINT_MATCHES, VOTED_POSES
 from viewsphere.synthetic.objects import plain_object, textured_object
 from viewsphere.synthetic.shots import cluttered_picture, scattered_views
 from viewsphere.synthetic.solids import Solid

@@ -18,26 +18,26 @@ from scoring import NOT_THE_PAPERS_IMAGES, Outcome, judge, markdown_table, perce
 
 from viewsphere.capture.frames import evenly
 from viewsphere.compute.blas import serial_blas
+from viewsphere.demo import film_to
+from viewsphere.detection.recognizer import Recognizer
 from viewsphere.errors import CaptureError
-from viewsphere.formats.media import open_media
-from viewsphere.formats.model_file import load, save
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.frame_fit import align_frames
-from viewsphere.geometry.raster import rasterise
+from viewsphere.geometry.mesh.raster import rasterise
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.view import View
+from viewsphere.io.media.sources import open_media
+from viewsphere.io.model_file import load, save
+from viewsphere.learning.capture import Capture, capture_source
+from viewsphere.learning.learn import checked_model
+from viewsphere.learning.options import LearnOptions
+from viewsphere.learning.sources import open_captures
 from viewsphere.progress import silent
-from viewsphere.recognition.recognizer import Recognizer
 from viewsphere.synthetic.objects import household_objects
 from viewsphere.synthetic.scene import Backdrop, Light
 from viewsphere.synthetic.shots import handheld_clip
 from viewsphere.synthetic.solids import Solid
 from viewsphere.synthetic.truth import PoseError
-from viewsphere.workflows.capture import Capture, capture_source
-from viewsphere.workflows.demo import film_to
-from viewsphere.workflows.learn import checked_model
-from viewsphere.workflows.options import LearnOptions
-from viewsphere.workflows.sources import open_captures
 
 # The paper's clips: 512 px square, about 200 frames to learn from and 120 to test on.
 CAMERA = Camera.centred(512, 512, 700)

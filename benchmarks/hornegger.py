@@ -20,16 +20,16 @@ from viewsphere.capture.flat import capture_flat
 from viewsphere.capture.shape import carve_shape
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import parallel_map
+from viewsphere.detection.recognizer import Recognizer
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.frame_fit import align_frames
-from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.view import View
+from viewsphere.methods.papers.hornegger.density import Observation, StructureDensity, log_likelihood
+from viewsphere.methods.papers.hornegger.normals import affine_projection, log_normal, project_features
+from viewsphere.methods.registry import method_named
 from viewsphere.model import Model
-from viewsphere.recognition.methods import method_named
-from viewsphere.recognition.recognizer import Recognizer
-from viewsphere.structure.density import Observation, StructureDensity, log_likelihood
-from viewsphere.structure.normals import affine_projection, log_normal, project_features
 from viewsphere.synthetic.objects import flat_parts, polyhedra
 from viewsphere.synthetic.scene import BLACK_LEVEL, Light
 from viewsphere.synthetic.shots import cluttered_picture, scattered_views

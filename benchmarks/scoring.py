@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from viewsphere.detection.recognizer import Recognizer
 from viewsphere.geometry.view import View
-from viewsphere.recognition.recognizer import Recognizer
 from viewsphere.synthetic.truth import PoseError
 
 NOT_THE_PAPERS_IMAGES = "Our images are rendered. They are not the paper's, so the figures are not like for like."

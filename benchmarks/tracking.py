@@ -22,8 +22,8 @@ from scoring import markdown_table, percent
 
 import viewsphere
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.mesh.raster import rasterise
 from viewsphere.geometry.pose import Pose, rotation_from_vector
-from viewsphere.geometry.raster import rasterise
 from viewsphere.synthetic.objects import household_objects, plain_object, textured_object
 from viewsphere.synthetic.scene import Light, Scene
 from viewsphere.synthetic.shots import VGA, cluttered_picture, looking_from, scattered_views, standing

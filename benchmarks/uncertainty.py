@@ -11,14 +11,14 @@ import numpy as np
 from scoring import markdown_table, percent
 
 import viewsphere
+from viewsphere.detection.detection import Detection
+from viewsphere.evaluation.scores import CHI_SQUARED_95, FLIPPED_DEG
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose_errors import misplacement
-from viewsphere.recognition.detection import Detection
 from viewsphere.synthetic.crowds import crowded_picture
 from viewsphere.synthetic.objects import household_objects, plain_object, textured_object
 from viewsphere.synthetic.scene import Picture
 from viewsphere.synthetic.shots import cluttered_picture, scattered_views
-from viewsphere.workflows.scores import CHI_SQUARED_95, FLIPPED_DEG
 
 COPIES, CROWDS = 10, 2
 

@@ -23,9 +23,9 @@ from PIL import Image, ImageCms
 
 import viewsphere
 from viewsphere import Camera, View
-from viewsphere.capture.board import board as board_pattern
+from viewsphere.capture.calibration.board import board as board_pattern
 from viewsphere.compute.threads import parallel_map
-from viewsphere.formats.bop_output import write_scene
+from viewsphere.io.exports.bop import write_scene
 from viewsphere.synthetic.objects import household_objects, textured_object
 from viewsphere.synthetic.shots import handheld_clip, scattered_views
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from viewsphere.formats.camera_file import write_camera
 from viewsphere.geometry.pose import Pose, rotation_from_vector
+from viewsphere.io.camera_file import write_camera
 
 
 @pytest.fixture(autouse=True)

@@ -12,9 +12,9 @@ import viewsphere
 from suites.stages import OTHER, STAGES, Clock, watching
 from viewsphere.cli.main import app
 from viewsphere.compute.threads import batched_map
-from viewsphere.formats.camera_file import calibration_from
-from viewsphere.formats.media import MediaFrame, open_media
-from viewsphere.formats.video import Video
+from viewsphere.io.camera_file import calibration_from
+from viewsphere.io.media.sources import MediaFrame, open_media
+from viewsphere.io.media.video import Video
 
 WHOLE, DECODING = "whole", "decoding alone"
 Shot = tuple[np.ndarray, viewsphere.Camera | None]

@@ -11,24 +11,27 @@ from contextlib import ExitStack, contextmanager
 from functools import wraps
 from unittest.mock import patch
 
-# Each stage's Python functions, in viewsphere.recognition. They may be called on any thread, and inside each other.
+# Each stage's Python functions, in viewsphere. They may be called on any thread, and inside each other.
 STAGES = {
     "find": {
-        "chart": ["default.scene:Scene.of"],
-        "keypoints": ["default.search:DefaultSearch._match_and_vote"],
-        "windows": ["default.propose:WindowProposer.windows"],
-        "propose": ["default.propose:WindowProposer.propose", "default.contest:Contest._propose_again"],
-        "refine": ["default.contest:Contest.heat"],
-        "judge": ["default.finalist:Finalist.judged"],
-        "decide": ["decide:decide"],
-        "conclude": ["conclude:conclude"],
+        "chart": ["methods.default.scene:Scene.of"],
+        "keypoints": ["methods.default.search:DefaultSearch._match_and_vote"],
+        "windows": ["methods.default.propose.proposer:WindowProposer.windows"],
+        "propose": [
+            "methods.default.propose.proposer:WindowProposer.propose",
+            "methods.default.cascade:Contest._propose_again",
+        ],
+        "refine": ["methods.default.cascade:Contest.heat"],
+        "judge": ["methods.default.finalist:Finalist.judged"],
+        "decide": ["detection.decide:decide"],
+        "conclude": ["detection.conclude:conclude"],
     },
     "track": {
         "follow": ["tracking.target:Target.bids_near"],
-        "search": ["recognizer:Recognizer.bids"],
-        "decide": ["decide:decide"],
+        "search": ["detection.recognizer:Recognizer.bids"],
+        "decide": ["detection.decide:decide"],
         "smooth": ["tracking.tracker:_Track.see"],
-        "conclude": ["conclude:conclude"],
+        "conclude": ["detection.conclude:conclude"],
     },
 }
 OTHER = "other"
@@ -76,7 +79,7 @@ def watching(stages: dict[str, list[str]], clock: Clock) -> Iterator[None]:
     with ExitStack() as patches:
         for stage, functions in stages.items():
             for function in functions:
-                for owner, name in _homes(f"viewsphere.recognition.{function}"):
+                for owner, name in _homes(f"viewsphere.{function}"):
                     reporting = _reporting(inspect.getattr_static(owner, name), stage, clock)
                     patches.enter_context(patch.object(owner, name, reporting))
         yield

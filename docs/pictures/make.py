@@ -11,12 +11,12 @@ import numpy as np
 from PIL import Image
 
 import viewsphere
-from viewsphere.formats.media import open_media
-from viewsphere.report.page import write_page
+from viewsphere.demo import Trial, run_demo
+from viewsphere.drawing.page import write_page
+from viewsphere.io.media.sources import open_media
 from viewsphere.synthetic.objects import household_objects
 from viewsphere.synthetic.scene import Scene
 from viewsphere.synthetic.shots import VGA, distance_for, looking_from, standing
-from viewsphere.workflows.demo import Trial, run_demo
 
 HERE = Path(__file__).parent
 OBJECTS = household_objects()

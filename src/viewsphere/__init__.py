@@ -8,68 +8,68 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from viewsphere.compute.threads import use_threads as use_threads
+    from viewsphere.detection.detection import Detection as Detection
+    from viewsphere.detection.recognizer import Recognizer as Recognizer
+    from viewsphere.drawing.overlay import draw as draw
     from viewsphere.errors import CaptureError as CaptureError
     from viewsphere.errors import InputError as InputError
     from viewsphere.errors import ViewsphereError as ViewsphereError
-    from viewsphere.formats.camera_file import read_camera as read_camera
-    from viewsphere.formats.media import read_image as read_image
-    from viewsphere.formats.model_file import load as load
-    from viewsphere.formats.model_file import save as save
+    from viewsphere.evaluation.evaluate import evaluate as evaluate
+    from viewsphere.fusion import fuse as fuse
     from viewsphere.geometry.camera import Camera as Camera
     from viewsphere.geometry.pose import Pose as Pose
     from viewsphere.geometry.view import View as View
+    from viewsphere.io.camera_file import read_camera as read_camera
+    from viewsphere.io.media.sources import read_image as read_image
+    from viewsphere.io.model_file import load as load
+    from viewsphere.io.model_file import save as save
+    from viewsphere.learning.edit import edit as edit
+    from viewsphere.learning.export import export as export
+    from viewsphere.learning.learn import learn as learn
+    from viewsphere.methods.papers.hornegger.arrays import classify_structure as classify_structure
+    from viewsphere.methods.papers.hornegger.arrays import locate_structure as locate_structure
+    from viewsphere.methods.papers.hornegger.density import Observation as Observation
+    from viewsphere.methods.papers.hornegger.density import StructureDensity as StructureDensity
+    from viewsphere.methods.papers.hornegger.density import log_likelihood as log_likelihood
+    from viewsphere.methods.papers.hornegger.learn.learning import learn_structure as learn_structure
+    from viewsphere.methods.papers.hornegger.normals import affine_projection as affine_projection
+    from viewsphere.methods.papers.hornegger.normals import perspective_projection as perspective_projection
+    from viewsphere.methods.papers.hornegger.normals import undistorted as undistorted
     from viewsphere.model import Model as Model
-    from viewsphere.recognition.detection import Detection as Detection
-    from viewsphere.recognition.recognizer import Recognizer as Recognizer
-    from viewsphere.recognition.relational.arrays import classify_structure as classify_structure
-    from viewsphere.recognition.relational.arrays import locate_structure as locate_structure
-    from viewsphere.recognition.tracking.fuse import fuse as fuse
-    from viewsphere.recognition.tracking.tracker import Tracker as Tracker
-    from viewsphere.report.overlay import draw as draw
-    from viewsphere.structure.density import Observation as Observation
-    from viewsphere.structure.density import StructureDensity as StructureDensity
-    from viewsphere.structure.density import log_likelihood as log_likelihood
-    from viewsphere.structure.learning import learn_structure as learn_structure
-    from viewsphere.structure.normals import affine_projection as affine_projection
-    from viewsphere.structure.normals import perspective_projection as perspective_projection
-    from viewsphere.structure.normals import undistorted as undistorted
-    from viewsphere.workflows.edit import edit as edit
-    from viewsphere.workflows.evaluate import evaluate as evaluate
-    from viewsphere.workflows.export import export as export
-    from viewsphere.workflows.learn import learn as learn
+    from viewsphere.tracking.tracker import Tracker as Tracker
 
 _MODULES = {
     "Camera": "geometry.camera",
     "CaptureError": "errors",
-    "Detection": "recognition.detection",
+    "Detection": "detection.detection",
     "InputError": "errors",
     "Model": "model",
     "Pose": "geometry.pose",
-    "Recognizer": "recognition.recognizer",
-    "Tracker": "recognition.tracking.tracker",
+    "Recognizer": "detection.recognizer",
+    "Tracker": "tracking.tracker",
     "View": "geometry.view",
     "ViewsphereError": "errors",
-    "draw": "report.overlay",
-    "edit": "workflows.edit",
-    "fuse": "recognition.tracking.fuse",
-    "evaluate": "workflows.evaluate",
-    "export": "workflows.export",
-    "learn": "workflows.learn",
-    "load": "formats.model_file",
-    "read_camera": "formats.camera_file",
-    "read_image": "formats.media",
-    "save": "formats.model_file",
+    "draw": "drawing.overlay",
+    "edit": "learning.edit",
+    "fuse": "fusion",
+    "evaluate": "evaluation.evaluate",
+    "export": "learning.export",
+    "learn": "learning.learn",
+    "load": "io.model_file",
+    "read_camera": "io.camera_file",
+    "read_image": "io.media.sources",
+    "save": "io.model_file",
     "use_threads": "compute.threads",
     # The structure density on plain arrays of points and relations.
-    "Observation": "structure.density",
-    "StructureDensity": "structure.density",
-    "log_likelihood": "structure.density",
-    "learn_structure": "structure.learning",
-    "affine_projection": "structure.normals",
-    "perspective_projection": "structure.normals",
-    "undistorted": "structure.normals",
-    "locate_structure": "recognition.relational.arrays",
-    "classify_structure": "recognition.relational.arrays",
+    "Observation": "methods.papers.hornegger.density",
+    "StructureDensity": "methods.papers.hornegger.density",
+    "log_likelihood": "methods.papers.hornegger.density",
+    "learn_structure": "methods.papers.hornegger.learn.learning",
+    "affine_projection": "methods.papers.hornegger.normals",
+    "perspective_projection": "methods.papers.hornegger.normals",
+    "undistorted": "methods.papers.hornegger.normals",
+    "locate_structure": "methods.papers.hornegger.arrays",
+    "classify_structure": "methods.papers.hornegger.arrays",
 }
 __all__ = list(_MODULES)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from viewsphere.arrays import ArrayRecord, array
 from viewsphere.errors import InputError
-from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.symmetry import NO_SYMMETRY, Symmetry
 

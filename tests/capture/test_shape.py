@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from viewsphere.capture.crops import Crops
-from viewsphere.capture.grid import Grid, label_parts
 from viewsphere.capture.grouping import runs
 from viewsphere.capture.shape import carve_shape, mask_overlap, silhouette
-from viewsphere.capture.simplify import simplify
-from viewsphere.capture.surface import extract_surface, face_normals
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.mesh.grid import Grid, label_parts
+from viewsphere.geometry.mesh.raster import rasterise
+from viewsphere.geometry.mesh.simplify import simplify
+from viewsphere.geometry.mesh.surface import extract_surface, face_normals
 from viewsphere.geometry.pose import look_at, sphere_directions
-from viewsphere.geometry.raster import rasterise
 from viewsphere.geometry.view import View
 
 CAMERA = Camera(200, 160, 300, 310, 95, 82, (0.2,))

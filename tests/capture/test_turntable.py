@@ -9,7 +9,7 @@ from viewsphere.capture.turntable import capture_turntable
 from viewsphere.capture.turntable.steps import check_steps
 from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.raster import rasterise
+from viewsphere.geometry.mesh.raster import rasterise
 from viewsphere.synthetic.objects import plain_object, textured_object
 from viewsphere.synthetic.scene import Scene
 from viewsphere.synthetic.shots import distance_for, film, looking_from, standing

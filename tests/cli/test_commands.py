@@ -9,8 +9,8 @@ from PIL import Image
 import viewsphere
 from viewsphere import Pose
 from viewsphere.cli.main import app, run
-from viewsphere.formats.media import open_media
-from viewsphere.formats.video import video_writer
+from viewsphere.io.media.sources import open_media
+from viewsphere.io.media.video import video_writer
 from viewsphere.synthetic.shots import scattered_views
 
 

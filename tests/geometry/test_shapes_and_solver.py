@@ -5,9 +5,9 @@ from scipy.spatial.distance import pdist
 
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.mesh.raster import draw_faces, rasterise
+from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose, rotation_from_vector
-from viewsphere.geometry.raster import draw_faces, rasterise
 from viewsphere.geometry.solver import NormalEquations, cauchy, minimise
 from viewsphere.geometry.view import View
 

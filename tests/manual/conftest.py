@@ -13,10 +13,10 @@ from PIL import Image
 
 import viewsphere
 from viewsphere import Camera, Pose
-from viewsphere.formats.camera_file import write_camera
-from viewsphere.formats.video import video_writer
+from viewsphere.drawing import sheet
 from viewsphere.geometry.pose import rotation_from_vector
-from viewsphere.report import sheet
+from viewsphere.io.camera_file import write_camera
+from viewsphere.io.media.video import video_writer
 from viewsphere.synthetic.objects import plain_object
 from viewsphere.synthetic.scene import Scene
 from viewsphere.synthetic.shots import (

@@ -25,7 +25,7 @@ PAGES["README.md"] = (ROOT / "README.md").read_text("utf-8")
 PARSED_ONLY = {
     "viewsphere track 0 ": "It needs a webcam.",
     "viewsphere track rtsp://": "It needs a stream.",
-    "viewsphere demo": "It is slow, and tests/workflows/test_demo.py runs it.",
+    "viewsphere demo": "It is slow, and tests/test_demo.py runs it.",
     "dask ": "It never ends. A cluster in this process stands in.",
     "python benchmarks/": "It takes minutes.",
     "python docs/pictures/make.py": "It replaces the manual's pictures.",

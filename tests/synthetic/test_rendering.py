@@ -6,8 +6,8 @@ import pytest
 
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.frame_fit import align_frames
+from viewsphere.geometry.mesh.raster import rasterise
 from viewsphere.geometry.pose import rotation_from_vector
-from viewsphere.geometry.raster import rasterise
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.synthetic.objects import flat_parts, household_objects, plain_object, polyhedra, textured_object
 from viewsphere.synthetic.scene import BLACK_LEVEL, Light, Scene

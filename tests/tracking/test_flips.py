@@ -1,7 +1,7 @@
 import numpy as np
 
 from viewsphere.geometry.pose import Pose, rotation_from_vector
-from viewsphere.recognition.tracking.flips import OtherPose
+from viewsphere.tracking.flips import OtherPose
 
 FRONT, BACK = Pose(np.eye(3), (0, 0, 9)), Pose(rotation_from_vector((0, np.pi, 0)), (0, 0, 9))
 

@@ -15,12 +15,12 @@ import numpy as np
 import pytest
 
 import viewsphere
+from viewsphere.batch.track import TrackedFrame
 from viewsphere.capture.frames import ArrayFrame
 from viewsphere.cli.main import run
-from viewsphere.formats.live import newest
-from viewsphere.formats.video import video_writer
-from viewsphere.report.live import live_view
-from viewsphere.workflows.track import TrackedFrame
+from viewsphere.drawing.live import live_view
+from viewsphere.io.media.live import newest
+from viewsphere.io.media.video import video_writer
 
 TIMES = [0, 0.04, 0.1, 0.125]
 

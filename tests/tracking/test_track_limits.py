@@ -5,7 +5,7 @@ import pytest
 
 import viewsphere
 from viewsphere.cli.main import run
-from viewsphere.formats.video import video_writer
+from viewsphere.io.media.video import video_writer
 from viewsphere.synthetic.crowds import crowded_picture
 
 

@@ -7,12 +7,12 @@ import viewsphere
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.symmetry import CONTINUOUS
-from viewsphere.recognition.tracking.motion import Motion
-from viewsphere.recognition.tracking.tiles import OVERLAP_PX, WHOLE_PIXELS, tile_levels, window_around
-from viewsphere.recognition.tracking.tracker import LONGEST_GAP
 from viewsphere.synthetic.objects import plain_object
 from viewsphere.synthetic.shots import scattered_views
 from viewsphere.synthetic.solids import assemble, cylinder
+from viewsphere.tracking.motion import Motion
+from viewsphere.tracking.tiles import OVERLAP_PX, WHOLE_PIXELS, tile_levels, window_around
+from viewsphere.tracking.tracker import LONGEST_GAP
 
 AWAY = (0.6, 0, 0)
 

@@ -9,11 +9,11 @@ import numpy as np
 from viewsphere.compute.kernels import kernel
 from viewsphere.compute.lanes import WIDTH, in_blocks, load, numbers, store, where
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.mesh import Mesh
-from viewsphere.geometry.pixels import value_at
+from viewsphere.geometry.mesh.raster import Raster, draw_faces
+from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose, turn_towards
-from viewsphere.geometry.raster import Raster, draw_faces
 from viewsphere.geometry.view import Lookup, View
+from viewsphere.imaging.sampling import value_at
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.view import View
 

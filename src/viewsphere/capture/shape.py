@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 
 from viewsphere.capture.crops import Crops
-from viewsphere.capture.grid import Field, Grid, interpolate_halves, label_parts
-from viewsphere.capture.simplify import simplify
-from viewsphere.capture.surface import diffuse, extract_surface, smooth, vertex_normals
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
-from viewsphere.geometry.mesh import Mesh
-from viewsphere.geometry.raster import draw_faces
+from viewsphere.geometry.mesh.grid import Field, Grid, interpolate_halves, label_parts
+from viewsphere.geometry.mesh.raster import draw_faces
+from viewsphere.geometry.mesh.simplify import simplify
+from viewsphere.geometry.mesh.surface import diffuse, extract_surface, smooth, vertex_normals
+from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.view import View, spread_views
 
 FACE_COUNT = 3000

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 
 from viewsphere.capture.crops import Crops
-from viewsphere.capture.surface import face_normals
-from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.mesh.surface import face_normals
+from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose, rotation_from_vector, sphere_directions
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.symmetry import CONTINUOUS, MAX_AXES, MAX_ORDER, NO_SYMMETRY, Symmetry, turn_about

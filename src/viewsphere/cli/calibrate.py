@@ -28,10 +28,10 @@ def calibrate(
     sheet
         Write the scale marker and the calibration board to this PDF.
     """
-    from viewsphere.formats.camera_file import checked_camera_suffix, write_camera
-    from viewsphere.formats.files import check_output
-    from viewsphere.report.sheet import write_sheet
-    from viewsphere.workflows.calibrate import calibrate
+    from viewsphere.drawing.sheet import write_sheet
+    from viewsphere.io.camera_file import checked_camera_suffix, write_camera
+    from viewsphere.io.files import check_output
+    from viewsphere.learning.calibrate import calibrate
 
     if bool(sources) != bool(output) or not (sources or sheet):
         raise InputError(

@@ -18,9 +18,9 @@ def demo(*, output: Annotated[Path, Parameter(alias="-o")] = Path("viewsphere-de
     seed
         Chooses the object and the scenes.
     """
-    from viewsphere.formats.drawn import write_drawing
-    from viewsphere.report.overlay import draw
-    from viewsphere.workflows.demo import run_demo
+    from viewsphere.demo import run_demo
+    from viewsphere.drawing.overlay import draw
+    from viewsphere.io.media.drawn import write_drawing
 
     with working() as progress:
         result = run_demo(output, seed, progress)

@@ -36,9 +36,9 @@ def edit(
     origin
         The new origin: centre, base, or X,Y,Z in the unit and axes that --size and --turn leave.
     """
-    from viewsphere.formats.model_file import check_model_output, load, save
-    from viewsphere.report.summary import size_text
-    from viewsphere.workflows.edit import edit
+    from viewsphere.io.model_file import check_model_output, load, save
+    from viewsphere.learning.edit import edit
+    from viewsphere.learning.summary import size_text
 
     if name is size is turn is origin is None:
         raise InputError("Say what to change, with --name, --size, --turn or --origin.")

@@ -42,11 +42,11 @@ def evaluate(
     draw
         A folder in which to save reliability.png and failures.jpg.
     """
-    from viewsphere.formats.drawn import check_drawing, write_drawing
-    from viewsphere.formats.model_file import load_for_search
-    from viewsphere.report.evaluation import evaluation_json, evaluation_text, frame_warnings, reliability_plot
-    from viewsphere.report.failures import failure_sheet
-    from viewsphere.workflows import evaluate as workflow
+    from viewsphere.drawing.failures import failure_sheet
+    from viewsphere.evaluation import evaluate as workflow
+    from viewsphere.evaluation.report import evaluation_json, evaluation_text, frame_warnings, reliability_plot
+    from viewsphere.io.media.drawn import check_drawing, write_drawing
+    from viewsphere.io.model_file import load_for_search
 
     check_probability(min_probability)
     pictures = [draw / "reliability.png", draw / "failures.jpg"] if draw else []

@@ -20,9 +20,9 @@ def export(model: Path, /, *, output: Annotated[Path, Parameter(alias="-o")], un
     unit
         m, cm, mm or in, for a PLY file. By default, the model's own unit.
     """
-    from viewsphere.formats.files import check_output
-    from viewsphere.formats.model_file import load
-    from viewsphere.workflows.export import export
+    from viewsphere.io.files import check_output
+    from viewsphere.io.model_file import load
+    from viewsphere.learning.export import export
 
     check_output(output, {model.resolve()})
     loaded = load(model)

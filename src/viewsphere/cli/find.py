@@ -66,12 +66,12 @@ def find(
     scheduler
         Search on the Dask cluster at this address, such as tcp://127.0.0.1:8786.
     """
+    from viewsphere.batch.outputs import Outputs
+    from viewsphere.batch.search import Unreadable, open_sources
+    from viewsphere.cli.lines import searched_json
+    from viewsphere.cli.table import DetectionTable
     from viewsphere.compute.threads import use_threads
-    from viewsphere.report.drawings import drawings
-    from viewsphere.report.lines import searched_json
-    from viewsphere.report.table import DetectionTable
-    from viewsphere.workflows.outputs import Outputs
-    from viewsphere.workflows.search import Unreadable, open_sources
+    from viewsphere.drawing.drawings import drawings
 
     check_probability(min_probability)
     if masks and not as_json:
@@ -111,9 +111,9 @@ def find(
 
 def _searcher(scheduler: str | None) -> Callable[..., Iterator[Any]]:
     if scheduler is None:
-        from viewsphere.workflows.search import search
+        from viewsphere.batch.search import search
 
         return search
-    from viewsphere.workflows.cluster import search_on_cluster
+    from viewsphere.batch.cluster import search_on_cluster
 
     return partial(search_on_cluster, scheduler, notice)

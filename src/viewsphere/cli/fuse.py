@@ -34,8 +34,8 @@ def fuse(
     min_probability
         Leave out detections that are less probable.
     """
-    from viewsphere.report.lines import fused_json, fused_text
-    from viewsphere.workflows.fuse import fuse_sources
+    from viewsphere.batch.fuse import fuse_sources
+    from viewsphere.cli.lines import fused_json, fused_text
 
     check_probability(min_probability)
     with working_on_all_cores(bars=False):

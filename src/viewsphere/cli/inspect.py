@@ -20,9 +20,9 @@ def inspect(model: Path, /, *, as_json: AsJson = False, html: Path | None = None
     html
         Also write a report to this file: one page, with the shape in 3-D, that works offline.
     """
-    from viewsphere.formats.model_file import load
-    from viewsphere.report.page import write_page
-    from viewsphere.report.summary import summary_json, summary_text
+    from viewsphere.drawing.page import write_page
+    from viewsphere.io.model_file import load
+    from viewsphere.learning.summary import summary_json, summary_text
 
     loaded = load(model)
     if as_json:

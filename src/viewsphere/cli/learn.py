@@ -78,12 +78,12 @@ def learn(
     chosen = dict(locals())
     from dataclasses import fields
 
-    from viewsphere.formats.files import check_output
-    from viewsphere.formats.model_file import check_model_output, save
-    from viewsphere.formats.results import write_poses
-    from viewsphere.report.summary import check_text, size_text
-    from viewsphere.workflows.learn import learn_with_poses
-    from viewsphere.workflows.options import LearnOptions
+    from viewsphere.io.exports.results import write_poses
+    from viewsphere.io.files import check_output
+    from viewsphere.io.model_file import check_model_output, save
+    from viewsphere.learning.learn import learn_with_poses
+    from viewsphere.learning.options import LearnOptions
+    from viewsphere.learning.summary import check_text, size_text
 
     options = LearnOptions(**{option.name: chosen[option.name] for option in fields(LearnOptions)})
     scene = {save_scene.resolve()} if save_scene else set()

@@ -8,9 +8,9 @@ from cyclopts import Parameter
 from viewsphere.errors import InputError
 
 if TYPE_CHECKING:
-    from viewsphere.formats.camera_file import Calibration
-    from viewsphere.recognition.limits import Limits
-    from viewsphere.recognition.recognizer import Recognizer
+    from viewsphere.detection.limits import Limits
+    from viewsphere.detection.recognizer import Recognizer
+    from viewsphere.io.camera_file import Calibration
 
 Sources = Annotated[Path, Parameter(required=True)]
 AsJson = Annotated[bool, Parameter(name="--json")]
@@ -42,14 +42,14 @@ def check_probability(min_probability: float) -> None:
 
 
 def read_calibration(camera: CameraText) -> "Calibration | None":
-    from viewsphere.formats.camera_file import calibration_from
+    from viewsphere.io.camera_file import calibration_from
 
     return calibration_from(camera) if camera else None
 
 
 def read_limits(region: Region, distances: Distances, max_count: MaxCount) -> "Limits":
-    from viewsphere.formats.quantities import numbers
-    from viewsphere.recognition.limits import Limits
+    from viewsphere.detection.limits import Limits
+    from viewsphere.io.quantities import numbers
 
     return Limits(
         numbers(region, "left,top,right,bottom") if region else None,
@@ -59,8 +59,8 @@ def read_limits(region: Region, distances: Distances, max_count: MaxCount) -> "L
 
 
 def read_recognizer(models: Models, priors: Priors) -> "Recognizer":
-    from viewsphere.formats.model_file import load_for_search
-    from viewsphere.recognition.recognizer import Recognizer
+    from viewsphere.detection.recognizer import Recognizer
+    from viewsphere.io.model_file import load_for_search
 
     factors = dict(map(_prior, priors or []))
     return Recognizer(load_for_search(models), factors)

@@ -50,11 +50,11 @@ def track(
     show
         Serve a live page to this computer's browser. A file then plays at its own speed.
     """
+    from viewsphere.batch.track import is_live, live_name, open_source, paced, track_source
+    from viewsphere.cli.lines import TrackEvents, tracked_json
     from viewsphere.compute.threads import use_threads
-    from viewsphere.recognition.tracking.tracker import Tracker
-    from viewsphere.report.lines import TrackEvents, tracked_json
-    from viewsphere.report.recording import recording
-    from viewsphere.workflows.track import is_live, live_name, open_source, paced, track_source
+    from viewsphere.drawing.recording import recording
+    from viewsphere.tracking.tracker import Tracker
 
     check_probability(min_probability)
     use_threads(threads)
@@ -65,7 +65,7 @@ def track(
         tracker = Tracker(read_recognizer(models, prior), min_probability, **vars(limits))
         results = stack.enter_context(closing(track_source(opened, tracker, calibration)))
         if show:
-            from viewsphere.report.live import live_view
+            from viewsphere.drawing.live import live_view
 
             page = stack.enter_context(live_view(live_name(opened) or source))
             writers.append(page.show)

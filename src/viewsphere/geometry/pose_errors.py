@@ -6,7 +6,7 @@
 import numpy as np
 
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose
 
 # Depth is seen only as size, so a step along the line of sight counts as its share of the distance, times this.

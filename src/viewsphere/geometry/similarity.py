@@ -6,7 +6,7 @@ import numpy as np
 
 from viewsphere.arrays import ArrayRecord, array
 from viewsphere.errors import InputError
-from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose, cross_matrix
 from viewsphere.geometry.view import View
 

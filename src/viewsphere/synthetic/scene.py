@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.mesh.raster import draw_faces, rasterise
+from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose, look_at
-from viewsphere.geometry.raster import draw_faces, rasterise
 from viewsphere.geometry.view import View
 from viewsphere.synthetic.shading import SAMPLES, paint_faces, paint_room
 from viewsphere.synthetic.solids import PRINTED, Solid

@@ -6,8 +6,8 @@ import numpy as np
 
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.mesh.raster import rasterise
 from viewsphere.geometry.pose import Pose, look_at, rotation_from_vector
-from viewsphere.geometry.raster import rasterise
 from viewsphere.geometry.view import View
 from viewsphere.synthetic.objects import plain_object, textured_object
 from viewsphere.synthetic.scene import Backdrop, Light, Picture, Scene

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import rotation_from_vector
 
 Colour = tuple[float, float, float]

@@ -12,15 +12,15 @@ import numpy as np
 
 from viewsphere.capture.flat.cutout import CUTOUT_PX, TOO_THIN, Cutout, cut_out
 from viewsphere.capture.flat.register import Reference
-from viewsphere.capture.grid import Grid
 from viewsphere.capture.results import PosedObject
 from viewsphere.capture.shape import FACE_COUNT, signed_distance
-from viewsphere.capture.simplify import simplify
-from viewsphere.capture.surface import extract_surface
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.mesh import Mesh
+from viewsphere.geometry.mesh.grid import Grid
+from viewsphere.geometry.mesh.simplify import simplify
+from viewsphere.geometry.mesh.surface import extract_surface
+from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose, look_at, rotation_from_vector, sphere_directions
 from viewsphere.geometry.view import View
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from viewsphere.capture.area.segment import SETTLED, Guess, segment, to_colours, unlike_object
+from viewsphere.capture.segmentation.segment import SETTLED, Guess, segment, to_colours, unlike_object
 from viewsphere.capture.shape import mask_to_distance
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError

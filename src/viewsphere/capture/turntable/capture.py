@@ -7,12 +7,12 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from viewsphere.capture.area import ObjectArea, find_object
-from viewsphere.capture.area.frame import upright_area
-from viewsphere.capture.area.segment import to_colours
 from viewsphere.capture.crops import Crops
 from viewsphere.capture.frames import Frame
 from viewsphere.capture.results import PosedObject
+from viewsphere.capture.segmentation import ObjectArea, find_object
+from viewsphere.capture.segmentation.frame import upright_area
+from viewsphere.capture.segmentation.segment import to_colours
 from viewsphere.capture.shape import (
     bounding_sphere,
     carve_shape,
@@ -21,13 +21,13 @@ from viewsphere.capture.shape import (
     mask_overlap,
     mesh_field,
 )
-from viewsphere.capture.surface import vertex_normals
 from viewsphere.capture.turntable.backdrop import mask_turning_object
 from viewsphere.capture.turntable.orbit import Orbit, outline_corners
 from viewsphere.capture.turntable.steps import check_steps
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.mesh.surface import vertex_normals
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.view import View
 from viewsphere.progress import Progress, silent

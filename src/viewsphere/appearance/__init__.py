@@ -1,1 +1,0 @@
-"""The appearance density: what the object area looks like from each direction (Grzegorzek)."""

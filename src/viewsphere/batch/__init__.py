@@ -1,0 +1,1 @@
+"""Searching, tracking and fusing whole files, folders and streams."""

@@ -1,0 +1,42 @@
+"""Search the photos or videos of several cameras together."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from viewsphere.batch.search import MAX_PIXELS_IN_HAND
+from viewsphere.compute.blas import serial_blas
+from viewsphere.compute.threads import parallel_map, streamed_map
+from viewsphere.detection.recognizer import Recognizer
+from viewsphere.errors import InputError
+from viewsphere.fusion import FusedDetection, fuse
+from viewsphere.io.media.sources import MediaFrame, open_media
+from viewsphere.io.rig import read_rig
+
+
+def fuse_sources(
+    sources: Sequence[Path], rig_file: Path, recognizer: Recognizer, min_probability: float = 0.5
+) -> Iterator[tuple[Sequence[MediaFrame], list[FusedDetection]]]:
+    """The nth frames of all sources are taken to show one moment."""
+    rig, opened = read_rig(rig_file), [open_media(source) for source in sources]
+    if len(rig) != len(sources):
+        raise InputError(f"{rig_file} lists {len(rig)} cameras, so name that many sources, not {len(sources)}.")
+    if len(set(map(len, opened))) > 1:
+        counts = ", ".join(f"{source} has {len(media)}" for source, media in zip(sources, opened, strict=True))
+        raise InputError(f"Every camera needs the same number of frames, but {counts}. Trim them to the same moments.")
+
+    def fused(frames: Sequence[MediaFrame]) -> tuple[Sequence[MediaFrame], list[FusedDetection]]:
+        cameras = [camera.calibration.for_frame(frame) for camera, frame in zip(rig, frames, strict=True)]
+        images = parallel_map(lambda frame: frame.rgb(frame.size), frames)
+        return frames, fuse(recognizer, images, cameras, [camera.T_camera_rig for camera in rig], min_probability)
+
+    with serial_blas():
+        yield from streamed_map(fused, zip(*opened, strict=False), _share_of_memory)
+
+
+def _share_of_memory(frames: Sequence[MediaFrame]) -> float:
+    """An unreadable photo is reported in its turn, after the moments before it."""
+    try:
+        return sum(math.prod(frame.size) for frame in frames) / MAX_PIXELS_IN_HAND
+    except InputError:
+        return 0

@@ -1,0 +1,71 @@
+"""Track objects through a video, a folder of images, a webcam or a stream."""
+
+import re
+import time
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias, TypeGuard
+
+import numpy as np
+
+from viewsphere.compute.blas import serial_blas
+from viewsphere.compute.threads import prefetched
+from viewsphere.geometry.camera import Camera
+from viewsphere.io.camera_file import Calibration
+from viewsphere.io.media.live import Stream, Webcam
+from viewsphere.io.media.sources import Media, MediaFrame, open_media
+from viewsphere.tracking.tracker import Lost, TrackedDetection, Tracker
+
+# A pause in a video's timestamps is played for at most this long.
+LONGEST_PAUSE_S = 1.0
+
+Source: TypeAlias = Media | Webcam | Stream
+
+
+@dataclass(frozen=True, eq=False)
+class TrackedFrame:
+    frame: MediaFrame
+    image: np.ndarray
+    camera: Camera
+    detections: Sequence[TrackedDetection]
+    lost: Sequence[Lost]
+
+
+def open_source(source: str) -> Source:
+    """A path, a webcam's number or /dev/videoN, or a stream's address. A file wins over a webcam of its name."""
+    if "://" in source:
+        return Stream(source)
+    if (webcam := re.fullmatch(r"(/dev/video)?([0-9]{1,3})", source)) and (webcam[1] or not Path(source).exists()):
+        return Webcam(int(webcam[2]))
+    return open_media(source)
+
+
+def is_live(source: Source) -> TypeGuard[Webcam | Stream]:
+    return isinstance(source, Webcam | Stream)
+
+
+def live_name(source: Source) -> str | None:
+    """What to call a webcam or a stream. A stream's address is given without its password."""
+    return source.name if is_live(source) else None
+
+
+def track_source(source: Source, tracker: Tracker, calibration: Calibration | None = None) -> Generator[TrackedFrame]:
+    """One result a frame. A file's next frames are decoded meanwhile; a live source's would be stale by their turn."""
+    decoded = ((frame, frame.rgb(frame.size)) for frame in source)
+    with serial_blas():
+        for frame, image in decoded if is_live(source) else prefetched(decoded):
+            camera = calibration.for_frame(frame) if calibration else frame.camera or Camera.assumed(*frame.size)
+            detections = tracker.update(image, camera, frame.time)
+            yield TrackedFrame(frame, image, camera, detections, tracker.lost)
+
+
+def paced(results: Iterator[TrackedFrame]) -> Iterator[TrackedFrame]:
+    """No faster than they were filmed. Images have no times, and go at 30 a second."""
+    due, last = time.monotonic(), None
+    for result in results:
+        moment = result.frame.index / 30 if result.frame.time is None else result.frame.time
+        due = max(due + (0 if last is None else min(moment - last, LONGEST_PAUSE_S)), time.monotonic())
+        time.sleep(max(due - time.monotonic(), 0))
+        last = moment
+        yield result

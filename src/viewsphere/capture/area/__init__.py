@@ -1,6 +1,0 @@
-"""The object area: which part of a posed capture is the object, as masks and a shape."""
-
-from viewsphere.capture.area.find import find_object
-from viewsphere.capture.area.frame import ObjectArea
-
-__all__ = ["ObjectArea", "find_object"]

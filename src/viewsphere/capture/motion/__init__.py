@@ -1,5 +1,0 @@
-"""Structure from motion: a pose for every frame of a video or photo of a folder."""
-
-from viewsphere.capture.motion.pipeline import reconstruct
-
-__all__ = ["reconstruct"]

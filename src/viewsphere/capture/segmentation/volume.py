@@ -1,0 +1,103 @@
+"""The volume that the masks leave, less what lies under the support, far from all points, or before a seen surface."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from viewsphere.capture.crops import Crops
+from viewsphere.capture.segmentation.survey import Survey
+from viewsphere.capture.shape import hull_field, mesh_field
+from viewsphere.compute.threads import parallel_map
+from viewsphere.geometry.mesh.grid import Field, Grid, blur, dilate
+from viewsphere.geometry.mesh.triangles import Mesh
+from viewsphere.geometry.pose import sphere_directions
+
+SUNK_PX = 2.0
+"""On a plain table the support is fitted to the foot of the object, so it may lie this much too high."""
+NEAR_SURFACE_PX = 5.0
+"""A point deeper than this behind a view's surface is hidden from it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """The limits that do not change as the masks improve."""
+
+    crops: Crops
+    limits: tuple[Field, ...]
+
+    def carve(self, cuts: np.ndarray, cells: int) -> Mesh:
+        """The surface within the limits and the masks, which are given as signed distances."""
+        crops, field = self.crops, _intersect((*self.limits, hull_field(self.crops, cuts)), self.crops)
+        return mesh_field(field, crops.centre - crops.radius, crops.centre + crops.radius, cells)
+
+
+def measure_volume(survey: Survey, cuts: np.ndarray) -> Volume:
+    """The first, rough masks only say which depths to use."""
+    bounds = _around_points(survey)
+    rough = _intersect((bounds, hull_field(survey.crops, cuts)), survey.crops)
+    return Volume(survey.crops, (bounds, _behind_depths(survey, cuts, rough)))
+
+
+def _intersect(fields: tuple[Field, ...], crops: Crops) -> Field:
+    def field(points: np.ndarray) -> np.ndarray:
+        values = fields[0](points)
+        for other in fields[1:]:  # Points that are already well outside need no further look.
+            matters = values > -12 * crops.pixel
+            values[matters] = np.minimum(values[matters], other(points[matters]))
+        return values
+
+    return field
+
+
+def _around_points(survey: Survey) -> Field:
+    """A polytope that stands on the support: loose where an outline will set the limit, else tight."""
+    normals, (centre, radius) = sphere_directions(60), survey.sphere
+    margins = radius * np.interp(_unseen(survey.crops, normals), (0.1, 0.4), (0.6, 0.08))
+    offsets = (normals @ (survey.extremes - centre).T).max(1) + margins
+    if survey.support:
+        normals = np.r_[normals, -survey.support.normal[None]]
+        offsets = np.r_[offsets, survey.support.height(centre) + SUNK_PX * survey.crops.pixel]
+    normals, offsets = normals.astype(np.float32), offsets.astype(np.float32)[:, None]
+    return lambda points: (offsets - normals @ (points - centre).astype(np.float32).T).min(0)
+
+
+def _unseen(crops: Crops, directions: np.ndarray) -> np.ndarray:
+    """For each direction, the sine of the angle by which the best view misses seeing it from the side."""
+    return np.abs(directions @ crops.directions.T).min(1)
+
+
+def _behind_depths(survey: Survey, cuts: np.ndarray, rough: Field) -> Field:
+    """The median distance behind the surface, over the views from which a point is not hidden."""
+    crops, count = survey.crops, len(cuts)
+    one_sided = _unseen(crops, crops.directions) > 0.6
+    filled = np.array(parallel_map(lambda i: _fill(survey.depths[i], cuts[i], one_sided[i]), range(count)))
+    coarse = Grid.spanning(crops.centre - crops.radius, crops.centre + crops.radius, 20**3)
+    within = np.r_[coarse.points(coarse.evaluate(rough) > -coarse.step), survey.points]
+    low, high = within.min(0) - crops.pixel, within.max(0) + crops.pixel
+    grid = Grid.spanning(low, high, int(np.clip(np.prod((high - low) / (2.5 * crops.pixel)), 8, 46**3)))
+    near, forward = NEAR_SURFACE_PX * crops.pixel, crops.projections[:, 2, :3].T.astype(np.float32)
+
+    def behind(points: np.ndarray) -> np.ndarray:
+        depths = (points - crops.centre).astype(np.float32) @ forward + crops.distances.astype(np.float32)
+        gaps = np.sort(depths - crops.sample(filled, points, beyond=np.nan), axis=1)
+        # Highlights seem to lie below the surface. So several views must agree, and closing fills narrow pits.
+        ranks = np.clip((gaps < near).sum(1) // 2 + 1, count // 12, count - 1)
+        return np.maximum(np.fmin(gaps[np.arange(len(points)), ranks], near), -near)
+
+    values = blur(-dilate(-dilate(grid.evaluate(behind).reshape(grid.shape))))
+    return lambda points: grid.interpolate(values, points) + crops.pixel / 4
+
+
+def _fill(depth: np.ndarray, distance: np.ndarray, one_sided: bool) -> np.ndarray:
+    """Depths within the mask, spread a little into plain regions. The rest is NaN.
+
+    Spanning a whole plain region would flatten a round one, so that is done only where no outline will show it.
+    """
+    measured = ((depth > 0) & (distance > 1)).astype(np.float32)
+    pair = np.dstack([depth * measured, measured])
+    spread = cv2.GaussianBlur(pair, (5, 5), 1.3)
+    for width, share in ((7, 0.2), (21, 0.06), (51, 0.02))[: 3 if one_sided else 1]:
+        spread = spread + share * cv2.blur(cv2.blur(pair, (width, width)), (width, width))
+    total, weight = cv2.split(spread)
+    return total / np.where((weight > (1e-4 if one_sided else 0.015)) & (distance > -3), weight, np.float32(np.nan))

@@ -1,0 +1,82 @@
+"""Why a capture cannot be used, and what to film differently."""
+
+import cv2
+import numpy as np
+
+from viewsphere.capture.frames import evenly
+from viewsphere.capture.sfm.corners import new_corners
+from viewsphere.capture.sfm.scene import Scene
+from viewsphere.capture.sfm.shots import Picture
+from viewsphere.compute.threads import parallel_map
+from viewsphere.errors import CaptureError
+
+MIN_FRAMES = 5
+MIN_CORNERS = 30
+MIN_PARALLAX = np.radians(8)
+"""What the best tenth of the points must reach. A hand that only shakes gives up to about 5°."""
+MIN_POSED_SHARE = 0.4
+# Edges in sharp footage are under 1 px wide at the working size.
+HARMFUL_BLUR_PX, HOPELESS_BLUR_PX = 1.8, 3.5
+SAMPLED_PICTURES = 7
+
+
+def enough_frames(count: int) -> None:
+    if count < MIN_FRAMES:
+        raise CaptureError(
+            f"The capture is too short: it has {count} of the {MIN_FRAMES} frames needed at the very least. "
+            "Film for 10 to 20 seconds while you walk around the object, or take 30 or more photos."
+        )
+
+
+def usable(scene: Scene, pictures: dict[int, Picture], is_video: bool) -> None:
+    """Name the likeliest cause if the poses are too few, or too close together, to learn an object from."""
+    greys = [pictures[shot].grey for shot in evenly(list(pictures), SAMPLED_PICTURES)]
+    blurs = [blur for blur in parallel_map(blur_px, greys) if np.isfinite(blur)]
+    blur = np.median(blurs) if blurs else 0
+    # Keyframes crowd together where tracking fails, so a video's are not counted unless they are tied to others.
+    counted = scene.tied().sum() if is_video else len(scene.shots)
+    joined = scene.posed[list(pictures)].sum() >= 3 and scene.posed.sum() >= MIN_POSED_SHARE * counted
+    if joined and blur < HOPELESS_BLUR_PX and np.quantile(scene.parallax(), 0.9) >= MIN_PARALLAX:
+        return
+    if blur > HARMFUL_BLUR_PX:
+        raise CaptureError(
+            "The pictures are too blurred. Add light, tap the object to focus on it, and move the camera more slowly."
+        )
+    if np.median([len(new_corners(grey, np.empty((0, 2)), MIN_CORNERS)) for grey in greys]) < MIN_CORNERS:
+        raise CaptureError(
+            "The pictures have too few features to follow. "
+            "Stand the object on something patterned, such as a newspaper, and film it in good light."
+        )
+    if is_video and not scene.posed.any() and len(scene.shots) > 0.8 * (scene.shots[-1].frame - scene.shots[0].frame):
+        raise CaptureError("Nothing could be followed from frame to frame. Add light, and move the camera more slowly.")
+    if joined or (not scene.posed.any() and (is_video or scene.tied().mean() > 0.5 or _alike(greys))):
+        raise CaptureError(
+            "The capture has no parallax: it sees everything from nearly one place. Walk around the object, rather "
+            "than panning or zooming. To turn the object instead, fix the camera and let the object fill the picture."
+        )
+    raise CaptureError(
+        f"Only {scene.posed.sum()} of {counted} {'keyframes' if is_video else 'photos'} could be joined. "
+        "Go around the object in small steps, keep it in view, and leave it and its surroundings as they are. "
+        "A plain or shiny object needs something patterned under it, such as a newspaper."
+    )
+
+
+def blur_px(grey: np.ndarray) -> float:
+    """The sigma of the strongest edges, or NaN if there are none.
+
+    Smoothing an edge of sigma s by a further t lowers its slope by the factor s / √(s² + t²).
+    """
+    first, further = 1.0, 2.0
+    smooth = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), first)
+    slopes = [
+        np.quantile(cv2.magnitude(cv2.Sobel(image, -1, 1, 0), cv2.Sobel(image, -1, 0, 1))[::2, ::2], 0.998) / 8
+        for image in (smooth, cv2.GaussianBlur(smooth, (0, 0), further))
+    ]
+    if slopes[1] < 1:
+        return np.nan
+    return float(np.sqrt(max(further**2 / max((slopes[0] / slopes[1]) ** 2 - 1, 1e-3) - first**2, 0)))
+
+
+def _alike(greys: list[np.ndarray]) -> bool:
+    """Whether these are all the same picture, but for noise."""
+    return all(grey.shape == greys[0].shape and cv2.absdiff(grey, greys[0]).mean() < 4 for grey in greys)

@@ -1,0 +1,108 @@
+"""From frames to a reconstruction."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, pairwise
+from operator import length_hint
+
+import numpy as np
+
+from viewsphere.capture.frames import Frame
+from viewsphere.capture.results import Reconstruction
+from viewsphere.capture.sfm import checks, flow
+from viewsphere.capture.sfm.corners import new_corners
+from viewsphere.capture.sfm.focal import check_focal_length
+from viewsphere.capture.sfm.photos import MAX_PHOTOS, map_photos
+from viewsphere.capture.sfm.scene import Scene
+from viewsphere.capture.sfm.shots import Picture, clarity, view_of
+from viewsphere.capture.sfm.tracking import working_size
+from viewsphere.capture.sfm.video import map_video
+from viewsphere.compute.blas import serial_blas
+from viewsphere.compute.threads import parallel_map
+from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.pose import Pose
+from viewsphere.geometry.view import View
+from viewsphere.progress import Progress, silent
+
+MAX_VIEWS = 56
+OPENING_FRAMES = 8
+MIN_VIDEO_FRAMES = 40
+"""Fewer pictures than this are cheap to match, which is safer than tracking."""
+MAX_VIDEO_STEP = 0.05
+"""As a share of the diagonal: how far features move from frame to frame, apart from their common shift."""
+
+
+@serial_blas()
+def reconstruct(
+    frames: Iterable[Frame], camera: Camera | None, rng: np.random.Generator, progress: Progress = silent
+) -> Reconstruction:
+    """Pose the frames of a video, in one pass, or a set of photos in any order.
+
+    Grzegorzek's eq. 1 and Grzegorzek's eq. 2 then reduce each pose to two angles. Here all six parameters are kept.
+    `camera` is full-size. It is kept if its origin is "given", and is otherwise only a starting value.
+    """
+    progress("Reading the frames", 0, None)
+    total, rest, seed = length_hint(frames) or None, iter(frames), int(rng.integers(2**31))
+    opening = list(islice(rest, OPENING_FRAMES))
+    checks.enough_frames(len(opening))
+    is_video, frames = _is_video(opening, total), _resumed(opening, rest)
+    between: dict[int, Pose] = {}
+    if is_video:
+        scene, pictures, between = map_video(frames, total, camera, seed, progress)
+    else:
+        scene, pictures = map_photos(frames, total, camera, seed, progress)
+    progress("Choosing views", 0, None)
+    checks.usable(scene, pictures, is_video)
+    check_focal_length(scene)
+    return _reconstruction(scene, pictures, between)
+
+
+def _resumed(opening: list[Frame], rest: Iterator[Frame]) -> Iterator[Frame]:
+    """All the frames again, letting go of each opening frame as it passes."""
+    return chain((opening.pop(0) for _ in range(len(opening))), rest)
+
+
+def _is_video(opening: list[Frame], total: int | None) -> bool:
+    """Whether these frames follow each other closely enough to track. Those without features have no say."""
+    if len(opening) < OPENING_FRAMES or (total or MIN_VIDEO_FRAMES) < MIN_VIDEO_FRAMES:
+        return False
+    if opening[0].time is not None:
+        return True
+    if len({frame.size for frame in opening}) > 1:
+        return False
+    # So many pictures are most likely a video, even if it opens with a jerk.
+    enough = 0.2 if (total or 0) > MAX_PHOTOS else 0.5
+    size, votes = working_size(opening[0].size), 0
+    for before, after in pairwise(flow.pyramid(np.ascontiguousarray(frame.grey(size))) for frame in opening):
+        corners = new_corners(before[0], np.empty((0, 2)), 100)
+        if len(corners) >= 20:
+            found, correlation = flow.follow(before, after, corners, corners)
+            steps = np.hypot(*(found - corners - np.median(found - corners, axis=0)).T)
+            close = (correlation > 0.8) & (steps < MAX_VIDEO_STEP * np.hypot(*size))
+            votes += 1 if close.mean() > enough else -1
+    return votes >= 0
+
+
+def _reconstruction(scene: Scene, pictures: dict[int, Picture], between: dict[int, Pose]) -> Reconstruction:
+    posed = {scene.shots[shot].frame: shot for shot in np.flatnonzero(scene.posed).tolist()}
+    cameras = {frame: scene.camera(shot) for frame, shot in posed.items()}
+    poses = dict(sorted((between | {frame: scene.pose(shot) for frame, shot in posed.items()}).items()))
+    # Frames between keyframes come only from videos, which have one camera.
+    usual = next(iter(cameras.values()))
+    chosen, views = _choose_views(scene, pictures), []
+    for shot, image in zip(chosen, parallel_map(view_of, [pictures[shot].frame for shot in chosen]), strict=True):
+        frame = scene.shots[shot].frame
+        views.append(View(image, cameras[frame].resized(image.shape[1], image.shape[0]), poses[frame], frame=frame))
+    support = np.bincount(scene.seen.point[scene.inlier], minlength=len(scene.placed))
+    kept = scene.visibility(chosen).any(0) & (support >= 3)
+    cameras = {frame: cameras.get(frame, usual) for frame in poses}
+    return Reconstruction(cameras, poses, views, scene.state.points[kept])
+
+
+def _choose_views(scene: Scene, pictures: dict[int, Picture]) -> np.ndarray:
+    """Take the shot furthest from all those taken so far, again and again, with a handicap for blur."""
+    shots, clear = clarity(pictures, scene.posed)
+    centres, distances, chosen = scene.centres()[shots], np.full(len(shots), 1e9), []
+    for _ in range(min(MAX_VIEWS, len(shots))):
+        chosen.append((distances * clear**2).argmax())
+        distances = np.minimum(distances, np.linalg.norm(centres - centres[chosen[-1]], axis=1))
+    return shots[np.unique(chosen)]

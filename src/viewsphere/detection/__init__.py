@@ -1,0 +1,1 @@
+"""From the hypotheses of any method to detections: the decision among the models and background."""

@@ -1,0 +1,82 @@
+"""The result of a search."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from viewsphere.detection.footprint import Footprint
+from viewsphere.detection.visibility import Visibility
+from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.pose import Pose
+from viewsphere.model import Model, Unit
+
+
+class Alternative(NamedTuple):
+    """Another pose that explains the same pixels."""
+
+    T_camera_object: Pose
+    covariance: np.ndarray
+    weight: float
+    """The chance that this is the right pose, given that the object is there."""
+
+
+@dataclass(frozen=True, eq=False)
+class Detection:
+    model: Model = field(repr=False)
+    probability: float
+    """The chance that this object is at this place. How sure the pose is stands in `covariance` and `alternatives`."""
+    T_camera_object: Pose
+    covariance: np.ndarray = field(repr=False)
+    """(6, 6): translation, then rotation about the object's origin, both in camera axes."""
+    camera: Camera
+    """The camera that the pose holds for. `camera.origin` says whether its focal length was assumed."""
+    alternatives: tuple[Alternative, ...] = field(default=(), repr=False)
+    """Heaviest first. A view that is not ambiguous has none."""
+    visibility: Visibility | None = field(default=None, repr=False)
+    """What the box, masks and visible fraction are worked out from. With none, nothing hides the object."""
+
+    @property
+    def object(self) -> str:
+        return self.model.name
+
+    @property
+    def unit(self) -> Unit:
+        return self.model.unit
+
+    @property
+    def ros_covariance(self) -> list[float]:
+        """The 36 numbers of ROS's PoseWithCovariance, whose order and fixed axes are those of `covariance`."""
+        return self.covariance.ravel().tolist()
+
+    @property
+    def weight(self) -> float:
+        """The chance that `T_camera_object`, and none of the alternatives, is the right pose."""
+        return 1.0 - sum(alternative.weight for alternative in self.alternatives)
+
+    @property
+    def box(self) -> tuple[float, float, float, float]:
+        """The left, top, right and bottom of the outline within the image, hidden parts included."""
+        last = self.camera.width - 1, self.camera.height - 1
+        left, top, right, bottom = self._visibility.footprint.bounds.clip(0, last).ravel().tolist()
+        return left, top, right, bottom
+
+    @property
+    def visible_fraction(self) -> float:
+        """The share of the outline that is neither hidden nor beyond the image's border."""
+        return self._visibility.fraction
+
+    @property
+    def mask(self) -> np.ndarray:
+        """The pixels that show the object: bool (height, width), drawn anew each time."""
+        return self._visibility.masks()[0]
+
+    @property
+    def hidden_mask(self) -> np.ndarray:
+        """The other pixels within its outline, which show something in front of it."""
+        return self._visibility.masks()[1]
+
+    @cached_property
+    def _visibility(self) -> Visibility:
+        return self.visibility or Visibility(Footprint(self.model.shape, self.camera, self.T_camera_object))

@@ -1,0 +1,50 @@
+"""Choosing a focal length for a picture that came without one."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from viewsphere.detection.decide import Bid
+from viewsphere.geometry.camera import Camera
+
+# Nearer than this, perspective shapes the picture, and a wrongly assumed lens spoils the fit.
+CLOSE_UP_RADII = 3.5
+# The long lens is this many times longer, which leaves little perspective.
+ZOOM = 6
+# A poor fit under the wrong lens may trail the best by this much. The long lens must win by the margin.
+CONTENDER_LOG_ODDS, MARGIN_LOG_ODDS = 3.0, 1.0
+# A picture with no side longer than this is more likely a crop than a camera's own, and gets the long lens first.
+CROP_PX = 200
+# Outside these log-odds, the other lens would not change whether the object is there.
+DOUBTFUL = -3.0, 4.0
+
+
+def search_with_best_lens(usual: Camera, search: Callable[[Camera], list[Bid]]) -> tuple[Camera, list[Bid]]:
+    """An object that fills the picture is as likely cropped or zoomed as close, so a long lens is tried too.
+
+    A smaller object fits either lens, and says nothing against the usual one.
+    """
+    long_lens = Camera.centred(usual.width, usual.height, ZOOM * usual.fx, "assumed")
+    if max(usual.width, usual.height) <= CROP_PX:
+        rivals = search(long_lens)
+        if _is_led_by_close_up(rivals) and not DOUBTFUL[0] <= _best(rivals) <= DOUBTFUL[1]:
+            return long_lens, rivals
+        bids = search(usual)
+    else:
+        bids = search(usual)
+        rivals = search(long_lens) if _best(_close_ups(bids, 1)) > _best(bids) - CONTENDER_LOG_ODDS else []
+    wins = _is_led_by_close_up(rivals) and _best(rivals) > _best(bids) + MARGIN_LOG_ODDS
+    return (long_lens, rivals) if wins else (usual, bids)
+
+
+def _is_led_by_close_up(rivals: list[Bid]) -> bool:
+    """Of bids under the long lens."""
+    return _best(_close_ups(rivals, ZOOM)) == _best(rivals) > -np.inf
+
+
+def _close_ups(bids: list[Bid], zoom: float) -> list[Bid]:
+    return [bid for bid in bids if bid.footprint.distance < zoom * CLOSE_UP_RADII * bid.model.shape.radius]
+
+
+def _best(bids: list[Bid]) -> float:
+    return max((bid.claim.log_odds for bid in bids), default=-np.inf)

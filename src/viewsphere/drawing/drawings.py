@@ -1,0 +1,62 @@
+"""Where the overlays of a batch go: one picture, one video, or a folder of both."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from viewsphere.batch.search import Searched
+from viewsphere.drawing.overlay import draw
+from viewsphere.errors import InputError
+from viewsphere.io.media.drawn import PICTURE_SUFFIXES, VIDEO_SUFFIXES, check_drawing, drawing_writer, write_drawing
+from viewsphere.io.media.sources import Media
+
+# A name that ends like this is meant as a file, unless such a folder exists.
+_FILE_SUFFIX = re.compile(r"\.[a-z][a-z0-9]{2,3}", re.IGNORECASE)
+
+
+@contextmanager
+def drawings(out: Path, sources: Sequence[Media]) -> Iterator[Callable[[Searched], None]]:
+    """Gives a function that draws one result and writes it. Where each goes is settled and checked first."""
+    targets = _targets(out, sources)
+    rates = {source.path: source.rate for source in sources if not isinstance(source, list)}
+    with ExitStack() as current_video:
+        writer: Callable[..., None] | None = None
+
+        def write(result: Searched) -> None:
+            nonlocal writer
+            frame, picture = result.frame, draw(result.image, result.detections)
+            if frame.path not in rates:
+                write_drawing(targets[frame.path], picture)
+                return
+            if writer is None or frame.index == 0:
+                current_video.close()
+                writer = current_video.enter_context(drawing_writer(targets[frame.path], rates[frame.path]))
+            writer(picture, frame.time)
+
+        yield write
+
+
+def _targets(out: Path, sources: Sequence[Media]) -> dict[Path, Path]:
+    """The file to write for each file that is read."""
+    suffixes: dict[Path, str] = {}
+    for source in sources:
+        suffixes |= {photo.path: ".jpg" for photo in source} if isinstance(source, list) else {source.path: ".mp4"}
+    if out.is_dir() or not _FILE_SUFFIX.fullmatch(out.suffix):
+        targets, taken = {}, dict[str, int]()
+        for path, suffix in suffixes.items():
+            count = taken[path.stem.casefold()] = taken.get(path.stem.casefold(), 0) + 1
+            targets[path] = out / f"{path.stem}-found{count if count > 1 else ''}{suffix}"
+    elif len(suffixes) > 1:
+        raise InputError(f"There are {len(suffixes)} files to draw on, so --draw needs a folder, not {out.name}.")
+    else:
+        targets = dict.fromkeys(suffixes, out)
+        if out.suffix.lower() not in (VIDEO_SUFFIXES if ".mp4" in suffixes.values() else PICTURE_SUFFIXES) and suffixes:
+            raise InputError(
+                f"Cannot draw to {out.name}. --draw needs a name ending in .jpg or .png for a photo, or in .mp4, .mov "
+                "or .mkv for a video, or a folder."
+            )
+    inputs = {path.resolve() for path in suffixes}
+    for target in targets.values():
+        check_drawing(target, inputs)
+    return targets

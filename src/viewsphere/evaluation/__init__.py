@@ -1,0 +1,1 @@
+"""Scores on a scene that has true poses."""

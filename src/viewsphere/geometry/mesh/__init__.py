@@ -1,0 +1,1 @@
+"""Triangle meshes: drawing them, making them from fields, and simplifying them."""

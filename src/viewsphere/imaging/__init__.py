@@ -1,0 +1,1 @@
+"""An observation, and the ways of reading its pixels that every method may use."""

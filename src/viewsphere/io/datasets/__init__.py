@@ -1,0 +1,1 @@
+"""Photos whose poses are known."""

@@ -1,0 +1,1 @@
+"""Photos, videos, streams and masks."""

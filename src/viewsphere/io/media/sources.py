@@ -1,0 +1,60 @@
+"""Whatever holds pictures: a video, a photo, a folder of photos or a BOP scene."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from viewsphere.errors import InputError
+from viewsphere.geometry.camera import Camera
+from viewsphere.io.datasets import bop
+from viewsphere.io.files import PathLike
+from viewsphere.io.media.photo import PHOTO_SUFFIXES, Photo, photo_paths
+from viewsphere.io.media.video import Video, VideoFrame
+
+MediaFrame: TypeAlias = Photo | VideoFrame
+"""A `Frame` that also has a `path`, a `time` in seconds or None, and the `camera` that its file gives or None."""
+
+Media: TypeAlias = Video | list[Photo]
+"""Frames that know their number, and can be gone through more than once."""
+
+
+def open_media(source: PathLike) -> Media:
+    """No pixels are decoded yet."""
+    path = Path(source)
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if path.is_dir():
+        return bop.read_images(path) if bop.is_scene(path) else _folder(path)
+    if path.suffix.lower() in PHOTO_SUFFIXES:
+        return [Photo(0, path)]
+    return Video(path)
+
+
+def first_frame(media: Media) -> MediaFrame:
+    return media[0] if isinstance(media, list) else next(iter(media))
+
+
+def pick_frames(media: Media, indices: Collection[int]) -> Iterator[MediaFrame]:
+    """A video is decoded no further than the last of them."""
+    last = max(indices, default=None)
+    if last is not None:
+        for frame in media:
+            if frame.index in indices:
+                yield frame
+            if frame.index >= last:
+                return
+
+
+def read_image(path: PathLike) -> tuple[np.ndarray, Camera | None]:
+    """An upright sRGB uint8 image (height, width, 3), and the camera that its EXIF gives if it gives one."""
+    photo = Photo(0, Path(path))
+    return photo.rgb(photo.size), photo.camera
+
+
+def _folder(folder: Path) -> list[Photo]:
+    paths = photo_paths(folder)
+    if not paths:
+        raise InputError(f"{folder} holds no images. Name the folder that holds them, or a video file itself.")
+    return [Photo(index, path) for index, path in enumerate(paths)]

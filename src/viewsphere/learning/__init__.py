@@ -1,0 +1,1 @@
+"""From what the user named to a checked model, and what is done to a model afterwards."""

@@ -1,0 +1,215 @@
+"""Every kind of source, brought to the same posed, masked views."""
+
+from collections.abc import Callable, Iterable, Sequence, Sized
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from viewsphere.capture.calibration.marker import marker_side
+from viewsphere.capture.flat import capture_flat
+from viewsphere.capture.frames import at_most, evenly
+from viewsphere.capture.results import PosedObject
+from viewsphere.capture.segmentation.find import Box, find_object
+from viewsphere.capture.sfm import reconstruct
+from viewsphere.capture.shape import carve_shape
+from viewsphere.capture.turntable import capture_turntable
+from viewsphere.compute.threads import batched_map
+from viewsphere.errors import InputError
+from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.mesh.triangles import Mesh
+from viewsphere.geometry.similarity import Similarity
+from viewsphere.geometry.view import View
+from viewsphere.io.datasets.posed import MAX_VIEW_PIXELS, MAX_VIEWS, PosedPhoto, PosedPhotos, load_views, mask_coverage
+from viewsphere.io.exports.results import FramePose
+from viewsphere.io.media.sources import Media, MediaFrame, pick_frames
+from viewsphere.io.quantities import METRES, length_m, numbers
+from viewsphere.learning.options import BOX_LAYOUT, LearnOptions
+from viewsphere.learning.self_check import check_motion
+from viewsphere.learning.sources import Source, Unposed
+from viewsphere.progress import Progress
+
+# With this many masks, or one for nearly every view, the shape is carved from them. Fewer only help the search.
+ENOUGH_MASKS, NEARLY_ALL = 24, 0.8
+# The search for the object picks half of these.
+MAX_SEARCHED_VIEWS = 96
+# Larger than anything filmed by walking round it, and smaller than a small part whose millimetres were read as metres.
+MAX_PLAUSIBLE_M = 15
+# A mask that covers more of the picture's border than this marks the room, not an object in it.
+MAX_BORDER_SHARE = 0.7
+FLAT_PIXELS, MAX_FLAT_PHOTOS = 4_000_000, 300
+# Unlike a photo, a video's frame holds its pixels.
+MAX_HELD_FRAMES = 36
+
+
+@dataclass(frozen=True, eq=False)
+class Capture:
+    """Views, shape and poses share one frame and unit, in which the densities are learned."""
+
+    views: list[View]
+    shape: Mesh
+    poses: list[FramePose]
+    metres: float | None = None
+    """The length of that unit, if it is known."""
+    S_given_capture: Similarity | None = None
+    """To the frame of the poses that the user gave, if any."""
+
+    def moved(self, S_new_capture: Similarity) -> "Capture":
+        return Capture(
+            [S_new_capture.view(view) for view in self.views],
+            S_new_capture.mesh(self.shape),
+            moved_poses(self.poses, S_new_capture),
+            self.metres and float(self.metres / S_new_capture.scale),
+            self.S_given_capture and self.S_given_capture @ S_new_capture.inverse(),
+        )
+
+
+def moved_poses(poses: Sequence[FramePose], S_new_old: Similarity) -> list[FramePose]:
+    return [pose._replace(T_camera_object=S_new_old.pose(pose.T_camera_object)) for pose in poses]
+
+
+def capture_source(source: Source, options: LearnOptions, progress: Progress) -> Capture:
+    if isinstance(source.content, PosedPhotos):
+        return _from_known_poses(source.content, options, progress)
+    if options.flat:
+        return _from_flat(source.content, progress)
+    if options.turntable:
+        return _from_turntable(source.content, progress)
+    return _from_motion(source.content, options, progress)
+
+
+def _from_motion(source: Unposed, options: LearnOptions, progress: Progress) -> Capture:
+    world = reconstruct(source.media, source.camera, np.random.default_rng(options.seed), progress)
+    poses = [FramePose(frame, T, world.cameras[frame]) for frame, T in sorted(world.T_camera_world.items())]
+    masked = evenly([pose.frame for pose in poses if pose.frame in source.masks], MAX_SEARCHED_VIEWS)
+    boxed = [pose.frame for pose in poses if options.is_given("box") and pose.frame == options.box_frame]
+    helped = load_views(
+        PosedPhoto(frame, world.cameras[frame.index], world.T_camera_world[frame.index], source.masks.get(frame.index))
+        for frame in pick_frames(source.media, {*masked, *boxed})
+    )
+    views = sorted({view.frame: view for view in [*world.views, *helped]}.values(), key=lambda view: view.frame)
+    capture, _ = _find_object(views, world.points, poses, options, progress)
+    check_motion(capture.views, capture.shape)
+    return capture
+
+
+def _from_known_poses(source: PosedPhotos, options: LearnOptions, progress: Progress) -> Capture:
+    progress("Reading the views", 0, None)
+    poses = [FramePose(p.photo.index, p.T_camera_world, p.fitted_camera, p.capture) for p in source.photos]
+    eyes = np.array([pose.T_camera_object.inverse().translation for pose in poses])
+    if np.ptp(eyes, axis=0).max() <= 1e-6 * np.abs(eyes).max():
+        raise InputError("The poses put the camera in one place. Give several, each taking the object to the camera.")
+    masked = [posed for posed in source.photos if posed.mask]
+    metres = METRES[options.pose_unit] if options.pose_unit else 1.0 if source.metres else None
+    if source.metres and _are_enough(masked, source.photos) and not options.is_given("marker"):
+        capture = _carved(masked, poses, metres, progress)
+    else:
+        views = _views_to_search(source.photos, masked, options)
+        capture, S_world_object = _find_object(views, source.points, poses, options, progress)
+        metres = capture.metres or (metres and float(metres * S_world_object.scale))
+        capture = replace(capture, metres=metres, S_given_capture=S_world_object)
+    across_m = (capture.metres or 0) * capture.shape.diameter
+    if across_m > MAX_PLAUSIBLE_M and not (options.pose_unit or options.size):
+        raise InputError(
+            f"These poses make the object {across_m:.0f} m across. Give their unit, as with --pose-unit mm."
+        )
+    return capture
+
+
+def _carved(masked: list[PosedPhoto], poses: list[FramePose], metres: float | None, progress: Progress) -> Capture:
+    views = load_views(evenly(masked, MAX_VIEWS))
+    _check_masks(view.mask for view in views)
+    progress("Carving the shape", 0, None)
+    capture = Capture(views, carve_shape(views), poses, metres, Similarity.scaling())
+    # A search turns the object about its origin, which works badly if that is as far off as a robot's base.
+    return capture.moved(Similarity(1, np.eye(3), -capture.shape.centre))
+
+
+def _views_to_search(photos: list[PosedPhoto], masked: list[PosedPhoto], options: LearnOptions) -> list[View]:
+    boxed = [posed for posed in photos if options.is_given("box") and posed.photo.index == options.box_frame][:1]
+    chosen = {*evenly(photos, MAX_SEARCHED_VIEWS), *evenly(masked, ENOUGH_MASKS), *boxed}
+    views = load_views(posed for posed in photos if posed in chosen)
+    if not options.masks and _mark_the_room(view.mask for view in views):
+        # nerfstudio's masks may do no more than blank out passers-by.
+        return [replace(view, mask=None) for view in views]
+    return views
+
+
+def _find_object(
+    views: list[View], points: np.ndarray, poses: list[FramePose], options: LearnOptions, progress: Progress
+) -> tuple[Capture, Similarity]:
+    """The capture in the object's own upright frame, and `S_world_object`."""
+    masked = [view for view in views if view.mask is not None]
+    _check_masks(view.mask for view in masked)
+    side = None if options.marker is None else marker_side(views)
+    box = _box_in_view(views, poses, options)
+    if _are_enough(masked, views):
+        views, box = masked, None
+    area = find_object(views, points, progress, box)
+    S_world_object = Similarity(area.scale, area.T_world_object.rotation, area.T_world_object.translation)
+    metres = length_m(options.marker) * area.scale / side if side and options.marker else None
+    return Capture(area.views, area.shape, moved_poses(poses, S_world_object.inverse()), metres), S_world_object
+
+
+def _box_in_view(views: list[View], poses: list[FramePose], options: LearnOptions) -> Box | None:
+    """The user's box is in pixels of the full-size frame, and a view may be reduced or cropped."""
+    if options.box is None:
+        return None
+    view = next((view for view in views if view.frame == options.box_frame), None)
+    if view is None:
+        raise InputError(f"Frame {options.box_frame} has no pose. Mark the box in another, and give --box-frame.")
+    camera = next(pose.camera for pose in poses if pose.frame == view.frame)
+    corners = np.reshape(numbers(options.box, BOX_LAYOUT), (2, 2))
+    left, top, right, bottom = view.camera.project(camera.rays(corners))[0].ravel()
+    return view.frame, (left, top, right, bottom)
+
+
+def _from_flat(source: Unposed, progress: Progress) -> Capture:
+    progress("Cutting the object out", 0, None)
+    frames = _spread_frames(source.media, MAX_FLAT_PHOTOS if isinstance(source.media, list) else MAX_HELD_FRAMES)
+
+    def pixels(frame: MediaFrame) -> np.ndarray:
+        size, masker = at_most(frame.size, FLAT_PIXELS), source.masks.get(frame.index)
+        return np.dstack([frame.rgb(size), mask_coverage(masker, frame, size)]) if masker else frame.rgb(size)
+
+    cameras = [frame.camera or source.camera or Camera.assumed(*frame.size) for frame in frames]
+    return _as_capture(capture_flat(map(pixels, frames), cameras), lambda position: frames[position].index)
+
+
+def _from_turntable(source: Unposed, progress: Progress) -> Capture:
+    # However many masks there are, together they stay within 200 MB.
+    pixels = min(MAX_VIEW_PIXELS, 2e8 / len(source.media))
+
+    def mask_of(frame: MediaFrame) -> np.ndarray | None:
+        masker = source.masks.get(frame.index)
+        return mask_coverage(masker, frame, at_most(frame.size, pixels)) > 127 if masker else None
+
+    frames: Iterable[MediaFrame] = source.media
+    masks = list(batched_map(mask_of, frames)) if source.masks else None
+    _check_masks(masks or [])
+    return _as_capture(capture_turntable(frames, source.camera, masks, progress))
+
+
+def _as_capture(posed: PosedObject, frame_number: Callable[[int], int] = int) -> Capture:
+    poses = [FramePose(frame_number(n), T, posed.cameras[n]) for n, T in posed.T_camera_object.items()]
+    return Capture([replace(view, frame=frame_number(view.frame)) for view in posed.views], posed.shape, poses)
+
+
+def _spread_frames(media: Media, count: int) -> list[MediaFrame]:
+    indices = [photo.index for photo in media] if isinstance(media, list) else range(len(media))
+    return list(pick_frames(media, set(evenly(indices, count))))
+
+
+def _are_enough(masked: Sized, everything: Sized) -> bool:
+    return len(masked) >= min(ENOUGH_MASKS, NEARLY_ALL * len(everything))
+
+
+def _mark_the_room(masks: Iterable[np.ndarray | None]) -> bool:
+    shares = [np.r_[mask[[0, -1]].ravel(), mask[:, [0, -1]].ravel()].mean() for mask in masks if mask is not None]
+    return bool(shares) and bool(np.median(shares) > MAX_BORDER_SHARE)
+
+
+def _check_masks(masks: Iterable[np.ndarray | None]) -> None:
+    if _mark_the_room(masks):
+        raise InputError(
+            "The masks cover the background. Make the object white or opaque, and all else black or clear."
+        )

@@ -1,0 +1,178 @@
+"""Learning, from a source to a checked model."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from viewsphere.capture.crops import Crops
+from viewsphere.capture.symmetry import find_symmetry
+from viewsphere.compute.blas import serial_blas
+from viewsphere.compute.memory import keep_freed_memory
+from viewsphere.compute.threads import beside
+from viewsphere.errors import CaptureError, InputError
+from viewsphere.geometry.similarity import Similarity
+from viewsphere.geometry.view import View, spread_views
+from viewsphere.io.datasets.posed import PosedPhotos
+from viewsphere.io.exports.bop import write_scene
+from viewsphere.io.exports.results import FramePose
+from viewsphere.io.files import check_new_folder
+from viewsphere.learning.capture import Capture, capture_source, moved_poses
+from viewsphere.learning.edit import edit
+from viewsphere.learning.export import coloured_shape
+from viewsphere.learning.join import join_captures
+from viewsphere.learning.options import LearnOptions
+from viewsphere.learning.self_check import check_masks, check_model, plan_trial
+from viewsphere.learning.sources import Source, Sources, open_captures
+from viewsphere.methods.registry import method_named
+from viewsphere.model import CutoutCameras, Model, SelfCheck, Survey
+from viewsphere.progress import Progress, silent
+
+# Enough to draw the path and judge the masks in a report, in under 200 kB.
+PATH_STEPS, CUTOUTS, CUTOUT_PX = 400, 8, 112
+
+
+class Learned(NamedTuple):
+    model: Model
+    poses: list[FramePose]
+    """For every frame that got a pose, in the model's frame and unit."""
+
+
+def learn(sources: Sources, *, progress: Progress = silent, **options: Any) -> Model:
+    """Learn an object from a video, photos, a posed scene, RGB arrays or posed views, or from a list of captures.
+
+    `LearnOptions` lists the keywords. Raises `InputError` for a source that cannot be read, and `CaptureError` for
+    one that gives no sound model.
+    """
+    return learn_with_poses(sources, LearnOptions(**options), progress).model
+
+
+@serial_blas()
+def learn_with_poses(sources: Sources, options: LearnOptions | None = None, progress: Progress = silent) -> Learned:
+    options = options or LearnOptions()
+    keep_freed_memory()
+    opened = open_captures(sources, options)
+    if options.save_scene:
+        _check_scene(Path(options.save_scene), opened, options)
+    with _naming_suspects(options):
+        captures = _capture_all(opened, options, progress)
+        capture = join_captures(captures, [source.label for source in opened], options, progress)
+        model = checked_model(capture, Path(opened[0].label).resolve().stem, options, progress)
+    model = _in_users_frame(model, capture, options)
+    if options.save_scene:
+        progress("Saving the scene", 0, None)
+        views = [model.S_object_learned.view(view) for view in capture.views]
+        object_id = 1 if options.object_id is None else options.object_id
+        write_scene(Path(options.save_scene), views, *coloured_shape(model), object_id)
+    return Learned(model, moved_poses(capture.poses, model.S_object_learned))
+
+
+@contextmanager
+def _naming_suspects(options: LearnOptions) -> Iterator[None]:
+    """What the user said about a capture is taken on trust, so if it is wrong, the capture seems to be at fault."""
+    try:
+        yield
+    except CaptureError as error:
+        suspects = {
+            "A wrong --camera can cause this too: try without it.": options.is_given("camera") and not options.flat,
+            "If the steps are not equal or not one whole turn, leave --turntable out.": options.turntable,
+        }
+        error.args = (" ".join([str(error), *(text for text, applies in suspects.items() if applies)]),)
+        raise
+
+
+def _check_scene(folder: Path, sources: Sequence[Source], options: LearnOptions) -> None:
+    check_new_folder(folder)
+    posed = [source.content for source in sources if isinstance(source.content, PosedPhotos)]
+    if not (any(map(options.is_given, ("size", "marker", "pose_unit"))) or any(photos.metres for photos in posed)):
+        raise InputError("A BOP scene is in millimetres, so --save-scene needs the scale. Add --size or --marker.")
+
+
+def _capture_all(sources: Sequence[Source], options: LearnOptions, progress: Progress) -> list[Capture]:
+    if len(sources) == 1:
+        return [capture_source(sources[0], options, progress)]
+    captures: list[Capture] = []
+    for source in sources:
+        number = captures[-1].poses[-1].capture + 1 if captures else 0
+        captures.append(_one_of_several(source, options, progress, number))
+    return captures
+
+
+def _one_of_several(source: Source, options: LearnOptions, progress: Progress, number: int) -> Capture:
+    def labelled(stage: str, done: int, total: int | None) -> None:
+        progress(f"{source.label}: {stage}", done, total)
+
+    try:
+        # The first capture takes the user's help and sets the scale.
+        capture = capture_source(
+            source, replace(options, box=None, box_frame=0, marker=None) if number else options, labelled
+        )
+    except CaptureError as error:
+        raise CaptureError(f"{source.label}: {error}") from error
+    return replace(capture, poses=[pose._replace(capture=number + pose.capture) for pose in capture.poses])
+
+
+def _in_users_frame(model: Model, capture: Capture, options: LearnOptions) -> Model:
+    """Given poses keep their origin and axes. Lengths become metres if the scale is known, and diameters if not."""
+    S_frame_capture = capture.S_given_capture or Similarity(1, np.eye(3), -capture.shape.centre)
+    S_unit_frame = Similarity.scaling((capture.metres or 1 / capture.shape.diameter) / S_frame_capture.scale)
+    return edit(model.moved(S_unit_frame @ S_frame_capture), name=options.name, size=options.size)
+
+
+def checked_model(capture: Capture, name: str, options: LearnOptions, progress: Progress) -> Model:
+    """Learn without a few views, test on those, and learn again with them only if they would be missed."""
+
+    def learn_from(views: Sequence[View]) -> Model:
+        progress("Learning its appearance", 0, None)
+        densities = method_named(options.method).learn(views, capture.shape, np.random.default_rng(options.seed))
+        return Model(name, options.method, "m" if capture.metres else "diameter", capture.shape, densities)
+
+    progress("Checking the model", 0, None)
+    check_masks(capture.views, capture.shape)
+    # A flat object's views are all drawn from the same few photos.
+    trial = plan_trial(capture.views, capture.shape, independent=not options.flat)
+    with beside(lambda: find_symmetry(capture.views, capture.shape)) as found_symmetry:
+        model, symmetry = learn_from(trial.learning), found_symmetry()
+    progress("Checking the model", 0, None)
+    check = check_model(model, trial, symmetry, _remedy(capture, options))
+    if not trial.spare:
+        model = learn_from(capture.views)
+    return replace(model, survey=_survey(capture, check), symmetry=symmetry)
+
+
+def _remedy(capture: Capture, options: LearnOptions) -> str:
+    """What to do about a model that fails its self-check."""
+    if options.method != "default":
+        return f"The {options.method} method suits fewer objects than the default one. Try --method default."
+    if options.flat:
+        return "Photograph it again, square on, sharp and closer, on a plain surface of another colour."
+    if options.turntable:
+        return "Take more steps, closer and in even light, before a plain backdrop of another colour."
+    if capture.S_given_capture:
+        return "Check that the poses and any masks belong to their images, and add closer, sharper views."
+    return (
+        "Film again in even light, more slowly and closer, with the object still and standing alone on a surface of "
+        "another colour."
+    )
+
+
+def _survey(capture: Capture, check: SelfCheck) -> Survey:
+    steps = capture.poses[:: -(-len(capture.poses) // PATH_STEPS)]
+    shape = capture.shape
+    crops = Crops(spread_views(capture.views, shape.centre, CUTOUTS), shape.centre, 1.05 * shape.radius, CUTOUT_PX)
+    cutouts = [
+        np.dstack([image, np.full_like(mask, 255, np.uint8)]) * mask[..., None]
+        for image, mask in map(crops.cut_out, range(len(crops.views)))
+    ]
+    return Survey(
+        path=np.array([step.T_camera_object.inverse().translation for step in steps]),
+        capture=np.array([step.capture for step in steps]),
+        viewpoints=np.array([view.T_camera_object.inverse().translation for view in capture.views]),
+        cutouts=np.array(cutouts),
+        cutout_frame=np.array([view.frame for view in crops.views]),
+        cutout_cameras=CutoutCameras(crops.projections),
+        check=check,
+    )

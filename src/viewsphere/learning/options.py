@@ -1,0 +1,85 @@
+"""What the user can say about a capture and the model to learn from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from viewsphere.errors import InputError
+from viewsphere.geometry.camera import Camera
+from viewsphere.io.files import PathLike
+from viewsphere.io.quantities import METRES, length_m, numbers
+from viewsphere.learning.edit import parse_size
+from viewsphere.methods.registry import method_named
+from viewsphere.model import checked_name
+
+BOX_LAYOUT = "left,top,right,bottom"
+# Each pair asks for two different ways of doing one step.
+_EXCLUSIVE = [
+    *(("size", "marker"), ("size", "pose_unit"), ("marker", "pose_unit")),
+    *(("flat", "turntable"), ("flat", "marker"), ("flat", "box"), ("turntable", "marker"), ("turntable", "box")),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnOptions:
+    """The keywords of `viewsphere.learn`. Each is also an option of the `learn` command."""
+
+    name: str | None = None
+    """By default the model takes the name of the file that it is saved in."""
+    method: str = "default"
+    seed: int = 0
+    camera: Camera | PathLike | None = None
+    """A camera, a calibration file, or "fx,fy,cx,cy". By default it is estimated."""
+    size: str | float | None = None
+    """The object's longest side, such as "95mm" or 0.095; or "height=95mm", or "diameter=95mm"."""
+    marker: str | float | None = None
+    """The side of the black square of an ArUco marker in the scene, such as "60mm"."""
+    turntable: bool = False
+    """The frames are equal steps over one turn."""
+    flat: bool = False
+    """The object is flat, and photographed on a plain background or with an alpha channel."""
+    box: str | Sequence[float] | None = None
+    """The object's left, top, right and bottom in pixels, in frame `box_frame` of the first capture."""
+    box_frame: int = 0
+    masks: PathLike | None = None
+    """A folder of masks for the first capture, white on the object, named after their photos or frame numbers."""
+    object_id: int | None = None
+    """Which object of a BOP scene to learn."""
+    images: PathLike | None = None
+    """The folder of a COLMAP or nerfstudio capture's images, if it is not in the usual place."""
+    pose_unit: str | None = None
+    """The unit of given poses: "m", "cm", "mm" or "in". Views are in metres; COLMAP and nerfstudio have no unit."""
+    save_scene: PathLike | None = None
+    """A new folder in which to save the posed, masked views as a BOP scene."""
+
+    def __post_init__(self) -> None:
+        method_named(self.method)
+        if self.name is not None:
+            checked_name(self.name)
+        if self.size is not None:
+            parse_size(self.size)
+        if self.marker is not None:
+            length_m(self.marker)
+        if self.box is not None:
+            numbers(self.box, BOX_LAYOUT)
+        elif self.box_frame:
+            raise InputError("--box-frame says which frame the box is in, so it needs --box.")
+        if self.pose_unit not in (None, *METRES):
+            raise InputError(f"The unit of the poses must be one of {', '.join(METRES)}, not {self.pose_unit!r}.")
+        if not 0 <= self.seed < 2**31:
+            raise InputError(f"The seed must be a whole number from 0 to {2**31 - 1}, not {self.seed}.")
+        for first, second in _EXCLUSIVE:
+            if self.is_given(first):
+                self.refuse([second], f"cannot be combined with {_flag(first)}")
+
+    def is_given(self, option: str) -> bool:
+        value = getattr(self, option)
+        return value is not None and value is not False
+
+    def refuse(self, options: Sequence[str], reason: str) -> None:
+        """An option that would have no effect is an error, because the user expects one."""
+        for option in filter(self.is_given, options):
+            raise InputError(f"{_flag(option)} {reason}. Leave it out.")
+
+
+def _flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"

@@ -1,0 +1,147 @@
+"""Check a model against views that it was not built from, before anyone relies on it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from viewsphere.capture.crops import Crops
+from viewsphere.capture.shape import intersection_over_union, mask_overlap
+from viewsphere.compute.threads import parallel_map
+from viewsphere.detection.recognizer import Recognizer
+from viewsphere.errors import CaptureError
+from viewsphere.geometry.mesh.raster import rasterise
+from viewsphere.geometry.mesh.triangles import Mesh
+from viewsphere.geometry.symmetry import Symmetry
+from viewsphere.geometry.view import View, spread_views
+from viewsphere.model import Model, SelfCheck
+
+CHECKED_VIEWS = 4
+# A view is a fair test if learning keeps another within this angle of it.
+FAIR_GAP_DEG = 25
+# With another view this close, a model loses nothing by never learning from the one that was held back.
+SPARE_GAP_DEG = 10
+# The object's bounding sphere spans 1 / MARGIN of the test picture, 128 px.
+PICTURE_PX, MARGIN = 192, 1.5
+# A pose is right if it moves the shape's vertices by less than this share of the diameter in the picture, or, since
+# a symmetric object has several right poses, if its outline overlaps the capture's this well.
+MAX_ERROR, MIN_OVERLAP = 0.1, 0.8
+# Masks that overlap the shape's outline less than this at the median belong to no one rigid object.
+MIN_MASK_OVERLAP = 0.6
+# Views that lie closer together than this leave the shape's depth to guesswork.
+MIN_SPAN_DEG = 12
+# Of the edges in a mask, few keep their pixels between the two most different views, unless they are a still room's.
+MAX_STILL_SHARE, EDGE_LEVELS = 0.4, 20
+
+
+class Trial(NamedTuple):
+    """Which views to learn from, and which to test on."""
+
+    learning: list[View]
+    testing: list[View]
+    held_back: bool
+    spare: bool
+    """Whether the model may do without the views that were held back."""
+
+
+def plan_trial(views: Sequence[View], shape: Mesh, independent: bool = True) -> Trial:
+    """Hold back one view from each of a few parts of the capture, never a part's last support."""
+    directions = np.array([view.direction(shape.centre) for view in views])
+    gaps_deg = np.degrees(np.arccos(np.clip(directions @ directions.T, -1, 1)))
+    np.fill_diagonal(gaps_deg, np.inf)
+    whole = [view for view in views if not view.occluded and _is_inside(view)]
+    candidates = whole if len(whole) >= CHECKED_VIEWS else list(views)
+    seeds = spread_views(candidates, shape.centre, CHECKED_VIEWS)
+    numbers = np.array([views.index(view) for view in candidates])
+    parts = (directions[numbers] @ np.array([seed.direction(shape.centre) for seed in seeds]).T).argmax(1)
+    held: list[int] = []
+    for part in range(len(seeds) if independent and len(views) >= 3 * CHECKED_VIEWS else 0):
+        gaps = {int(n): gaps_deg[n].min() for n in numbers[parts == part]}
+        limit = SPARE_GAP_DEG if min(gaps.values(), default=np.inf) <= SPARE_GAP_DEG else FAIR_GAP_DEG
+        # The loneliest view within the limit is the hardest test.
+        if fair := [n for n, gap in gaps.items() if gap <= limit]:
+            held.append(max(fair, key=gaps.__getitem__))
+            gaps_deg[:, held[-1]] = np.inf
+    if len(held) < 2:
+        return Trial(list(views), seeds, held_back=False, spare=True)
+    learning = [view for n, view in enumerate(views) if n not in held]
+    spare = bool(gaps_deg[held].min(1).max() <= SPARE_GAP_DEG)
+    return Trial(learning, [views[n] for n in sorted(held)], held_back=True, spare=spare)
+
+
+def check_model(model: Model, trial: Trial, symmetry: Symmetry, remedy: str) -> SelfCheck:
+    """Search each test view with its background removed, so that the room cannot help. Half must be found."""
+    recognizer = Recognizer([model])
+    crops = Crops(trial.testing, model.shape.centre, MARGIN * model.shape.radius, PICTURE_PX)
+    outcomes = parallel_map(lambda index: _search(recognizer, symmetry, crops, index), range(len(trial.testing)))
+    passed, probability, error_deg, overlap = map(np.array, zip(*outcomes, strict=True))
+    if 2 * passed.sum() < len(passed):
+        raise CaptureError(
+            f"The model failed its self-check: it found the object in {passed.sum()} of {len(passed)} views of its "
+            f"own capture. {remedy}"
+        )
+    frames = np.array([view.frame for view in trial.testing])
+    return SelfCheck(frames, np.full(len(frames), trial.held_back), passed, probability, error_deg, overlap)
+
+
+def check_masks(views: Sequence[View], shape: Mesh) -> None:
+    """Where masks or poses come from outside, wrong ones bring their overlap with the shape's outline down."""
+    overlap = mask_overlap(shape, views)
+    if overlap < MIN_MASK_OVERLAP:
+        raise CaptureError(
+            f"The masks and the poses do not agree on one shape (overlap {overlap:.0%}). Check that each mask belongs "
+            "to its image, that the poses take the object to the camera, and that the object is rigid."
+        )
+
+
+def check_motion(views: Sequence[View], shape: Mesh) -> None:
+    """Estimated poses must go round what was masked. Else it may be a still room behind something that was turned.
+
+    A model of that room agrees with all of its own views, so the search in `check_model` would pass it.
+    """
+    directions = np.array([view.direction(shape.centre) for view in views])
+    cosines = directions @ directions.T
+    first, second = np.unravel_index(cosines.argmin(), cosines.shape)
+    if cosines.min() > np.cos(np.radians(MIN_SPAN_DEG)) or _still_share(views[first], views[second]) > MAX_STILL_SHARE:
+        raise CaptureError(
+            "The capture shows too little parallax: the camera hardly goes round what it sees. Stand the object on a "
+            "table and walk round it. To turn the object instead, use a turntable before a plain background."
+        )
+
+
+def _still_share(first: View, second: View) -> float:
+    """How many of the edges within the first mask lie on the very same pixels in the second picture."""
+    if first.mask is None or first.image.shape != second.image.shape:
+        return 0.0
+    a, b = (cv2.blur(cv2.cvtColor(view.image, cv2.COLOR_RGB2GRAY), (3, 3)) for view in (first, second))
+    steps = cv2.morphologyEx(a, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    edges = first.mask & (steps > EDGE_LEVELS)
+    unchanged = cv2.blur(cv2.absdiff(a, b), (7, 7))[edges] < 0.15 * steps[edges]
+    return float(unchanged.mean()) if edges.any() else 0.0
+
+
+def on_plain_background(crops: Crops, index: int) -> np.ndarray:
+    """A crop with nothing of its room: on black, or on light grey if the object is dark itself."""
+    image, mask = crops.cut_out(index)
+    is_dark = mask.any() and np.median(image[mask].max(1)) < 60
+    return np.where(mask[..., None], image, np.uint8(190 if is_dark else 0))
+
+
+def _search(recognizer: Recognizer, symmetry: Symmetry, crops: Crops, index: int) -> tuple[bool, float, float, float]:
+    """Whether the object was found, its probability, its error in degrees and its overlap."""
+    shape, camera, T_expected = recognizer.models[0].shape, crops.camera(index), crops.pose(index)
+    detections = recognizer.find(on_plain_background(crops, index), camera, min_probability=0)
+    if not detections:
+        return False, 0.0, 180.0, 0.0
+    probability, T_found = detections[0].probability, detections[0].T_camera_object
+    expected, found = (camera.project(T.apply(shape.vertices))[0] for T in (T_expected, T_found))
+    error = np.linalg.norm(found - expected, axis=1).mean() * crops.pixel / (2 * shape.radius)
+    overlap = intersection_over_union(crops.draw(shape, index).mask, rasterise(shape, camera, T_found).mask)
+    passed = probability >= 0.5 and (error < MAX_ERROR or overlap > MIN_OVERLAP)
+    return passed, probability, np.degrees(symmetry.nearest_twin(T_found, T_expected).angle_to(T_expected)), overlap
+
+
+def _is_inside(view: View) -> bool:
+    mask = view.mask
+    return mask is not None and not (mask[[0, -1]].any() or mask[:, [0, -1]].any())

@@ -1,0 +1,107 @@
+"""What a model holds, as text and as JSON."""
+
+from typing import Any
+
+import numpy as np
+
+from viewsphere.geometry.symmetry import Symmetry
+from viewsphere.io.exports.results import symmetry_json
+from viewsphere.learning.coverage import BANDS, Coverage
+from viewsphere.learning.edit import filmed_sides
+from viewsphere.model import Model, SelfCheck
+
+# In diameters. A flat object's views are drawn from its photos, so no filming would add to them.
+FLAT_HEIGHT = 0.02
+
+
+def size_text(model: Model) -> str:
+    """The bounding box along x, y and z."""
+    sides = np.ptp(model.shape.bounds, axis=0)
+    if model.unit == "diameter":
+        return " × ".join(f"{side:.2f}" for side in sides) + " diameters"
+    return " × ".join(f"{1000 * side:.{1 if sides.max() < 0.1 else 0}f}" for side in sides) + " mm"
+
+
+def symmetry_text(symmetry: Symmetry) -> str:
+    if len(symmetry.continuous) > 1:
+        return "any turn about any axis"
+    turns = [
+        f"{f'every {360 / order:.3g}°' if order else 'any turn'} about {_axis_text(direction)}"
+        for direction, order in zip(symmetry.directions, symmetry.orders, strict=True)
+    ]
+    return "; ".join(turns) or "none found"
+
+
+def _axis_text(direction: np.ndarray) -> str:
+    if np.abs(direction).max() > 0.999:
+        return "xyz"[np.abs(direction).argmax()]
+    return "({:z.2f}, {:z.2f}, {:z.2f})".format(*direction)
+
+
+def check_text(check: SelfCheck) -> str:
+    kind = (
+        "that it was not learned from" if check.held_back.all() else "that it was learned from, as none could be spared"
+    )
+    return f"found in {check.passed.sum()} of {len(check.passed)} views {kind}"
+
+
+def facts(model: Model) -> dict[str, str]:
+    """The lines of the summary, by their labels."""
+    lines = {"Method": model.method, "Size (x, y, z)": size_text(model), "Symmetry": symmetry_text(model.symmetry)}
+    if survey := model.survey:
+        coverage, captures = Coverage.of(model, survey), len(np.unique(survey.capture))
+        bands = ", ".join(f"{name} {coverage.share(low, high):.0%}" for name, (low, high, _) in BANDS.items())
+        lines |= {
+            "Views": f"{len(survey.viewpoints)}, from {captures} capture{'s' * (captures != 1)}",
+            "Directions": f"{coverage.share():.0%} covered: {bands}",
+            "Self-check": check_text(survey.check),
+        }
+    return lines
+
+
+def advice(model: Model) -> list[str]:
+    """What would widen or improve the model. An object is found only from directions that were filmed."""
+    sentences = []
+    if survey := model.survey:
+        is_flat = filmed_sides(model)[2] <= FLAT_HEIGHT * model.shape.diameter
+        if not survey.check.passed.all():
+            remedy = "Take that view again, sharp and in even light."
+            remedy = remedy if model.method == "default" else "`learn --method default` misses fewer."
+            missed = ", ".join(map(str, survey.check.frame[~survey.check.passed]))
+            sentences.append(f"The self-check missed it in frame {missed}. {remedy}")
+        if not is_flat:
+            sentences += Coverage.of(model, survey).gaps()
+    if model.unit == "diameter":
+        sentences.append("For poses in metres, measure its longest side and run `viewsphere edit MODEL --size 95mm`.")
+    return sentences
+
+
+def summary_text(model: Model) -> str:
+    lines = [f"{label:16}{text}" for label, text in ({"Object": model.name} | facts(model)).items()]
+    steps = [f"  - {sentence}" for sentence in advice(model)]
+    return "\n".join(
+        [*lines, *(["", "Next, to find it from more directions or more exactly:"] if steps else []), *steps]
+    )
+
+
+def summary_json(model: Model) -> dict[str, Any]:
+    shape = model.shape
+    summary: dict[str, Any] = {
+        "object": model.name,
+        "method": model.method,
+        "unit": model.unit,
+        "size": np.ptp(shape.bounds, axis=0).tolist(),
+        "bounds": shape.bounds.tolist(),
+        "diameter": shape.diameter,
+        "symmetry": symmetry_json(model.symmetry),
+    }
+    if survey := model.survey:
+        coverage, check = Coverage.of(model, survey), survey.check
+        columns = {name: values.tolist() for name, values in vars(check).items()}
+        summary |= {
+            "views": len(survey.viewpoints),
+            "captures": len(np.unique(survey.capture)),
+            "coverage": {"all": coverage.share()} | {name: coverage.share(*band[:2]) for name, band in BANDS.items()},
+            "self_check": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
+        }
+    return summary | {"advice": advice(model)}

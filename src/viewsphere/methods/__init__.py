@@ -1,0 +1,1 @@
+"""The ways of learning an object and searching for it. Each is whole in its folder."""

@@ -1,0 +1,1 @@
+"""Rough poses from templates of cell features."""

@@ -1,0 +1,118 @@
+"""Proposals from the appearance density: the windows and templates that match best."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from viewsphere.compute.kernels import brief_kernel, kernel
+from viewsphere.compute.products import Matrices, Rows, as_vectors, best_columns, dot, multiply
+from viewsphere.compute.threads import parallel_parts
+from viewsphere.geometry.pose import turn_towards
+from viewsphere.imaging.pyramid import Chart
+from viewsphere.methods.default.appearance import AppearanceDensity
+from viewsphere.methods.default.candidates import Candidates
+from viewsphere.methods.default.propose.screen import Screen, largest
+from viewsphere.methods.default.propose.templates import RANK, ROLL_MATRICES, ROLLS
+from viewsphere.methods.default.propose.windows import Windows
+
+CLUSTERS_PER_WINDOW = 3
+SCREENED_PER_SHORTLISTED = 6
+# Fewer windows than this are not worth another thread.
+JOB_WINDOWS = 300
+# Only the models with the best windows go on, so that a large library costs little more than this many.
+MAX_MODELS = 24
+RESERVED_SHARE = 0.8
+# The limit for each place turns many poses away, so this many times more are made than are wanted.
+SPARE_POSES = 2
+
+
+class WindowProposer:
+    """Screens half of all windows with a few rough templates, then scores the best and their neighbours in full."""
+
+    def __init__(self, densities: Sequence[AppearanceDensity]) -> None:
+        templates = [density.templates for density in densities]
+        self._screen = Screen(templates)
+        self._palettes = np.array([density.palette for density in densities])
+        self._filters = Matrices.of([model.filters.T for model in templates])
+        self._centres = Matrices.of([model.centres.swapaxes(0, 1) for model in templates])
+        # Clusters and templates are numbered through all models.
+        self._first_cluster = np.append(0, self._centres.widths.cumsum())
+        clusters = np.concatenate(
+            [model.cluster + first for model, first in zip(templates, self._first_cluster, strict=False)]
+        )
+        self._members = clusters.argsort(kind="stable")
+        self._starts = np.searchsorted(clusters[self._members], np.arange(self._first_cluster[-1] + 1))
+        self._coefficients = as_vectors([model.coefficients for model in templates])
+        self._anchors = np.concatenate([density.anchors for density in densities])
+
+    def windows(self, chart: Chart, distances: np.ndarray | None = None) -> Windows:
+        return Windows(chart, self._palettes, distances)
+
+    def propose(self, windows: Windows, shortlist: int, count: int) -> Candidates:
+        """Enough for `count` distinct poses, from the best `shortlist` pairs of a window and a model."""
+        names, models, scores = self._screen.best(windows, SCREENED_PER_SHORTLISTED * shortlist)
+        best = ranked_with_quotas(scores + windows.colour_bonus(names, models), models, shortlist)[:shortlist]
+        return self.score(windows, *windows.with_neighbours(names[best], models[best]), count)
+
+    def score(self, windows: Windows, names: np.ndarray, models: np.ndarray, count: int) -> Candidates:
+        """The best poses for these pairs. Their scores say only their order."""
+
+        def compare(part: slice) -> tuple[np.ndarray, ...]:
+            projected = multiply(windows.rows(names[part], models[part]), self._filters)
+            rows = Rows.of(projected, RANK, matrix=models[part])
+            return projected, *best_columns(rows, self._centres, CLUSTERS_PER_WINDOW)
+
+        projected, scores, clusters = parallel_parts(compare, len(names), JOB_WINDOWS)
+        scores = (scores + (windows.prior(names) + windows.colour_bonus(names, models))[:, None]).ravel()
+        best = ranked_with_quotas(scores, models.repeat(CLUSTERS_PER_WINDOW), count)[: SPARE_POSES * count]
+        rows = best // CLUSTERS_PER_WINDOW
+        clusters = clusters.ravel()[best] + self._first_cluster[models[rows]]
+        chosen = _best_members(
+            projected.view(np.int32), rows, clusters, self._starts, self._members, self._coefficients
+        )
+        translations = windows.translations(names[rows])
+        rotations = turn_towards(translations) @ ROLL_MATRICES[chosen % ROLLS] @ self._anchors[chosen // ROLLS]
+        return Candidates(models[rows], rotations, translations, -np.arange(len(best), dtype=np.float64))
+
+
+def ranked_with_quotas(scores: np.ndarray, models: np.ndarray, count: int) -> np.ndarray:
+    """The best first, but each leading model has an even part of the first `count` places, less those open to all.
+
+    A white object scores less than a bright yellow one even when both are in plain view.
+    """
+    return _with_quotas(largest(scores, len(scores)), models, models.max(initial=0) + 1, count)
+
+
+@brief_kernel
+def _with_quotas(order: np.ndarray, models: np.ndarray, model_count: int, count: int) -> np.ndarray:
+    taken, places, leaders = np.zeros(model_count, np.int64), np.zeros(len(order), np.int64), 0
+    for n in range(len(order)):
+        model = models[order[n]]
+        if taken[model] or leaders < MAX_MODELS:
+            leaders += taken[model] == 0
+            taken[model] += 1
+            places[n] = taken[model]
+    quota, ranked, length = int(RESERVED_SHARE * count / max(leaders, 1)), np.empty(len(order), np.int64), 0
+    for reserved in (True, False):
+        for n in range(len(order)):
+            if places[n] and (places[n] <= quota) == reserved:
+                ranked[length], length = order[n], length + 1
+    return ranked[:length]
+
+
+@kernel
+def _best_members(
+    projected: np.ndarray,
+    rows: np.ndarray,
+    clusters: np.ndarray,
+    starts: np.ndarray,
+    members: np.ndarray,
+    coefficients: np.ndarray,
+) -> np.ndarray:
+    chosen = np.zeros(len(rows), np.int64)
+    for n in range(len(rows)):
+        best = -np.inf
+        for k in range(starts[clusters[n]], starts[clusters[n] + 1]):
+            score = dot(projected, rows[n], coefficients, members[k])
+            best, chosen[n] = max(best, score), members[k] if score > best else chosen[n]
+    return chosen

@@ -1,0 +1,68 @@
+"""Candidates that need the same pixels.
+
+`spreads` (n_models, 3, 3) are the covariances of the models' surfaces, in the unit frame.
+"""
+
+import numpy as np
+
+from viewsphere.compute.kernels import brief_kernel
+from viewsphere.geometry.vectors import dot, turned, turned_back
+from viewsphere.methods.default.candidates import Candidates
+
+# Only a leader above the first value beats anyone. On held-back scenes, no later stage made up the second.
+CLEAR_LOG_ODDS, HOPELESS_LOG_ODDS = 4.0, 6.0
+# Up to the first Bhattacharyya distance, two outlines are the same. Two rods that cross are further apart.
+# Up to the second, they overlap by about half.
+SAME_OUTLINE, OVERLAPPING = 0.15, 0.5
+
+
+def unbeaten(candidates: Candidates, spreads: np.ndarray) -> Candidates:
+    """Without those that trail the leader hopelessly on its own pixels, whatever their model."""
+    best = candidates.score.max(initial=0)
+    if best < CLEAR_LOG_ODDS:
+        return candidates
+    distances = _distances(_pictures(candidates, spreads), candidates.score.argmax(0, keepdims=True))[0]
+    return candidates.take((candidates.score > best - HOPELESS_LOG_ODDS) | (distances > SAME_OUTLINE))
+
+
+def reranked(finalists: Candidates, last_heat: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """New log-odds, by which the poses of a doubtful object are ranked by the last heat's scores and the final's.
+
+    In poor light the final alone often prefers a flipped pose. The best log-odds of each place stay as they are.
+    """
+    same = _distances(_pictures(finalists, spreads), np.arange(len(last_heat))) < OVERLAPPING
+    same &= finalists.model[:, None] == finalists.model
+    both = finalists.score + last_heat
+    best, best_of_both = (np.where(same, scores, -np.inf).max(1, initial=-np.inf) for scores in (finalists.score, both))
+    doubtful = np.flatnonzero(np.isfinite(best) & (best < CLEAR_LOG_ODDS))
+    scores = finalists.score.copy()
+    scores[doubtful] = best[doubtful] + both[doubtful] - best_of_both[doubtful]
+    return scores
+
+
+@brief_kernel
+def _pictures(candidates: Candidates, spreads: np.ndarray) -> np.ndarray:
+    """Each one's picture at z = 1 as a normal density: x, y, and the covariance's xx, xy and yy."""
+    pictures = np.empty((len(candidates.model), 5))
+    for n in range(len(pictures)):
+        (x, y, z), R, spread = candidates.translation[n], candidates.rotation[n], spreads[candidates.model[n]]
+        u, v = turned_back(R, (1 / z, 0.0, -x / z**2)), turned_back(R, (0.0, 1 / z, -y / z**2))
+        values = x / z, y / z, dot(u, turned(spread, u)), dot(u, turned(spread, v)), dot(v, turned(spread, v))
+        for k in range(5):
+            pictures[n, k] = values[k]
+    return pictures
+
+
+@brief_kernel
+def _distances(pictures: np.ndarray, leaders: np.ndarray) -> np.ndarray:
+    """Bhattacharyya's (n_leaders, n)."""
+    distances = np.empty((len(leaders), len(pictures)))
+    for row in range(len(leaders)):
+        x, y, a, b, c = pictures[leaders[row]]
+        for n in range(len(pictures)):
+            u, v, xx, xy, yy = pictures[n]
+            each = (a * c - b * b) * (xx * yy - xy * xy)
+            u, v, xx, xy, yy = u - x, v - y, xx + a, xy + b, yy + c
+            both = xx * yy - xy * xy
+            distances[row, n] = ((yy * u * u - 2 * xy * u * v + xx * v * v) / both + np.log(both**2 / 16 / each)) / 4
+    return distances

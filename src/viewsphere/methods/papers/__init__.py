@@ -1,0 +1,1 @@
+"""The two papers' methods, in their published forms."""

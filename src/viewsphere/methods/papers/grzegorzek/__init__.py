@@ -1,0 +1,1 @@
+"""The `wavelet` method: Grzegorzek's appearance density, two Haar features a cell, interpolated over the views."""

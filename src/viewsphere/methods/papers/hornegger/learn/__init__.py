@@ -1,0 +1,1 @@
+"""Expectation maximisation of the structure density."""

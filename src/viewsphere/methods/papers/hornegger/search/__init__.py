@@ -1,0 +1,1 @@
+"""Localisation by adaptive random search and downhill simplex."""

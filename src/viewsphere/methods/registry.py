@@ -1,0 +1,57 @@
+"""The methods: each is a preset of features, proposer and refiner. No other code tests a method's name."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from viewsphere.arrays import ArrayRecord
+from viewsphere.errors import InputError
+from viewsphere.geometry.mesh.triangles import Mesh
+from viewsphere.geometry.view import View
+from viewsphere.methods.interface import Search
+from viewsphere.model import Model
+
+
+class Method(NamedTuple):
+    densities: type[ArrayRecord]
+    """The record that `learn` returns and a model file holds."""
+    learn: Callable[[Sequence[View], Mesh, np.random.Generator], Any]
+    search: Callable[[Sequence[Model]], Search]
+
+
+def _default() -> Method:
+    from viewsphere.methods.default.learn.densities import DefaultDensities, learn_default
+    from viewsphere.methods.default.search import DefaultSearch
+
+    return Method(DefaultDensities, learn_default, DefaultSearch)
+
+
+def _wavelet() -> Method:
+    from viewsphere.methods.papers.grzegorzek.density import WaveletDensity, learn_density
+    from viewsphere.methods.papers.grzegorzek.search import WaveletSearch
+
+    return Method(WaveletDensity, learn_density, WaveletSearch)
+
+
+def _relational(points_only: bool = False) -> Method:
+    from viewsphere.methods.papers.hornegger.density import StructureDensity
+    from viewsphere.methods.papers.hornegger.method import learn_relational, search_relational
+
+    return Method(StructureDensity, learn_relational, partial(search_relational, points_only=points_only))
+
+
+METHODS: dict[str, Callable[[], Method]] = {
+    "default": _default,
+    "wavelet": _wavelet,
+    "relational": _relational,
+    "relational-points": partial(_relational, points_only=True),
+}
+"""Each is imported only when it is asked for."""
+
+
+def method_named(name: str) -> Method:
+    if name not in METHODS:
+        raise InputError(f"There is no method {name!r}. Choose one of {', '.join(METHODS)}.")
+    return METHODS[name]()

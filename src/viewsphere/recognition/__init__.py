@@ -1,1 +1,0 @@
-"""Propose poses, refine them, and decide among the models and "nothing here"."""

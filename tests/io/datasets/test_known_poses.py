@@ -1,0 +1,144 @@
+import json
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from viewsphere.errors import InputError
+from viewsphere.io.datasets import bop, colmap, nerfstudio
+from viewsphere.io.datasets.posed import load_views
+from viewsphere.io.media.sources import open_media
+
+POINTS = np.random.default_rng(0).uniform(-0.5, 0.5, (6, 3))
+COLMAP_LENSES = [lens.name for lens in colmap._LENSES.values()]
+
+
+def project(posed, points):
+    return posed.fitted_camera.project(posed.T_camera_world.apply(points))[0]
+
+
+def colmap_project(folder, lens="OPENCV", binary=True):
+    """Written by COLMAP itself."""
+    pycolmap = pytest.importorskip("pycolmap")
+    camera = pycolmap.Camera.create_from_model_id(1, pycolmap.CameraModelId(lens), 50.0, 64, 48)
+    camera.params = camera.params + np.random.default_rng(1).uniform(0.005, 0.03, len(camera.params))
+    model = pycolmap.Reconstruction()
+    model.add_camera_with_trivial_rig(camera)
+    (folder / "images").mkdir(), (folder / "sparse/0").mkdir(parents=True)
+    for number, name in enumerate(["view 10.png", "view 9.png"], 1):
+        Image.new("RGB", (64, 48)).save(folder / "images" / name)
+        pose = pycolmap.Rigid3d(pycolmap.Rotation3d(np.array([0.4, -1.1, 1.4 * number])), np.array([0.1, 0.2, 2.0]))
+        image = pycolmap.Image(name, np.ones((3 * number - 3, 2)), 1, number)
+        model.add_image_with_trivial_frame(image, pose)
+    for point in POINTS:
+        model.add_point3D(point, pycolmap.Track())
+    (model.write_binary if binary else model.write_text)(folder / "sparse/0")
+    return model
+
+
+@pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.parametrize("lens", COLMAP_LENSES)
+def test_colmap_models_project_as_colmap_does(tmp_path, lens, binary):
+    model = colmap_project(tmp_path, lens, binary)
+    read = colmap.read_poses(colmap.find_model(tmp_path))
+    assert [posed.photo.path.name for posed in read.photos] == ["view 9.png", "view 10.png"]
+    np.testing.assert_allclose(np.sort(read.points, 0), np.sort(POINTS, 0))
+    for posed, image in zip(read.photos, [model.images[2], model.images[1]], strict=True):
+        np.testing.assert_allclose(project(posed, POINTS) + 0.5, [image.project_point(p) for p in POINTS], atol=1e-8)
+
+
+def test_a_colmap_lens_that_opencv_lacks_is_refused(tmp_path):
+    colmap_project(tmp_path, "FOV")
+    with pytest.raises(InputError, match="image_undistorter"):
+        colmap.read_poses(tmp_path / "sparse/0")
+
+
+def test_colmap_text_without_its_point_lines_loses_no_image(tmp_path):
+    Image.new("RGB", (32, 24)).save(tmp_path / "a.png"), Image.new("RGB", (32, 24)).save(tmp_path / "b.png")
+    (tmp_path / "cameras.txt").write_text("1 PINHOLE 64 48 50 50 32 24")
+    (tmp_path / "images.txt").write_bytes(b"1 1 0 0 0 0 0 2 1 a.png\r\n2 1 0 0 0 0 0 3 1 b.png")
+    photos = colmap.read_poses(tmp_path).photos
+    assert [posed.T_camera_world.translation[2] for posed in photos] == [2, 3]
+    assert (photos[0].fitted_camera.fx, photos[0].fitted_camera.cx) == (25, 15.5)
+
+
+@pytest.mark.parametrize(
+    "name", ["cameras.bin", "images.bin", "points3D.bin", "cameras.txt", "images.txt", "points3D.txt"]
+)
+def test_a_damaged_colmap_model_never_crashes(tmp_path, name, mutants):
+    colmap_project(tmp_path, binary=name.endswith("bin"))
+    path, read = tmp_path / "sparse/0" / name, []
+    for content in mutants(path.read_bytes(), 150):
+        path.write_bytes(content)
+        with suppress(InputError):
+            read.append(colmap.read_poses(path.parent))
+    assert len(read) < 140
+
+
+def transforms(folder, frame=(), **shared):
+    """A camera at (0, -2, 0) that looks along +y with +z up: its own +z points back, and its +y up."""
+    Image.new("RGB", (64, 48)).save(folder / "a.png")
+    matrix = [[1, 0, 0, 0], [0, 0, -1, -2], [0, 1, 0, 0], [0, 0, 0, 1]]
+    content = shared | {"frames": [{"file_path": "./a.png", "transform_matrix": matrix} | dict(frame)]}
+    (folder / "transforms.json").write_text(json.dumps(content))
+    return nerfstudio.find_transforms(folder)
+
+
+LENS = {"fl_x": 50, "fl_y": 60, "cx": 32, "cy": 24, "w": 64, "h": 48}
+
+
+def test_nerfstudio_has_y_up_and_pixel_centres_at_halves(tmp_path):
+    (posed,) = nerfstudio.read_poses(transforms(tmp_path, **LENS)).photos
+    np.testing.assert_allclose(project(posed, np.array([[0, 0, 0], [0.4, 0, 0.2]])), [[31.5, 23.5], [41.5, 17.5]])
+
+
+def test_nerfstudio_lenses_and_blender_angles_are_read(tmp_path):
+    def camera(frame=(), **shared):
+        return nerfstudio.read_poses(transforms(tmp_path, frame, **shared)).photos[0].camera
+
+    assert camera({"fl_x": 70}, **LENS, k1=0.1, k3=0.3, p2=0.02).distortion == (0.1, 0, 0, 0.02, 0.3)
+    assert camera({"fl_x": 70}, **LENS).fx == 70
+    assert camera(**LENS, camera_model="OPENCV_FISHEYE", k4=0.1).fisheye
+    assert camera({"file_path": "a"}, camera_angle_x=np.pi / 2).fy == pytest.approx(32)
+    with pytest.raises(InputError, match="OPENCV"):
+        camera(**LENS, camera_model="EQUIRECTANGULAR")
+    with pytest.raises(InputError, match="mirrored"):
+        camera({"transform_matrix": np.diag([1, 1, -1, 1]).tolist()}, **LENS)
+
+
+def test_damaged_nerfstudio_files_never_crash(tmp_path, mutants):
+    path, read = transforms(tmp_path, **LENS, k1=0.1), []
+    for content in mutants(path.read_bytes(), 300):
+        path.write_bytes(content)
+        with suppress(InputError):
+            read.append(nerfstudio.read_poses(path))
+    assert len(read) < 250
+
+
+def test_a_bop_scene_gives_back_its_views_in_metres(tmp_path, toy_views, write_bop):
+    scene = write_bop(tmp_path, toy_views[:3], first_id=7)
+    assert [(photo.index, photo.camera) for photo in open_media(scene)] == [(n, toy_views[0].camera) for n in (7, 8, 9)]
+    for view, original in zip(load_views(bop.read_poses(scene).photos), toy_views[:3], strict=True):
+        np.testing.assert_allclose(view.T_camera_object, original.T_camera_object, atol=1e-12)
+        np.testing.assert_array_equal(view.mask, original.mask)
+
+
+def test_an_onboarding_folder_joins_the_sides_of_the_chosen_object(tmp_path, toy_views, write_bop):
+    for name, number in [("obj_000001_up", 1), ("obj_000002_down", 2), ("obj_000002_up", 2)]:
+        write_bop(tmp_path / name, toy_views[:2], number)
+    scenes = bop.posed_scenes(tmp_path)
+    read = [(posed.photo.path.parts[-3], posed.capture) for posed in bop.read_scenes(scenes, 2).photos]
+    assert read == [("obj_000002_down", 0)] * 2 + [("obj_000002_up", 1)] * 2
+    with pytest.raises(InputError, match=r"objects 1, 2.*--object-id"):
+        bop.read_scenes(scenes)
+
+
+@pytest.mark.parametrize("name", ["scene_gt.json", "scene_camera.json"])
+def test_a_damaged_bop_scene_never_crashes(tmp_path, name, toy_views, write_bop, mutants):
+    path, read = write_bop(tmp_path, toy_views[:2]) / name, []
+    for content in mutants(path.read_bytes(), 150):
+        path.write_bytes(content)
+        with suppress(InputError):
+            read.append(bop.read_poses(tmp_path))
+    assert len(read) < 140

@@ -1,0 +1,179 @@
+from dataclasses import fields, replace
+
+import cv2
+import numpy as np
+import pytest
+
+from viewsphere import Recognizer
+from viewsphere.compute.threads import single_threaded
+from viewsphere.errors import InputError
+from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.pose import rotation_from_vector
+from viewsphere.methods.default.candidates import Candidates
+from viewsphere.methods.default.cues.keypoint_index import FeatureIndex
+from viewsphere.methods.default.cues.keypoint_matches import voted_poses
+from viewsphere.methods.default.propose.proposer import ranked_with_quotas
+from viewsphere.methods.default.scene import Scene
+from viewsphere.methods.default.suppression import reranked, unbeaten
+from viewsphere.methods.priors import log_priors
+from viewsphere.synthetic.objects import plain_object
+from viewsphere.synthetic.shots import cluttered_picture, scattered_views
+from viewsphere.synthetic.truth import PoseError
+
+
+@pytest.fixture(scope="module")
+def recognizer(toy_model):
+    return Recognizer([toy_model])
+
+
+def assert_found(recognizer, view):
+    detections = recognizer.find(view.image, view.camera)
+    assert len(detections) == 1
+    assert PoseError.of(detections[0].T_camera_object, view).is_localised
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("fill", [0.14, 0.4, 0.95], ids=["about 48 px", "middling", "filling the frame"])
+def test_any_size_at_any_roll_in_clutter(recognizer, toy, fill, seed):
+    # The textured room is printed with the toy's own kind of pattern, which hides a toy this small one time in eight.
+    backdrop = "plain" if fill < 0.2 else "textured"
+    assert_found(recognizer, cluttered_picture(toy, seed, backdrop=backdrop, fill=(fill, fill)).view())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_third_hidden_and_under_a_colour_cast(recognizer, toy, seed):
+    view = cluttered_picture(toy, 10 + seed, hidden=0.33).view()
+    assert_found(recognizer, replace(view, image=(view.image * np.array([0.8, 0.65, 0.5])).astype(np.uint8)))
+
+
+def test_a_grey_camera(recognizer, toy):
+    view = cluttered_picture(toy, 20).view()
+    assert_found(recognizer, replace(view, image=cv2.cvtColor(view.image, cv2.COLOR_RGB2GRAY)))
+
+
+def test_an_object_that_the_border_cuts(recognizer, toy):
+    view = cluttered_picture(toy, 21, fill=(0.4, 0.4)).view()
+    width = int(np.percentile(np.nonzero(view.mask)[1], 70))
+    assert_found(recognizer, replace(view, image=view.image[:, :width], camera=view.camera.cropped(0, 0, width, 480)))
+
+
+def test_a_view_from_lower_than_any_that_was_filmed(recognizer, toy):
+    for view in scattered_views(toy, 3, Camera.centred(320, 240, 340), seed=3, elevation_deg=(-5, -5)):
+        assert_found(recognizer, view)
+
+
+def test_a_tight_crop_with_no_camera_is_given_a_long_lens(recognizer, toy):
+    view = scattered_views(toy, 1, Camera.centred(128, 128, 600), seed=4, fill=1.0)[0]
+    (detection,) = recognizer.find(view.image)
+    assert detection.camera.origin == "assumed" and detection.camera.fx > 400
+    assert detection.T_camera_object.angle_to(view.T_camera_object) < np.radians(8)
+
+
+def test_an_ordinary_picture_with_no_camera_keeps_the_usual_lens(recognizer, toy):
+    for seed in range(40, 44):
+        (detection,) = recognizer.find(cluttered_picture(toy, seed).view().image)
+        assert detection.camera == Camera.assumed(640, 480)
+
+
+def test_a_model_with_no_keypoints_is_found_by_its_appearance(toy_model, toy):
+    features = toy_model.densities.structure
+    none = replace(features, **{field.name: getattr(features, field.name)[:0] for field in fields(features)})
+    bare = replace(toy_model, densities=replace(toy_model.densities, structure=none))
+    assert_found(Recognizer([bare]), cluttered_picture(toy, 1).view())
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 300), (13, 17), (40, 40), (300, 5)])
+def test_images_too_small_to_hold_an_object(recognizer, shape):
+    assert recognizer.find(np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)) == []
+
+
+def test_nothing_is_found_where_nothing_is(recognizer):
+    pictures = [cluttered_picture(plain_object(seed), seed).view().image for seed in range(3)]
+    for image in (*pictures, np.zeros((240, 320, 3), np.uint8), np.full((240, 320, 3), 255, np.uint8)):
+        assert recognizer.find(image) == []
+
+
+def test_keypoints_alone_propose_the_pose(toy_model, toy):
+    view = cluttered_picture(toy, 30, fill=(0.35, 0.35)).view()
+    matches = FeatureIndex([toy_model.densities.structure]).match(Scene.of(view.image, view.camera).chart, 300)
+    best, T = voted_poses(matches, 1).pose(0), view.T_camera_object
+    assert best.angle_to(T) < np.radians(25)
+    assert best.translation == pytest.approx(T.apply(toy_model.shape.centre) / toy_model.shape.radius, rel=0.2, abs=0.2)
+
+
+def test_the_best_candidates_are_distinct_and_spread_over_places():
+    half_turn = np.diag([-1.0, -1, 1])
+    rotations = np.array([np.eye(3), np.eye(3), half_turn, half_turn @ np.diag([1, -1, -1]), np.eye(3), np.eye(3)])
+    translations = np.array([[0, 0, 9], [0.01, 0, 9], [0, 0, 9], [0, 0, 9], [3, 0, 9], [0, 0, 9.0]])
+    candidates = Candidates(np.array([0, 0, 0, 0, 0, 1]), rotations, translations, np.array([6.0, 5, 4, 3, 2, 1]))
+    assert candidates.best(10, per_place=2).score.tolist() == [6, 4, 2, 1]
+    assert candidates.best(10, per_place=2, floor=1.5).score.tolist() == [6, 4, 2]
+
+
+def test_only_a_hopeless_rival_for_the_leaders_pixels_is_beaten():
+    rod, across = np.diag([0.3, 0.005, 0.005]), rotation_from_vector([0, 0, np.pi / 3])
+    rotations = np.array([np.eye(3), np.eye(3), np.eye(3), across, np.eye(3), np.eye(3)])
+    translations = np.array([[2, 1, 9], [2.05, 1, 9], [2, 1, 9.2], [2, 1, 9], [2, 1.3, 9], [6, 3, 27.0]])
+    candidates = Candidates(np.array([0, 1, 1, 1, 0, 1]), rotations, translations, np.array([20.0, 17, 5, 4, 3, 2]))
+    # A close rival stays, and so do rods that cross the leader, lie beside it, or are far smaller.
+    assert unbeaten(candidates, np.array([rod, rod])).score.tolist() == [20, 17, 4, 3, 2]
+
+
+def test_both_stages_rank_a_doubtful_objects_poses_and_its_odds_stay():
+    translations = np.array([[0, 0, 9], [0.02, 0, 9], [4, 0, 9], [4.02, 0, 9.0]])
+    finalists = Candidates(np.zeros(4, np.int64), np.array([np.eye(3)] * 4), translations, np.array([1.0, 0, 9, 8]))
+    assert reranked(finalists, np.array([-3.0, 0, 2, 5]), np.eye(3)[None] / 4).tolist() == [-1, 1, 9, 8]
+
+
+def test_the_answer_does_not_depend_on_the_threads(recognizer, toy):
+    view = cluttered_picture(toy, 2).view()
+    with single_threaded():
+        alone = recognizer.find(view.image, view.camera, 0)
+    together = recognizer.find(view.image, view.camera, 0)
+    assert alone and [d.T_camera_object.matrix.tolist() for d in alone] == [
+        d.T_camera_object.matrix.tolist() for d in together
+    ]
+
+
+def test_a_thumbnail_with_a_small_object_keeps_the_usual_lens(recognizer, toy):
+    view = scattered_views(toy, 1, Camera.assumed(200, 200), seed=4, fill=0.35)[0]
+    (detection,) = recognizer.find(view.image)
+    assert detection.camera == view.camera and PoseError.of(detection.T_camera_object, view).is_localised
+
+
+def test_a_model_that_scores_low_keeps_its_share():
+    scores, models = np.r_[np.arange(10.0, 30), np.arange(5.0)], np.repeat([0, 1], [20, 5])
+    first = ranked_with_quotas(scores, models, 10)[:10]
+    assert sorted(scores[first]) == [1, 2, 3, 4, 24, 25, 26, 27, 28, 29]
+
+
+def test_a_large_library_expects_no_more_objects_than_a_small_one():
+    def total_odds(count, priors):
+        return np.exp(log_priors(priors, [str(n) for n in range(count)])).sum()
+
+    assert total_odds(3, {}) == pytest.approx(3) and total_odds(3, {"0": 5}) == pytest.approx(7)
+    assert total_odds(8, {}) == pytest.approx(total_odds(100, {})) == pytest.approx(total_odds(1000, {}))
+
+
+def test_features_that_imply_no_pose_are_passed_over(toy_model, toy):
+    features = toy_model.densities.structure
+    broken = replace(toy_model.densities, structure=replace(features, rotations=0 * features.rotations))
+    assert_found(Recognizer([replace(toy_model, densities=broken)]), cluttered_picture(toy, 1).view())
+
+
+def test_the_order_of_the_models_does_not_change_the_answer(toy_model, toy):
+    view, mirrored = cluttered_picture(toy, 2).view(), toy_model.densities.structure
+    rival = replace(
+        toy_model,
+        densities=replace(toy_model.densities, structure=replace(mirrored, descriptors=mirrored.descriptors[:, ::-1])),
+    ).renamed("rival")
+    first, second = (
+        [(d.object, d.probability) for d in Recognizer(models).find(view.image, view.camera, 0)]
+        for models in ([toy_model, rival], [rival, toy_model])
+    )
+    assert first and first == second
+
+
+def test_a_distortion_that_no_lens_has_is_refused(recognizer):
+    with pytest.raises(InputError, match="distortion"):
+        recognizer.find(np.zeros((480, 640, 3), np.uint8), Camera(640, 480, 500, 500, 320, 240, (0, 0, 0.5, 0.5)))
