@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viewsphere.compute.kernels import kernel
+from viewsphere.compute.kernels import inlined, kernel
 from viewsphere.compute.lanes import WIDTH, floats, load, numbers, store, where
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose
+
+Corner = tuple[float, float, float]
+"""x and y in the image, and 1 / z."""
 
 
 class Raster(NamedTuple):
@@ -35,6 +38,16 @@ def draw_faces(
     """The depth and face maps of vertices that are already projected. Of a `closed` mesh, only the front is drawn."""
     depth, seen = _draw(pixels, z, faces, width, height, closed)
     return depth[: width * height].reshape(height, width), seen[: width * height].reshape(height, width)
+
+
+@inlined
+def corner_weights(first: Corner, second: Corner, third: Corner) -> tuple[float, float, float, float]:
+    """What each corner of a face counts for at the point (0, 0), in perspective; and twice the face's signed area."""
+    a = second[0] * third[1] - second[1] * third[0]
+    b = third[0] * first[1] - third[1] * first[0]
+    c = first[0] * second[1] - first[1] * second[0]
+    total = a * first[2] + b * second[2] + c * third[2]
+    return a * first[2] / total, b * second[2] / total, c * third[2] / total, a + b + c
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""Learning from a mesh: its paint, renderings of it from every side, and its symmetries."""
