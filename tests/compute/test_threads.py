@@ -1,3 +1,6 @@
+import shutil
+import subprocess
+import sys
 import threading
 
 import numba
@@ -6,7 +9,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.kernels import on_first_compilation
-from viewsphere.compute.threads import batched_map, parallel_map, prefetched
+from viewsphere.compute.threads import batched_map, core_count, parallel_map, prefetched
 
 
 def test_maps_keep_their_order_and_nest():
@@ -57,3 +60,21 @@ def test_compilation_is_announced_once():
         increment = numba.njit(lambda x: x + 1)
         increment(1), increment(1.0)
     assert notices == [1]
+
+
+@pytest.mark.parametrize(
+    "quota",
+    [
+        "echo 100000 100000 > cpu.max",
+        "mkdir cpu && echo 100000 | tee cpu/cpu.cfs_quota_us > cpu/cpu.cfs_period_us",
+    ],
+    ids=["cgroup v2", "cgroup v1"],
+)
+def test_a_containers_quota_of_one_core_gives_one_thread(tmp_path, quota):
+    """A folder stands in for the control groups, in a mount namespace that only the child has."""
+    contained = ["unshare", "-rm", "sh", "-c", 'mount --bind . /sys/fs/cgroup && exec "$@"', "sh"]
+    if core_count() < 2 or not shutil.which("unshare") or subprocess.run([*contained, "true"], cwd=tmp_path).returncode:
+        pytest.skip("It needs two cores and Linux's user namespaces.")
+    subprocess.run(quota, shell=True, cwd=tmp_path, check=True)
+    program = "from viewsphere.compute.threads import thread_count; print(thread_count())"
+    assert subprocess.check_output([*contained, sys.executable, "-c", program], cwd=tmp_path) == b"1\n"

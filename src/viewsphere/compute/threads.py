@@ -15,6 +15,7 @@ from itertools import islice
 from numbers import Integral
 from typing import TypeVar, cast
 
+import cv2
 import numpy as np
 
 from viewsphere.errors import InputError
@@ -29,7 +30,9 @@ _this_thread = threading.local()
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may keep busy. OpenCV's count heeds a container's quota, but is taken only once."""
+    allowed = cv2.getNumberOfCPUs()
+    return min(allowed, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else allowed
 
 
 def thread_count() -> int:
