@@ -5,7 +5,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import dask
 import pytest
@@ -13,11 +13,12 @@ from distributed import LocalCluster
 from PIL import Image
 
 import viewsphere
-from viewsphere.batch.cluster import search_on_cluster
-from viewsphere.batch.search import open_sources, search
+from viewsphere.batch.cluster import _packed, search_on_cluster
+from viewsphere.batch.search import Searched, open_sources, search
 from viewsphere.cli.main import run
 from viewsphere.compute import threads as compute
 from viewsphere.io.exports.results import detection_json
+from viewsphere.io.media.photo import Photo
 from viewsphere.io.media.video import video_writer
 
 LOOPBACK = "127.0.0.1"
@@ -137,6 +138,16 @@ def test_a_job_survives_the_death_of_its_only_worker(archive, tmp_path_factory, 
         results = [first, *stream]
     assert all(result.detections[0].model is toy_model for result in results)
     assert [told(r.detections) for r in results] == [told(r.detections) for r in search(sources, recognizer)]
+
+
+def test_a_photo_from_windows_opens_on_a_worker_that_lacks_its_kind_of_path(archive, toy_views):
+    class ForeignPath(PureWindowsPath):
+        def read_bytes(self):
+            return Path("photos/0.jpg").read_bytes()
+
+    content = _packed(Searched(Photo(0, ForeignPath(r"C:\photos\0.jpg")), None, toy_views[0].camera)).content
+    photo, _ = pickle.loads(content)
+    assert b"pathlib" not in content and (str(photo.path), photo.size) == (r"C:\photos\0.jpg", (320, 240))
 
 
 def test_a_scheduler_that_is_absent_or_goes_away_is_an_error_that_says_so(archive, capsys, toy_model):

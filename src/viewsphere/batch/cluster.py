@@ -12,6 +12,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from itertools import count
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 import cv2
@@ -51,7 +52,7 @@ def search_on_cluster(
     options["min_probability"] = min_probability
     with _connected(address) as client:
         workforce = _Workforce(client, notify)
-        setup = client.submit(bytes, pickle.dumps((recognizer, options), _PROTOCOL), pure=False)
+        setup = client.submit(bytes, _pickled((recognizer, options)), pure=False)
 
         def start(parcel: _Parcel) -> tuple[Searched | Unreadable, Any]:
             return parcel.job, parcel.content and workforce.submit(_work, _release(), setup, parcel.content)
@@ -120,7 +121,7 @@ def _packed(job: Searched | Unreadable) -> _Parcel:
         picture = PackedPhoto.of(job.frame) if isinstance(job.frame, Photo) else job.image
     except InputError as error:
         return _Parcel(Unreadable(job.frame.path, job.frame.index, str(error)))
-    return _Parcel(job, pickle.dumps((picture, job.camera), _PROTOCOL))
+    return _Parcel(job, _pickled((picture, job.camera)))
 
 
 def _answer(job: Searched, future: Any, recognizer: Recognizer, workforce: _Workforce) -> Searched | Unreadable:
@@ -152,10 +153,7 @@ def _work(release: str, setup: bytes, content: bytes) -> bytes | str:
         except InputError as error:
             return str(error)
         detections = recognizer.find(image, camera, **options)
-    writer = _Pickler(answer := io.BytesIO(), _PROTOCOL)
-    writer.numbers = {id(part): number for number, part in enumerate(_shared(recognizer))}
-    writer.dump(detections)
-    return answer.getvalue()
+    return _pickled(detections, _shared(recognizer))
 
 
 @lru_cache(2)
@@ -173,11 +171,26 @@ def _shared(recognizer: Recognizer) -> list[object]:
     return [part for model in recognizer.models for part in (model, model.shape)]
 
 
+def _pickled(content: object, shared: Sequence[object] = ()) -> bytes:
+    writer = _Pickler(file := io.BytesIO(), _PROTOCOL)
+    writer.numbers = {id(part): number for number, part in enumerate(shared)}
+    writer.dump(content)
+    return file.getvalue()
+
+
 class _Pickler(pickle.Pickler):
     numbers: dict[int, int]
 
     def persistent_id(self, part: object) -> int | None:
         return self.numbers.get(id(part))
+
+    def reducer_override(self, part: object) -> Any:
+        """Paths travel as text, because their classes differ between systems and between versions of Python."""
+        return (_local_path, (str(part),)) if isinstance(part, PurePath) else NotImplemented
+
+
+def _local_path(text: str) -> Path:
+    return Path(text)
 
 
 class _Unpickler(pickle.Unpickler):
