@@ -1,8 +1,11 @@
 """Where the overlays of a batch go: one picture, one video, or a folder of both."""
 
+import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
 
 from viewsphere.batch.search import Searched
@@ -13,6 +16,8 @@ from viewsphere.io.media.sources import Media
 
 # A name that ends like this is meant as a file, unless such a folder exists.
 _FILE_SUFFIX = re.compile(r"\.[a-z][a-z0-9]{2,3}", re.IGNORECASE)
+# The limit of the common file systems.
+MAX_NAME_BYTES = 255
 
 
 @contextmanager
@@ -43,10 +48,7 @@ def _targets(out: Path, sources: Sequence[Media]) -> dict[Path, Path]:
     for source in sources:
         suffixes |= {photo.path: ".jpg" for photo in source} if isinstance(source, list) else {source.path: ".mp4"}
     if out.is_dir() or not _FILE_SUFFIX.fullmatch(out.suffix):
-        targets, taken = {}, dict[str, int]()
-        for path, suffix in suffixes.items():
-            count = taken[path.stem.casefold()] = taken.get(path.stem.casefold(), 0) + 1
-            targets[path] = out / f"{path.stem}-found{count if count > 1 else ''}{suffix}"
+        targets = {path: out / name for path, name in zip(suffixes, _names(suffixes.items()), strict=True)}
     elif len(suffixes) > 1:
         raise InputError(f"There are {len(suffixes)} files to draw on, so --draw needs a folder, not {out.name}.")
     else:
@@ -60,3 +62,22 @@ def _targets(out: Path, sources: Sequence[Media]) -> dict[Path, Path]:
     for target in targets.values():
         check_drawing(target, inputs)
     return targets
+
+
+def _names(files: Iterable[tuple[Path, str]]) -> Iterator[str]:
+    """For each file and new suffix, a name that is short enough, and that no file system takes for an earlier one."""
+    numbers: dict[str, Iterator[int]] = {}
+    taken = set[str]()
+    for path, suffix in files:
+        for number in numbers.setdefault(_folded(path.stem), count(1)):
+            stem, ending = path.stem, f"-found{number if number > 1 else ''}{suffix}"
+            while len(os.fsencode(stem + ending)) > MAX_NAME_BYTES:
+                stem = stem[:-1]
+            if _folded(stem + ending) not in taken:
+                break
+        taken.add(_folded(stem + ending))
+        yield stem + ending
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()

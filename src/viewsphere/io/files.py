@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,9 @@ from viewsphere.errors import InputError
 
 PathLike = str | os.PathLike[str]
 Parsed = TypeVar("Parsed")
+
+# Like names that start with a dot, these are a system's own, and a folder that holds them looks empty.
+_SYSTEM_ENTRIES = {"thumbs.db", "desktop.ini", "lost+found"}
 
 
 def read_bytes(path: Path) -> bytes:
@@ -54,10 +58,14 @@ def check_output(path: Path, inputs: Container[Path] = (), suffixes: Sequence[st
 
 
 def check_new_folder(path: Path) -> None:
-    """Refuse a folder that holds anything: old files among the new would mislead, and none may be lost."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    """Refuse a folder that shows anything: old files among the new would mislead, and none may be lost."""
+    if path.exists() and not (path.is_dir() and all(map(_is_hidden, path.iterdir()))):
         raise InputError(f"{path} exists already, so it is left alone. Name a new or empty folder.")
     _check_writable(path)
+
+
+def _is_hidden(entry: Path) -> bool:
+    return entry.name.startswith(".") or entry.name.lower() in _SYSTEM_ENTRIES
 
 
 def _check_writable(path: Path) -> None:
@@ -72,11 +80,13 @@ def new_folder(path: Path) -> Iterator[Path]:
     """A hidden folder to fill, whose contents appear at `path` only once they are whole."""
     check_new_folder(path)
     path = path.resolve()
+    prefix = f".{zlib.crc32(os.fsencode(path.name)):08x}"
     # An empty folder that exists may be a mount point or someone's working folder, so it is filled, not replaced.
-    partial = (path if path.exists() else path.parent) / f".{secrets.token_hex(6)}.partial"
+    partial = (path if path.exists() else path.parent) / f"{prefix}{secrets.token_hex(4)}.partial"
     partial.mkdir(parents=True)
     try:
         yield partial
+        check_new_folder(path)
         if partial.parent == path:
             # The files list what the folders hold, so they come last.
             for entry in sorted(partial.iterdir(), key=Path.is_file):
@@ -85,6 +95,10 @@ def new_folder(path: Path) -> Iterator[Path]:
             partial.rename(path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+    # What killed runs left. A run that is still going has lost the folder to this one, and will be refused.
+    for folder in (path, path.parent):
+        for abandoned in list(folder.glob(f"{prefix}????????.partial")):
+            shutil.rmtree(abandoned, ignore_errors=True)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

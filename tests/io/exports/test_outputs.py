@@ -4,6 +4,8 @@ import csv
 import json
 import runpy
 import struct
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,6 +27,7 @@ from viewsphere.io.camera_file import write_camera
 from viewsphere.io.datasets import bop
 from viewsphere.io.exports.bop import write_scene
 from viewsphere.io.exports.labels import Label, coco_writer
+from viewsphere.io.files import new_folder, write_bytes
 from viewsphere.io.media.photo import Photo
 from viewsphere.io.media.sources import open_media
 from viewsphere.io.media.video import video_writer
@@ -138,6 +141,40 @@ def test_an_interrupted_data_set_leaves_nothing(tmp_path, exists):
     assert contents(tmp_path) == before
 
 
+def test_a_rerun_clears_what_killed_runs_left_and_keeps_other_hidden_files(tmp_path):
+    program = """
+import os, pathlib
+from viewsphere.io.files import new_folder
+with new_folder(pathlib.Path("new")) as first, new_folder(pathlib.Path("empty")) as second:
+    (first / "old").touch(), (second / "old").touch()
+    os._exit(9)
+"""
+    (tmp_path / "empty").mkdir(), (tmp_path / "empty/.DS_Store").touch()
+    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == 9
+    assert len(list(tmp_path.rglob("*.partial/old"))) == 2
+    for name in ("new", "empty"):
+        with new_folder(tmp_path / name) as folder:
+            (folder / "a").touch()
+    assert set(contents(tmp_path)) == {tmp_path / n for n in ("new", "new/a", "empty", "empty/a", "empty/.DS_Store")}
+
+
+def test_of_two_runs_into_one_folder_the_later_is_refused(tmp_path):
+    with pytest.raises(viewsphere.InputError, match="left alone"), new_folder(tmp_path) as slow:
+        with new_folder(tmp_path) as quick:
+            write_bytes(quick / "a", b"quick")
+        write_bytes(slow / "a", b"slow")
+    assert contents(tmp_path) == {tmp_path / "a": b"quick"}
+
+
+def test_the_longest_file_names_each_get_a_drawing(command):
+    Path("long").mkdir()
+    for stem in ("a" * 250 + "1", "a" * 250 + "2", "茶" * 83):
+        Image.new("RGB", (64, 48)).save(f"long/{stem}.png")
+    assert command("find long --models toy.vsm --draw drawn")[0] == 0
+    expected = {"a" * 245 + "-found.jpg", "a" * 244 + "-found2.jpg", "茶" * 81 + "-found.jpg"}
+    assert {path.name for path in Path("drawn").iterdir()} == expected
+
+
 def test_bop_results_hold_the_ids_and_millimetres(command, tmp_path, toy_views, write_bop):
     write_bop(tmp_path / "000048", toy_views[11:14:2], first_id=40)
     Path("toy.vsm").rename("obj_000006.vsm")
@@ -160,7 +197,7 @@ def test_meshes_are_closed_lie_in_the_objects_frame_and_look_like_it(command, to
     assert ply.is_watertight and ply.volume / 1e9 == pytest.approx(original.volume, rel=1e-4) and ply.volume > 0
     np.testing.assert_allclose(ply.bounds, 1000 * model.shape.bounds, atol=1e-3)
     np.testing.assert_allclose(glb.vertices, ply.vertices / 1000, atol=1e-6)
-    np.testing.assert_allclose(scene.bounds[:, 1], model.shape.bounds[:, 2], atol=1e-6)
+    np.testing.assert_allclose(scene.to_mesh().vertices, glb.vertices, atol=1e-6)
     content = Path("toy.glb").read_bytes()
     assert struct.unpack("<4sII", content[:12]) == (b"glTF", 2, len(content)) and content[12] % 4 == 0
     colours = ply.visual.vertex_colors[:, :3]

@@ -10,8 +10,6 @@ from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.io.media.colour import linear_light
 
 _FLOAT, _UNSIGNED_INT, _VERTEX_BUFFER, _INDEX_BUFFER = 5126, 5125, 34962, 34963
-# glTF has y up, and an object has z up. This quaternion turns a quarter backwards about x.
-_UPRIGHT = [-(0.5**0.5), 0, 0, 0.5**0.5]
 
 
 def ply_bytes(mesh: Mesh, colours: np.ndarray, unit: str) -> bytes:
@@ -34,7 +32,7 @@ def ply_bytes(mesh: Mesh, colours: np.ndarray, unit: str) -> bytes:
 
 
 def glb_bytes(mesh: Mesh, colours: np.ndarray, unit: str, name: str) -> bytes:
-    """The vertices stay in the object's frame, and their node stands them upright."""
+    """The node is not turned to glTF's upward y, so that poses apply to the scene as well as to its vertices."""
     # glTF's vertex colours are proportional to light.
     columns = [values.astype("<f4") for values in (mesh.vertices, _unit_normals(mesh), linear_light(colours))]
     blocks = [block.tobytes() for block in (*columns, mesh.faces.astype("<u4"))]
@@ -48,7 +46,7 @@ def glb_bytes(mesh: Mesh, colours: np.ndarray, unit: str, name: str) -> bytes:
         "asset": {"version": "2.0", "generator": "viewsphere"},
         "scene": 0,
         "scenes": [{"nodes": [0], "extras": {"unit": unit}}],
-        "nodes": [{"name": name, "mesh": 0, "rotation": _UPRIGHT}],
+        "nodes": [{"name": name, "mesh": 0}],
         "meshes": [{"name": name, "primitives": [primitive]}],
         # The default material is a metal, which viewers show dark.
         "materials": [{"pbrMetallicRoughness": {"metallicFactor": 0}}],
