@@ -1,12 +1,13 @@
 """What learning returns and recognition reads."""
 
+import unicodedata
 from dataclasses import dataclass, field, replace
 from typing import Generic, Literal, TypeVar
 
 import numpy as np
 
 from viewsphere.arrays import ArrayRecord, array
-from viewsphere.errors import InputError
+from viewsphere.errors import InputError, escaped
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.symmetry import NO_SYMMETRY, Symmetry
@@ -101,6 +102,8 @@ class Model(Generic[Densities]):
 
 
 def checked_name(name: str) -> str:
-    if not (name.strip() and name.isprintable() and len(name) <= MAX_NAME_LENGTH):
+    """Spaces and joiners of any script are allowed, and so are characters that are newer than this Python."""
+    is_blank = all(character.isspace() or unicodedata.category(character) == "Cf" for character in name)
+    if is_blank or escaped(name) != name or len(name) > MAX_NAME_LENGTH:
         raise InputError(f"A model's name needs 1 to {MAX_NAME_LENGTH} printable characters, not {name[:40]!r}.")
     return name

@@ -27,4 +27,5 @@ def demo(*, output: Annotated[Path, Parameter(alias="-o")] = Path("viewsphere-de
     for trial in result.trials:
         write_drawing(output / f"{trial.name}.jpg", draw(trial.image, trial.detections))
         write_drawing(output / "unmarked" / f"{trial.name}.jpg", trial.image)
-    say(f"{result}\n\nThe scenes are in {output}, with what was found drawn on them, and in its unmarked/ without.")
+    say(*str(result).splitlines(), "")
+    say(f"The scenes are in {output}, with what was found drawn on them, and in its unmarked/ without.")

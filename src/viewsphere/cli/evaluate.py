@@ -44,7 +44,7 @@ def evaluate(
     """
     from viewsphere.drawing.failures import failure_sheet
     from viewsphere.evaluation import evaluate as workflow
-    from viewsphere.evaluation.report import evaluation_json, evaluation_text, frame_warnings, reliability_plot
+    from viewsphere.evaluation.report import evaluation_json, evaluation_rows, frame_warnings, reliability_plot
     from viewsphere.io.media.drawn import check_drawing, write_drawing
     from viewsphere.io.model_file import load_for_search
 
@@ -62,7 +62,7 @@ def evaluate(
     if as_json:
         say_json(evaluation_json(evaluation))
     else:
-        say(evaluation_text(evaluation))
+        say(*evaluation_rows(evaluation))
     for warning in [] if align else frame_warnings(evaluation):
         notice(warning)
     if pictures:

@@ -58,7 +58,7 @@ def find(
     masks
         With --json, add each detection's visible pixels, in COCO's run-length encoding.
     bop
-        Also save the poses in this CSV file, as BOP results.
+        Also save the poses in this CSV file, as BOP results. The toolkit needs a name like viewsphere_lmo-test.csv.
     coco
         Also save the pictures with their boxes and masks in this new folder, as a COCO data set.
     yolo
@@ -100,7 +100,7 @@ def find(
                 complain(result.reason)
                 continue
             if not as_json:
-                say(table.rows(result))
+                say(*table.rows(result))
             for write in writers:
                 write(result)
             progress("Searching", done, total)

@@ -35,7 +35,7 @@ def fuse(
         Leave out detections that are less probable.
     """
     from viewsphere.batch.fuse import fuse_sources
-    from viewsphere.cli.lines import fused_json, fused_text
+    from viewsphere.cli.lines import fused_json, fused_lines
 
     check_probability(min_probability)
     with working_on_all_cores(bars=False):
@@ -44,4 +44,4 @@ def fuse(
             if as_json:
                 say_json(fused_json(number, frames, detections))
             else:
-                say(fused_text(number, detections))
+                say(*fused_lines(number, detections))

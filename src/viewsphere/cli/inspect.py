@@ -28,7 +28,7 @@ def inspect(model: Path, /, *, as_json: AsJson = False, html: Path | None = None
     if as_json:
         say_json(summary_json(loaded))
     else:
-        say(summary_text(loaded))
+        say(*summary_text(loaded).splitlines())
     if html:
         write_page(html, loaded)
         notice(f"Saved the report as {html}.")

@@ -43,13 +43,13 @@ def fused_json(number: int, frames: Sequence[MediaFrame], detections: Sequence["
     return {"sources": [str(frame.path) for frame in frames], "frame": number, "detections": found}
 
 
-def fused_text(number: int, detections: Sequence["FusedDetection"]) -> str:
+def fused_lines(number: int, detections: Sequence["FusedDetection"]) -> list[str]:
     def sentence(detection: "FusedDetection") -> str:
         place = ", ".join(f"{length:.4f}" for length in detection.T_rig_object.translation)
         views = f"{len(detection.views)} view{'s' * (len(detection.views) > 1)}"
         return f"{detection.object} at {place} m, probability {detection.probability:.3f}, in {views}"
 
-    return "\n".join(f"frame {number}: {text}" for text in list(map(sentence, detections)) or ["nothing found"])
+    return [f"frame {number}: {text}" for text in list(map(sentence, detections)) or ["nothing found"]]
 
 
 class TrackEvents:

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+from rich.cells import cell_len
 
 from viewsphere.batch.search import Searched
+from viewsphere.cli.terminal import printable
 from viewsphere.geometry.pose import rotation_vector
 from viewsphere.io.media.sources import Media
 from viewsphere.model import Model
@@ -15,11 +17,11 @@ class DetectionTable:
 
     def __init__(self, sources: Sequence[Media], models: Sequence[Model]) -> None:
         paths = [frame.path for source in sources for frame in (source if isinstance(source, list) else [source])]
-        self._source_width = max(len(str(path)) for path in ["source", *paths])
-        self._name_width = max(len(name) for name in ["object", *(model.name for model in models)])
+        self._source_width = max(_width(str(path)) for path in ["source", *paths])
+        self._name_width = max(_width(name) for name in ["object", *(model.name for model in models)])
         self._started = self._assumed = self._unscaled = self._ambiguous = False
 
-    def rows(self, result: Searched) -> str:
+    def rows(self, result: Searched) -> list[str]:
         """The rows of one image, under the heading if they are the first."""
         lines = []
         if not self._started:
@@ -38,7 +40,7 @@ class DetectionTable:
         if not result.detections:
             lines.append(self._row(source, frame, "nothing found", "").rstrip())
         self._started = True
-        return "\n".join(lines)
+        return lines
 
     def notes(self) -> list[str]:
         """What the reader must know to trust the rows so far."""
@@ -50,4 +52,13 @@ class DetectionTable:
         return [note for note, applies in notes.items() if applies]
 
     def _row(self, source: str, frame: str, name: str, rest: str) -> str:
-        return f"{source:{self._source_width}}  {frame:>5}  {name:{self._name_width}}  {rest}"
+        return f"{_padded(source, self._source_width)}  {frame:>5}  {_padded(name, self._name_width)}  {rest}"
+
+
+def _width(text: str) -> int:
+    """In a terminal's columns, of which a Chinese character takes two and an accent none."""
+    return cell_len(printable(text))
+
+
+def _padded(text: str, width: int) -> str:
+    return text + " " * (width - _width(text))

@@ -7,19 +7,19 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from viewsphere.errors import escaped
 from viewsphere.progress import Progress, silent
 
 
 def printable(text: str) -> str:
-    """Names from files and folders may hold control codes, or characters that the terminal cannot show."""
-    if not text.replace("\n", "").isprintable():
-        text = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    """One line. Names from files and folders may hold control codes, or characters that the terminal cannot show."""
     encoding = sys.stdout.encoding or "utf-8"
-    return text.encode(encoding, "backslashreplace").decode(encoding)
+    return escaped(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
-def say(text: str) -> None:
-    print(printable(text), flush=True)
+def say(*lines: str) -> None:
+    """A line break within a line is spelled out, because it may come from a file's name."""
+    print("\n".join(map(printable, lines)), flush=True)
 
 
 def say_json(line: object) -> None:

@@ -74,6 +74,6 @@ def track(
             if as_json:
                 say_json(tracked_json(result, live_name(opened)))
             elif lines := events.lines(result):
-                say("\n".join(lines))
+                say(*lines)
             for write in writers:
                 write(result)

@@ -4,6 +4,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from rich.cells import cell_len, set_cell_size
 
 from viewsphere.evaluation.evaluate import Evaluation
 from viewsphere.evaluation.scores import Bin, Outcome, Scores
@@ -17,15 +18,15 @@ PLOT_PX, LEFT_PX, TOP_PX, PICTURE_SIZE = 440, 76, 56, (550, 570)
 INK, GRID, MARK = (40, 40, 40), (222, 222, 222), (38, 120, 224)
 
 
-def evaluation_text(evaluation: Evaluation) -> str:
+def evaluation_rows(evaluation: Evaluation) -> list[str]:
     rows = [["object", *COUNTS, *SHARES.values()]]
     names = [model.name for model in evaluation.models]
     for name in names if len(names) == 1 else [*names, None]:
         scores = evaluation.scores(name)._asdict()
         shares = ["-" if scores[key] is None else f"{scores[key]:.3f}" for key in SHARES]
         rows.append([name or "all", *(str(scores[key]) for key in COUNTS), *shares])
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows)
+    first, *widths = (max(map(cell_len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([set_cell_size(name, first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
 
 
 def frame_warnings(evaluation: Evaluation) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from viewsphere.compute.threads import parallel_map
-from viewsphere.errors import InputError
+from viewsphere.errors import InputError, escaped
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.symmetry import Symmetry
@@ -85,7 +85,7 @@ def _model(path: Path, entries: dict[str, bytes]) -> Model:
     header = _header(path, entries)
     try:
         parts = {part: read_record(kind, part, entries) for part, kind in _parts(header.method).items()}
-        name = path.stem if header.name is None else checked_name(header.name)
+        name = escaped(path.stem) if header.name is None else checked_name(header.name)
     except InputError as error:
         raise InputError(f"{path} is damaged or comes from another version. Learn it again. {error}") from error
     return Model(name, header.method, header.unit, **parts, named=header.name is not None)
