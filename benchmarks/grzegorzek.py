@@ -17,6 +17,7 @@ import numpy as np
 from scoring import NOT_THE_PAPERS_IMAGES, Outcome, judge, markdown_table, percent
 
 from viewsphere.capture.frames import evenly
+from viewsphere.capture.record import Capture
 from viewsphere.compute.blas import serial_blas
 from viewsphere.demo import film_to
 from viewsphere.detection.recognizer import Recognizer
@@ -28,7 +29,7 @@ from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.view import View
 from viewsphere.io.media.sources import open_media
 from viewsphere.io.model_file import load, save
-from viewsphere.learning.capture import Capture, capture_source
+from viewsphere.learning.capture import capture_source
 from viewsphere.learning.learn import checked_model
 from viewsphere.learning.options import LearnOptions
 from viewsphere.learning.sources import open_captures

@@ -148,8 +148,8 @@ def flat_capture(solid: Solid, count: int, rng: np.random.Generator) -> Capture:
     truths = scattered_views(solid, 1, CAMERA, fill=0.8, elevation_deg=(90, 90), noise=NOISE)
     truths += lone_views(solid, count - 1, (75, 90), rng)
     found = capture_flat([view.image for view in truths], [CAMERA] * count)
-    learned = [(T, CAMERA) for T in found.T_camera_object.values()]
-    return Capture(found.views, found.shape, align_frames([truths[n] for n in found.cameras], learned, np.zeros(3)))
+    learned = [(pose.T_camera_object, CAMERA) for pose in found.poses]
+    return Capture(found.views, found.shape, align_frames([truths[p.frame] for p in found.poses], learned, np.zeros(3)))
 
 
 def lone_views(solid: Solid, count: int, elevation_deg: tuple[float, float], rng: np.random.Generator) -> list[View]:

@@ -55,7 +55,7 @@ def test_one_picture_is_found_at_any_angle_and_scale(make):
     density = learn_relational(capture.views, capture.shape, None)
     recognizer = Recognizer([Model("flat", "relational", "diameter", capture.shape, density)])
     landmarks = np.array([[-0.3, -0.2, 0], [0.3, -0.2, 0], [0, 0.2, 0]])
-    in_picture = capture.cameras[0].project(capture.T_camera_object[0].apply(landmarks))[0]
+    in_picture = capture.poses[0].camera.project(capture.poses[0].T_camera_object.apply(landmarks))[0]
     for angle_deg, scale in (0, 1.0), (77, 0.5), (205, 1.25):
         photo, similarity = photographed(picture, angle_deg, scale)
         detection = recognizer.find(photo)[0]
@@ -70,9 +70,9 @@ def test_many_photos_are_registered_and_strays_left_out():
     strays = [scattered_views(other, 1, CAMERA, elevation_deg=(90, 90))[0].image, np.zeros((240, 320, 3), np.uint8)]
     capture = capture_flat([view.image for view in truths] + strays, [CAMERA] * 9)
 
-    assert list(capture.T_camera_object) == list(range(7))
-    R_true_learned = truths[0].T_camera_object.rotation.T @ capture.T_camera_object[0].rotation
-    for truth, T in zip(truths, capture.T_camera_object.values(), strict=True):
+    assert [pose.frame for pose in capture.poses] == list(range(7))
+    R_true_learned = truths[0].T_camera_object.rotation.T @ capture.poses[0].T_camera_object.rotation
+    for truth, (_, T, _, _) in zip(truths, capture.poses, strict=True):
         np.testing.assert_allclose(T.rotation, truth.T_camera_object.rotation @ R_true_learned, atol=0.04)
     assert capture.shape.diameter == pytest.approx(1, abs=0.02)
     assert np.ptp(capture.shape.vertices[:, 2]) < 0.01
@@ -84,7 +84,7 @@ def test_many_photos_are_registered_and_strays_left_out():
 def test_print_settles_the_turn_of_a_symmetric_outline():
     picture = label()[:150]
     capture = capture_flat([photographed(picture, angle_deg, 1, background=60)[0] for angle_deg in (0, 180, 95)])
-    turns = [np.degrees(T.angle_to(capture.T_camera_object[0])) for T in capture.T_camera_object.values()]
+    turns = [np.degrees(T.angle_to(capture.poses[0].T_camera_object)) for _, T, _, _ in capture.poses]
     np.testing.assert_allclose(turns, (0, 180, 95), atol=2)
 
 

@@ -31,12 +31,14 @@ def posed(truth, masked=()):
     ]
 
 
-def drawn(area, view):
-    return rasterise(area.shape, view.camera, area.to_object(view.T_camera_object @ T_TRUE_WORLD))
+def drawn(capture, view):
+    return rasterise(
+        capture.shape, view.camera, capture.S_given_capture.inverse().pose(view.T_camera_object @ T_TRUE_WORLD)
+    )
 
 
-def overlap(area, truth):
-    pairs = [(drawn(area, view).mask, view.mask) for view in truth]
+def overlap(capture, truth):
+    pairs = [(drawn(capture, view).mask, view.mask) for view in truth]
     return np.median([(ours & true).sum() / (ours | true).sum() for ours, true in pairs])
 
 
@@ -48,26 +50,26 @@ def camouflaged():
 
 
 def test_an_object_of_the_tables_colours_is_cut_out():
-    truth, area = camouflaged()
-    assert overlap(area, truth) > 0.94
-    assert [view.frame for view in area.views] == [view.frame for view in truth]
-    for view in area.views[::7]:
-        np.testing.assert_array_equal(view.mask, rasterise(area.shape, view.camera, view.T_camera_object).mask)
+    truth, capture = camouflaged()
+    assert overlap(capture, truth) > 0.94
+    assert [view.frame for view in capture.views] == [view.frame for view in truth]
+    for view in capture.views[::7]:
+        np.testing.assert_array_equal(view.mask, rasterise(capture.shape, view.camera, view.T_camera_object).mask)
 
 
 def test_the_frame_is_upright_centred_and_of_diameter_one():
-    _, area = camouflaged()
-    T_true_object = T_TRUE_WORLD @ area.T_world_object
+    _, capture = camouflaged()
+    T_true_object = T_TRUE_WORLD @ Pose(capture.S_given_capture.rotation, capture.S_given_capture.translation)
     assert np.degrees(np.arccos(T_true_object.rotation[2, 2])) < 1.5
     assert np.linalg.det(T_true_object.rotation) == pytest.approx(1)
     assert np.linalg.norm(T_true_object.translation) < 0.04 * CARTON.mesh.diameter
-    assert area.scale == pytest.approx(CARTON.mesh.diameter, rel=0.07)
-    assert area.shape.diameter == pytest.approx(1) and np.abs(area.shape.centre).max() < 1e-9
+    assert capture.S_given_capture.scale == pytest.approx(CARTON.mesh.diameter, rel=0.07)
+    assert capture.shape.diameter == pytest.approx(1) and np.abs(capture.shape.centre).max() < 1e-9
 
 
 def test_the_same_views_give_the_same_shape():
-    truth, area = camouflaged()
-    np.testing.assert_array_equal(find_object(posed(truth)).shape.vertices, area.shape.vertices)
+    truth, capture = camouflaged()
+    np.testing.assert_array_equal(find_object(posed(truth)).shape.vertices, capture.shape.vertices)
 
 
 @pytest.mark.parametrize(("solid", "backdrop"), [(TOY, "textured"), (polyhedra()[0], "plain")])
@@ -79,12 +81,15 @@ def test_a_plain_object_is_cut_out_without_its_shadow(solid, backdrop):
 @pytest.mark.parametrize(("seed", "masked"), [(0, ()), (1, range(12))])
 def test_one_side_gives_the_true_depth_despite_the_noise_of_a_black_backdrop(seed, masked):
     truth = handheld_clip(CARTON, 12, CAMERA, seed, "black", turns=0.11, elevation_deg=(25, 30))
-    area = find_object(posed(truth, masked))
-    ours, true = drawn(area, truth[6]), rasterise(CARTON.mesh, CAMERA, truth[6].T_camera_object)
+    capture = find_object(posed(truth, masked))
+    ours, true = drawn(capture, truth[6]), rasterise(CARTON.mesh, CAMERA, truth[6].T_camera_object)
     both = ours.mask & true.mask
-    assert overlap(area, truth) > 0.95
-    assert np.median(np.abs(area.scale * ours.depth[both] - true.depth[both])) < 0.015 * CARTON.mesh.diameter
-    assert area.scale < 1.25 * CARTON.mesh.diameter
+    assert overlap(capture, truth) > 0.95
+    assert (
+        np.median(np.abs(capture.S_given_capture.scale * ours.depth[both] - true.depth[both]))
+        < 0.015 * CARTON.mesh.diameter
+    )
+    assert capture.S_given_capture.scale < 1.25 * CARTON.mesh.diameter
 
 
 def test_close_ups_that_cut_the_object_off_still_give_all_of_it():
@@ -106,9 +111,9 @@ def test_views_with_wrong_poses_are_dropped():
     truth = camouflaged()[0]
     twist = np.r_[0.3 * CARTON.mesh.radius, 0.2 * CARTON.mesh.radius, 0, 0, 0, 0.2]
     views = [replace(v, T_camera_object=v.T_camera_object.moved(twist)) if v.frame in (4, 13) else v for v in truth]
-    area = find_object(posed(views))
-    assert {view.frame for view in truth} - {view.frame for view in area.views} == {4, 13}
-    assert overlap(area, truth) > 0.93
+    capture = find_object(posed(views))
+    assert {view.frame for view in truth} - {view.frame for view in capture.views} == {4, 13}
+    assert overlap(capture, truth) > 0.93
 
 
 def test_a_shape_that_stops_short_of_the_outline_is_noticed():

@@ -34,11 +34,12 @@ def frames(views):
 
 
 def check(result, truth, max_error_deg, min_overlap):
-    ours, first = result.T_camera_object, truth[0].T_camera_object
+    cameras = {pose.frame: pose.camera for pose in result.poses}
+    ours, first = {pose.frame: pose.T_camera_object for pose in result.poses}, truth[0].T_camera_object
     for view in truth:
         turned, true = ours[view.frame] @ ours[0].inverse(), view.T_camera_object @ first.inverse()
         assert np.degrees(turned.angle_to(true)) < max_error_deg
-        mask = rasterise(result.shape, result.cameras[view.frame], ours[view.frame]).mask
+        mask = rasterise(result.shape, cameras[view.frame], ours[view.frame]).mask
         assert (mask & view.mask).sum() / (mask | view.mask).sum() > min_overlap
     assert result.shape.diameter == pytest.approx(1)
 
@@ -66,7 +67,7 @@ def test_every_frame_of_a_long_turn_gets_a_pose_and_a_given_camera_is_kept():
     truth = turning(41, backdrop=ROOM)
     result = capture_turntable(frames(truth), CAMERA)
     check(result, truth, max_error_deg=3, min_overlap=0.88)
-    assert result.cameras[5] == CAMERA
+    assert result.poses[5].camera == CAMERA
 
 
 def test_masks_replace_a_backdrop_that_changes():

@@ -7,17 +7,17 @@ from PIL import Image
 
 import viewsphere
 from viewsphere import Camera, CaptureError, InputError, Pose, Recognizer
+from viewsphere.capture.record import Capture
 from viewsphere.capture.shape import carve_shape
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import rotation_from_vector
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.symmetry import NO_SYMMETRY, Symmetry, turn_about
 from viewsphere.learning import sources
-from viewsphere.learning.capture import Capture
 from viewsphere.learning.join import join_captures
 from viewsphere.learning.learn import learn_with_poses
 from viewsphere.learning.options import LearnOptions
-from viewsphere.learning.self_check import check_model, check_motion, plan_trial
+from viewsphere.learning.self_check import check_model, check_motion, split_views
 from viewsphere.progress import silent
 from viewsphere.synthetic.objects import textured_object
 from viewsphere.synthetic.scene import Scene
@@ -52,28 +52,28 @@ def test_the_survey_holds_nothing_of_the_room(toy_model):
 
 
 def test_the_self_check_uses_views_that_learning_never_saw(toy_views, toy_model):
-    trial = plan_trial(toy_views, toy_model.shape)
-    assert len(trial.testing) == 4 and not set(trial.testing) & set(trial.learning)
+    split = split_views(toy_views, toy_model.shape)
+    assert len(split.testing) == 4 and not set(split.testing) & set(split.learning)
     assert toy_model.survey.check.passed.all() and toy_model.survey.check.held_back.all()
-    assert not plan_trial(toy_views[:8], toy_model.shape).held_back
+    assert not split_views(toy_views[:8], toy_model.shape).held_back
 
 
 def test_the_self_check_refuses_a_model_that_disagrees_with_its_capture(toy_views, toy_model):
-    trial = plan_trial(toy_views, toy_model.shape)
+    split = split_views(toy_views, toy_model.shape)
     upended = Pose(rotation_from_vector((np.pi / 2, 0, 0)), np.zeros(3))
-    wrong_poses = [replace(view, T_camera_object=view.T_camera_object @ upended) for view in trial.testing]
-    wrong_pixels = [replace(view, image=np.full_like(view.image, 0), mask=view.mask & False) for view in trial.testing]
+    wrong_poses = [replace(view, T_camera_object=view.T_camera_object @ upended) for view in split.testing]
+    wrong_pixels = [replace(view, image=np.full_like(view.image, 0), mask=view.mask & False) for view in split.testing]
     for views in (wrong_poses, wrong_pixels):
         with pytest.raises(CaptureError, match="self-check"):
-            check_model(toy_model, trial._replace(testing=views), toy_model.symmetry, "")
+            check_model(toy_model, split._replace(testing=views), toy_model.symmetry, "")
 
 
 def test_the_self_checks_rotation_error_allows_for_symmetry(toy_views, toy_model):
-    trial, centre, up = plan_trial(toy_views, toy_model.shape), toy_model.shape.centre, np.array([0.0, 0, 1])
-    turned = replace(trial.testing[0], T_camera_object=trial.testing[0].T_camera_object @ turn_about(up, centre, np.pi))
-    trial = trial._replace(testing=[turned, trial.testing[1]])
-    assert check_model(toy_model, trial, NO_SYMMETRY, "").error_deg[0] > 170
-    assert check_model(toy_model, trial, Symmetry(up[None], centre[None], np.array([2])), "").error_deg[0] < 10
+    split, centre, up = split_views(toy_views, toy_model.shape), toy_model.shape.centre, np.array([0.0, 0, 1])
+    turned = replace(split.testing[0], T_camera_object=split.testing[0].T_camera_object @ turn_about(up, centre, np.pi))
+    split = split._replace(testing=[turned, split.testing[1]])
+    assert check_model(toy_model, split, NO_SYMMETRY, "").error_deg[0] > 170
+    assert check_model(toy_model, split, Symmetry(up[None], centre[None], np.array([2])), "").error_deg[0] < 10
 
 
 def test_a_refusal_names_the_options_that_may_be_at_fault():

@@ -1,14 +1,15 @@
 """Every kind of source, brought to the same posed, masked views."""
 
-from collections.abc import Callable, Iterable, Sequence, Sized
-from dataclasses import dataclass, replace
+import logging
+from collections.abc import Iterable, Sized
+from dataclasses import replace
 
 import numpy as np
 
 from viewsphere.capture.calibration.marker import marker_side
 from viewsphere.capture.flat import capture_flat
 from viewsphere.capture.frames import at_most, evenly
-from viewsphere.capture.results import PosedObject
+from viewsphere.capture.record import Capture, FramePose, moved_poses
 from viewsphere.capture.segmentation.find import Box, find_object
 from viewsphere.capture.sfm import reconstruct
 from viewsphere.capture.shape import carve_shape
@@ -16,17 +17,17 @@ from viewsphere.capture.turntable import capture_turntable
 from viewsphere.compute.threads import batched_map
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.view import View
 from viewsphere.io.datasets.posed import MAX_VIEW_PIXELS, MAX_VIEWS, PosedPhoto, PosedPhotos, load_views, mask_coverage
-from viewsphere.io.exports.results import FramePose
 from viewsphere.io.media.sources import Media, MediaFrame, pick_frames
 from viewsphere.io.quantities import METRES, length_m, numbers
 from viewsphere.learning.options import BOX_LAYOUT, LearnOptions
 from viewsphere.learning.self_check import check_motion
 from viewsphere.learning.sources import Source, Unposed
 from viewsphere.progress import Progress
+
+_log = logging.getLogger(__name__)
 
 # With this many masks, or one for nearly every view, the shape is carved from them. Fewer only help the search.
 ENOUGH_MASKS, NEARLY_ALL = 24, 0.8
@@ -39,32 +40,6 @@ MAX_BORDER_SHARE = 0.7
 FLAT_PIXELS, MAX_FLAT_PHOTOS = 4_000_000, 300
 # Unlike a photo, a video's frame holds its pixels.
 MAX_HELD_FRAMES = 36
-
-
-@dataclass(frozen=True, eq=False)
-class Capture:
-    """Views, shape and poses share one frame and unit, in which the densities are learned."""
-
-    views: list[View]
-    shape: Mesh
-    poses: list[FramePose]
-    metres: float | None = None
-    """The length of that unit, if it is known."""
-    S_given_capture: Similarity | None = None
-    """To the frame of the poses that the user gave, if any."""
-
-    def moved(self, S_new_capture: Similarity) -> "Capture":
-        return Capture(
-            [S_new_capture.view(view) for view in self.views],
-            S_new_capture.mesh(self.shape),
-            moved_poses(self.poses, S_new_capture),
-            self.metres and float(self.metres / S_new_capture.scale),
-            self.S_given_capture and self.S_given_capture @ S_new_capture.inverse(),
-        )
-
-
-def moved_poses(poses: Sequence[FramePose], S_new_old: Similarity) -> list[FramePose]:
-    return [pose._replace(T_camera_object=S_new_old.pose(pose.T_camera_object)) for pose in poses]
 
 
 def capture_source(source: Source, options: LearnOptions, progress: Progress) -> Capture:
@@ -87,7 +62,8 @@ def _from_motion(source: Unposed, options: LearnOptions, progress: Progress) -> 
         for frame in pick_frames(source.media, {*masked, *boxed})
     )
     views = sorted({view.frame: view for view in [*world.views, *helped]}.values(), key=lambda view: view.frame)
-    capture, _ = _find_object(views, world.points, poses, options, progress)
+    # The reconstruction's world means nothing to the user.
+    capture = replace(_find_object(views, world.points, poses, options, progress), S_given_capture=None)
     check_motion(capture.views, capture.shape)
     return capture
 
@@ -99,14 +75,13 @@ def _from_known_poses(source: PosedPhotos, options: LearnOptions, progress: Prog
     if np.ptp(eyes, axis=0).max() <= 1e-6 * np.abs(eyes).max():
         raise InputError("The poses put the camera in one place. Give several, each taking the object to the camera.")
     masked = [posed for posed in source.photos if posed.mask]
+    _log.debug("%d posed photos came in, %d of them with a mask", len(poses), len(masked))
     metres = METRES[options.pose_unit] if options.pose_unit else 1.0 if source.metres else None
     if source.metres and _are_enough(masked, source.photos) and not options.is_given("marker"):
         capture = _carved(masked, poses, metres, progress)
     else:
         views = _views_to_search(source.photos, masked, options)
-        capture, S_world_object = _find_object(views, source.points, poses, options, progress)
-        metres = capture.metres or (metres and float(metres * S_world_object.scale))
-        capture = replace(capture, metres=metres, S_given_capture=S_world_object)
+        capture = _find_object(views, source.points, poses, options, progress, metres)
     across_m = (capture.metres or 0) * capture.shape.diameter
     if across_m > MAX_PLAUSIBLE_M and not (options.pose_unit or options.size):
         raise InputError(
@@ -129,25 +104,35 @@ def _views_to_search(photos: list[PosedPhoto], masked: list[PosedPhoto], options
     chosen = {*evenly(photos, MAX_SEARCHED_VIEWS), *evenly(masked, ENOUGH_MASKS), *boxed}
     views = load_views(posed for posed in photos if posed in chosen)
     if not options.masks and _mark_the_room(view.mask for view in views):
+        _log.debug("The masks are ignored, because they cover the room")
         # nerfstudio's masks may do no more than blank out passers-by.
         return [replace(view, mask=None) for view in views]
     return views
 
 
 def _find_object(
-    views: list[View], points: np.ndarray, poses: list[FramePose], options: LearnOptions, progress: Progress
-) -> tuple[Capture, Similarity]:
-    """The capture in the object's own upright frame, and `S_world_object`."""
+    views: list[View],
+    points: np.ndarray,
+    poses: list[FramePose],
+    options: LearnOptions,
+    progress: Progress,
+    world_metres: float | None = None,
+) -> Capture:
+    """The capture in the object's own upright frame. A marker outranks the stated length of the world's unit."""
     masked = [view for view in views if view.mask is not None]
     _check_masks(view.mask for view in masked)
     side = None if options.marker is None else marker_side(views)
     box = _box_in_view(views, poses, options)
     if _are_enough(masked, views):
         views, box = masked, None
-    area = find_object(views, points, progress, box)
-    S_world_object = Similarity(area.scale, area.T_world_object.rotation, area.T_world_object.translation)
-    metres = length_m(options.marker) * area.scale / side if side and options.marker else None
-    return Capture(area.views, area.shape, moved_poses(poses, S_world_object.inverse()), metres), S_world_object
+    capture = find_object(views, points, progress, box)
+    S_world_object = capture.S_given_capture
+    assert S_world_object
+    scale = float(S_world_object.scale)
+    metres = (
+        length_m(options.marker) * scale / side if side and options.marker else world_metres and world_metres * scale
+    )
+    return replace(capture, poses=moved_poses(poses, S_world_object.inverse()), metres=metres)
 
 
 def _box_in_view(views: list[View], poses: list[FramePose], options: LearnOptions) -> Box | None:
@@ -172,7 +157,9 @@ def _from_flat(source: Unposed, progress: Progress) -> Capture:
         return np.dstack([frame.rgb(size), mask_coverage(masker, frame, size)]) if masker else frame.rgb(size)
 
     cameras = [frame.camera or source.camera or Camera.assumed(*frame.size) for frame in frames]
-    return _as_capture(capture_flat(map(pixels, frames), cameras), lambda position: frames[position].index)
+    capture = capture_flat(map(pixels, frames), cameras)
+    views = [replace(view, frame=frames[view.frame].index) for view in capture.views]
+    return replace(capture, views=views, poses=[p._replace(frame=frames[p.frame].index) for p in capture.poses])
 
 
 def _from_turntable(source: Unposed, progress: Progress) -> Capture:
@@ -186,12 +173,7 @@ def _from_turntable(source: Unposed, progress: Progress) -> Capture:
     frames: Iterable[MediaFrame] = source.media
     masks = list(batched_map(mask_of, frames)) if source.masks else None
     _check_masks(masks or [])
-    return _as_capture(capture_turntable(frames, source.camera, masks, progress))
-
-
-def _as_capture(posed: PosedObject, frame_number: Callable[[int], int] = int) -> Capture:
-    poses = [FramePose(frame_number(n), T, posed.cameras[n]) for n, T in posed.T_camera_object.items()]
-    return Capture([replace(view, frame=frame_number(view.frame)) for view in posed.views], posed.shape, poses)
+    return capture_turntable(frames, source.camera, masks, progress)
 
 
 def _spread_frames(media: Media, count: int) -> list[MediaFrame]:

@@ -1,11 +1,13 @@
 """Several captures of one object, brought into the frame of the first."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from viewsphere.capture.crops import Crops
+from viewsphere.capture.record import Capture
 from viewsphere.capture.shape import FACE_COUNT, mask_overlap, mesh_field
 from viewsphere.compute.threads import parallel_map
 from viewsphere.detection.recognizer import Recognizer
@@ -18,12 +20,13 @@ from viewsphere.geometry.pose import Pose, rotation_from_vector
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.solver import NormalEquations, cauchy, minimise
 from viewsphere.geometry.view import View, spread_views
-from viewsphere.learning.capture import Capture
 from viewsphere.learning.options import LearnOptions
 from viewsphere.learning.self_check import MARGIN, PICTURE_PX, on_plain_background
 from viewsphere.methods.registry import method_named
 from viewsphere.model import Model
 from viewsphere.progress import Progress
+
+_log = logging.getLogger(__name__)
 
 SEARCHED_VIEWS = 24
 # Sightings agree if they imply rotations between the two frames that are this close.
@@ -56,6 +59,8 @@ def join_captures(
         recognizer = Recognizer([Model("joined", options.method, "diameter", joined.shape, densities)])
         outcomes = {number: _placed(capture, joined, recognizer) for number, capture in waiting.items()}
         placed = {number: outcome for number, outcome in outcomes.items() if isinstance(outcome, Capture)}
+        for number, outcome in outcomes.items():
+            _log.debug("%s %s", labels[number], "is joined" if number in placed else f"has no place yet: {outcome}")
         if not placed:
             number = min(waiting)
             raise CaptureError(
@@ -70,6 +75,7 @@ def join_captures(
 def _placed(capture: Capture, joined: Capture, recognizer: Recognizer) -> Capture | str:
     """The capture in the joined frame, or the reason why it has no place there."""
     agreeing, rivals = largest_groups(_sightings(capture, recognizer))
+    _log.debug("%d sightings agree on the capture's place, and %d on another", len(agreeing), len(rivals))
     if len(agreeing) < MIN_AGREEING:
         return "the object was not recognised in enough of its views"
     if len(agreeing) < MIN_LEAD * len(rivals):

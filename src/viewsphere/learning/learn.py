@@ -1,5 +1,6 @@
 """Learning, from a source to a checked model."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from viewsphere.capture.crops import Crops
+from viewsphere.capture.record import Capture, FramePose, moved_poses
 from viewsphere.capture.symmetry import find_symmetry
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.memory import keep_freed_memory
@@ -18,18 +20,19 @@ from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.view import View, spread_views
 from viewsphere.io.datasets.posed import PosedPhotos
 from viewsphere.io.exports.bop import write_scene
-from viewsphere.io.exports.results import FramePose
 from viewsphere.io.files import check_new_folder
-from viewsphere.learning.capture import Capture, capture_source, moved_poses
+from viewsphere.learning.capture import capture_source
 from viewsphere.learning.edit import edit
 from viewsphere.learning.export import coloured_shape
 from viewsphere.learning.join import join_captures
 from viewsphere.learning.options import LearnOptions
-from viewsphere.learning.self_check import check_masks, check_model, plan_trial
+from viewsphere.learning.self_check import check_masks, check_model, split_views
 from viewsphere.learning.sources import Source, Sources, open_captures
 from viewsphere.methods.registry import method_named
 from viewsphere.model import CutoutCameras, Model, SelfCheck, Survey
 from viewsphere.progress import Progress, silent
+
+_log = logging.getLogger(__name__)
 
 # Enough to draw the path and judge the masks in a report, in under 200 kB.
 PATH_STEPS, CUTOUTS, CUTOUT_PX = 400, 8, 112
@@ -127,18 +130,23 @@ def checked_model(capture: Capture, name: str, options: LearnOptions, progress: 
 
     def learn_from(views: Sequence[View]) -> Model:
         progress("Learning its appearance", 0, None)
+        _log.debug(
+            "The %s method learns from %d views and %d faces", options.method, len(views), len(capture.shape.faces)
+        )
         densities = method_named(options.method).learn(views, capture.shape, np.random.default_rng(options.seed))
         return Model(name, options.method, "m" if capture.metres else "diameter", capture.shape, densities)
 
     progress("Checking the model", 0, None)
     check_masks(capture.views, capture.shape)
     # A flat object's views are all drawn from the same few photos.
-    trial = plan_trial(capture.views, capture.shape, independent=not options.flat)
+    split = split_views(capture.views, capture.shape, independent=not options.flat)
     with beside(lambda: find_symmetry(capture.views, capture.shape)) as found_symmetry:
-        model, symmetry = learn_from(trial.learning), found_symmetry()
+        model, symmetry = learn_from(split.learning), found_symmetry()
+    _log.debug("The orders of the axes of symmetry are %s, where 0 is continuous", symmetry.orders.tolist())
     progress("Checking the model", 0, None)
-    check = check_model(model, trial, symmetry, _remedy(capture, options))
-    if not trial.spare:
+    check = check_model(model, split, symmetry, _remedy(capture, options))
+    if not split.spare:
+        _log.debug("Learning again, since no other view lies near those that were held back")
         model = learn_from(capture.views)
     return replace(model, survey=_survey(capture, check), symmetry=symmetry)
 

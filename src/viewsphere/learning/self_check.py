@@ -1,5 +1,6 @@
 """Check a model against views that it was not built from, before anyone relies on it."""
 
+import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.symmetry import Symmetry
 from viewsphere.geometry.view import View, spread_views
 from viewsphere.model import Model, SelfCheck
+
+_log = logging.getLogger(__name__)
 
 CHECKED_VIEWS = 4
 # A view is a fair test if learning keeps another within this angle of it.
@@ -35,7 +38,7 @@ MIN_SPAN_DEG = 12
 MAX_STILL_SHARE, EDGE_LEVELS = 0.4, 20
 
 
-class Trial(NamedTuple):
+class ViewSplit(NamedTuple):
     """Which views to learn from, and which to test on."""
 
     learning: list[View]
@@ -45,7 +48,7 @@ class Trial(NamedTuple):
     """Whether the model may do without the views that were held back."""
 
 
-def plan_trial(views: Sequence[View], shape: Mesh, independent: bool = True) -> Trial:
+def split_views(views: Sequence[View], shape: Mesh, independent: bool = True) -> ViewSplit:
     """Hold back one view from each of a few parts of the capture, never a part's last support."""
     directions = np.array([view.direction(shape.centre) for view in views])
     gaps_deg = np.degrees(np.arccos(np.clip(directions @ directions.T, -1, 1)))
@@ -64,30 +67,33 @@ def plan_trial(views: Sequence[View], shape: Mesh, independent: bool = True) -> 
             held.append(max(fair, key=gaps.__getitem__))
             gaps_deg[:, held[-1]] = np.inf
     if len(held) < 2:
-        return Trial(list(views), seeds, held_back=False, spare=True)
+        return ViewSplit(list(views), seeds, held_back=False, spare=True)
     learning = [view for n, view in enumerate(views) if n not in held]
     spare = bool(gaps_deg[held].min(1).max() <= SPARE_GAP_DEG)
-    return Trial(learning, [views[n] for n in sorted(held)], held_back=True, spare=spare)
+    return ViewSplit(learning, [views[n] for n in sorted(held)], held_back=True, spare=spare)
 
 
-def check_model(model: Model, trial: Trial, symmetry: Symmetry, remedy: str) -> SelfCheck:
+def check_model(model: Model, split: ViewSplit, symmetry: Symmetry, remedy: str) -> SelfCheck:
     """Search each test view with its background removed, so that the room cannot help. Half must be found."""
     recognizer = Recognizer([model])
-    crops = Crops(trial.testing, model.shape.centre, MARGIN * model.shape.radius, PICTURE_PX)
-    outcomes = parallel_map(lambda index: _search(recognizer, symmetry, crops, index), range(len(trial.testing)))
+    crops = Crops(split.testing, model.shape.centre, MARGIN * model.shape.radius, PICTURE_PX)
+    outcomes = parallel_map(lambda index: _search(recognizer, symmetry, crops, index), range(len(split.testing)))
     passed, probability, error_deg, overlap = map(np.array, zip(*outcomes, strict=True))
+    for view, outcome in zip(split.testing, outcomes, strict=True):
+        _log.debug("Frame %d: passed %s, probability %.2f, %.1f° off, overlap %.2f", view.frame, *outcome)
     if 2 * passed.sum() < len(passed):
         raise CaptureError(
             f"The model failed its self-check: it found the object in {passed.sum()} of {len(passed)} views of its "
             f"own capture. {remedy}"
         )
-    frames = np.array([view.frame for view in trial.testing])
-    return SelfCheck(frames, np.full(len(frames), trial.held_back), passed, probability, error_deg, overlap)
+    frames = np.array([view.frame for view in split.testing])
+    return SelfCheck(frames, np.full(len(frames), split.held_back), passed, probability, error_deg, overlap)
 
 
 def check_masks(views: Sequence[View], shape: Mesh) -> None:
     """Where masks or poses come from outside, wrong ones bring their overlap with the shape's outline down."""
     overlap = mask_overlap(shape, views)
+    _log.debug("The masks overlap the shape's outline by %.2f, and need %.2f", overlap, MIN_MASK_OVERLAP)
     if overlap < MIN_MASK_OVERLAP:
         raise CaptureError(
             f"The masks and the poses do not agree on one shape (overlap {overlap:.0%}). Check that each mask belongs "

@@ -6,7 +6,7 @@ Brightness goes with the square root of the light, which is near enough to a cam
 import numpy as np
 
 from viewsphere.compute.kernels import kernel
-from viewsphere.synthetic.textures import TEXTURE_SIZE, sample
+from viewsphere.synthetic.textures import TEXTURE_SIZE, sample_print
 
 TABLE_HALF_WIDTH = 0.45
 ROOM_HALF_WIDTH = 1.5
@@ -46,7 +46,7 @@ def paint_room(
                 if red < 0:
                     u, v = (x + TABLE_HALF_WIDTH) * table_texels, (y + TABLE_HALF_WIDTH) * table_texels
                     footprint = reach * pixel_angle * table_texels * (0.5 + 0.5 * reach / ez)
-                    red, green, blue = sample(textures, 0, u, v, footprint)
+                    red, green, blue = sample_print(textures, 0, u, v, footprint)
             else:
                 to_x = (np.copysign(ROOM_HALF_WIDTH, dx) - ex) / dx
                 to_y = (np.copysign(ROOM_HALF_WIDTH, dy) - ey) / dy
@@ -60,7 +60,7 @@ def paint_room(
                     u, v, gain = x + y, z + 2 * ROOM_HALF_WIDTH, 0.8
                 else:
                     u, v, gain = 1.2 * y + 0.5 * x, 0.8 * x, 0.7
-                red, green, blue = sample(
+                red, green, blue = sample_print(
                     textures, 1, u * wall_texels, v * wall_texels, reach * pixel_angle * wall_texels
                 )
             image[row, column, 0] = min(red * gain * tint[0], 255)
@@ -117,7 +117,9 @@ def paint_faces(
                     )
                 red, green, blue = materials[face, 0], materials[face, 1], materials[face, 2]
                 if red < 0:
-                    red, green, blue = sample(textures, int(materials[face, 4]), here[0], here[1], materials[face, 5])
+                    red, green, blue = sample_print(
+                        textures, int(materials[face, 4]), here[0], here[1], materials[face, 5]
+                    )
                 u, v = min(max(here[5], 0), last), min(max(here[6], 0), last)
                 i, j, lit = int(u), int(v), 0.0
                 for tap in range(4):

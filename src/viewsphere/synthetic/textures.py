@@ -42,7 +42,7 @@ def printed_texture(seed: int, muted: bool) -> np.ndarray:
 
 
 @kernel
-def sample(textures: np.ndarray, which: int, u: float, v: float, footprint: float) -> tuple[int, int, int]:
+def sample_print(textures: np.ndarray, which: int, u: float, v: float, footprint: float) -> tuple[int, int, int]:
     """The colour at texel (u, v), which wraps, in the level that suits a pixel `footprint` texels wide."""
     size, start, shrink = TEXTURE_SIZE, 0, 1.0
     while footprint * shrink > 1.4 and size > TEXTURE_SIZE >> (LEVELS - 1):

@@ -6,7 +6,7 @@ import pytest
 
 from viewsphere.capture.frames import ArrayFrame
 from viewsphere.capture.sfm import flow, patches, shots
-from viewsphere.capture.sfm.checks import blur_px
+from viewsphere.capture.sfm.checks import edge_blur_px
 from viewsphere.capture.sfm.corners import new_corners
 from viewsphere.capture.sfm.matching import match, packed
 from viewsphere.capture.sfm.regions import find_regions
@@ -75,13 +75,13 @@ def test_regions_match_across_a_turn_and_a_tilt_of_55_degrees_but_not_across_pic
 @pytest.mark.parametrize("sigma", [1.5, 4])
 def test_blur_is_measured_in_pixels(sigma):
     board = np.kron(np.indices((4, 4)).sum(0) % 2, np.full((60, 60), 200)).astype(np.uint8)
-    assert blur_px(cv2.GaussianBlur(board, (0, 0), sigma)) == pytest.approx(sigma, rel=0.2)
+    assert edge_blur_px(cv2.GaussianBlur(board, (0, 0), sigma)) == pytest.approx(sigma, rel=0.2)
 
 
 def test_album_stays_bounded_spread_and_sharp():
     album, pixel = shots.Album(), np.zeros((1, 1), np.uint8)
     for shot in range(1000):
-        album.add(shot, shots.Picture(pixel, pixel, sharpness=1 if shot % 3 else 0.2))
+        album.add(shot, shots.AlbumPicture(pixel, pixel, sharpness=1 if shot % 3 else 0.2))
     kept = np.array(list(album.pictures))
     assert len(kept) == shots.MAX_PICTURES
     assert np.diff(kept).max() < 3 * 1000 / shots.MAX_PICTURES

@@ -1,4 +1,4 @@
-"""Factorization, triangulation and bundle adjustment against known scenes and a general solver."""
+"""Factorization, triangulation and bundle adjustment against known reconstructions and a general solver."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from viewsphere.capture.sfm import adjustment
 from viewsphere.capture.sfm.block_system import BlockSystem
 from viewsphere.capture.sfm.bundle import Bundle, Observations
 from viewsphere.capture.sfm.factorization import factorize
-from viewsphere.capture.sfm.scene import Scene
+from viewsphere.capture.sfm.reconstruction import Reconstruction
 from viewsphere.capture.sfm.shots import Optics, Shot
 from viewsphere.capture.sfm.start import start
 from viewsphere.capture.sfm.triangulation import triangulate
@@ -54,22 +54,24 @@ def test_factorization_is_exact_for_paraperspective_pictures_and_offers_the_mirr
 def test_a_long_lens_starts_by_factorization_with_the_right_mirror(seed):
     points, truths = np.random.default_rng(seed).uniform(-1, 1, (120, 3)), arc(7, 20, (0.02, 0, 0))
     optics = Optics(Camera.assumed(640, 480), (640, 480))
-    scene = Scene([Shot(n, optics) for n in range(7)], observed(truths, points, 3000, noise=0.2), seed)
-    assert start(scene, np.ones(7, bool))
-    posed = np.flatnonzero(scene.posed)
-    assert scene.start == "factorization"
-    assert worst_turn_deg([scene.pose(n) for n in posed], [truths[n] for n in posed]) < 1.5
-    assert scene.lens(0)[0] == pytest.approx(3000, rel=0.15)
+    reconstruction = Reconstruction(
+        [Shot(n, optics) for n in range(7)], observed(truths, points, 3000, noise=0.2), seed
+    )
+    assert start(reconstruction, np.ones(7, bool))
+    posed = np.flatnonzero(reconstruction.posed)
+    assert reconstruction.start == "factorization"
+    assert worst_turn_deg([reconstruction.pose(n) for n in posed], [truths[n] for n in posed]) < 1.5
+    assert reconstruction.lens(0)[0] == pytest.approx(3000, rel=0.15)
 
 
 def test_a_flat_table_starts_from_two_views():
     points, truths = np.random.default_rng(0).uniform(-1, 1, (120, 3)) * (1, 1, 0), arc(2, 2.5)
     optics = Optics(Camera.centred(640, 480, 500), (640, 480))
     points[:20, 2] = np.linspace(0.1, 0.5, 20)
-    scene = Scene([Shot(n, optics) for n in range(2)], observed(truths, points, 500, noise=0.2), 0)
-    assert start(scene, np.ones(2, bool))
-    assert scene.start == "two views"
-    assert worst_turn_deg([scene.pose(0), scene.pose(1)], truths) < 0.5
+    reconstruction = Reconstruction([Shot(n, optics) for n in range(2)], observed(truths, points, 500, noise=0.2), 0)
+    assert start(reconstruction, np.ones(2, bool))
+    assert reconstruction.start == "two views"
+    assert worst_turn_deg([reconstruction.pose(0), reconstruction.pose(1)], truths) < 0.5
 
 
 def test_triangulation_outvotes_a_wrong_ray_and_refuses_parallel_ones():

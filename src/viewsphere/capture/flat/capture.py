@@ -4,6 +4,7 @@ A plane seen once can be drawn as seen from anywhere. So the photos are register
 be square on, and then warped into views from all over the front of the object.
 """
 
+import logging
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from viewsphere.capture.flat.cutout import CUTOUT_PX, TOO_THIN, Cutout, cut_out
 from viewsphere.capture.flat.register import Reference
-from viewsphere.capture.results import PosedObject
+from viewsphere.capture.record import Capture, FramePose
 from viewsphere.capture.shape import FACE_COUNT, signed_distance
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
@@ -23,6 +24,8 @@ from viewsphere.geometry.mesh.surface import extract_surface
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose, look_at, rotation_from_vector, sphere_directions
 from viewsphere.geometry.view import View
+
+_log = logging.getLogger(__name__)
 
 # Beyond this tilt a real part shows its rim and mirrors other things, and its photo no longer predicts it.
 MAX_TILT = np.radians(60)
@@ -40,7 +43,7 @@ class _Placed(NamedTuple):
     H_cutout_plane: np.ndarray
 
 
-def capture_flat(photos: Iterable[np.ndarray], cameras: Sequence[Camera | None] | None = None) -> PosedObject:
+def capture_flat(photos: Iterable[np.ndarray], cameras: Sequence[Camera | None] | None = None) -> Capture:
     """From uint8 photos: RGB on a plain background, or RGBA. A camera may describe its photo at another size.
 
     The object lies in the plane z = 0 and faces +z, with x right and y up in the first photo. A photo's position is
@@ -55,6 +58,7 @@ def capture_flat(photos: Iterable[np.ndarray], cameras: Sequence[Camera | None] 
         for (photo, cutout), H_cutout_first in zip(cutouts.items(), registered, strict=True)
         if H_cutout_first is not None
     ]
+    _log.debug("%d photos were cut out, and %d go on because they match the first", len(cutouts), len(placed))
     if 2 * len(placed) <= len(cutouts):
         raise CaptureError(
             f"Only {len(placed)} of {len(cutouts)} photos match the first. Photograph the same side of one flat "
@@ -63,8 +67,8 @@ def capture_flat(photos: Iterable[np.ndarray], cameras: Sequence[Camera | None] 
     directions = _directions(int(np.clip(len(placed), MIN_VIEWS, MAX_VIEWS)))
     sources = [placed[n * max(len(placed) // MAX_VIEWS, 1) % len(placed)] for n in range(len(directions))]
     views = parallel_map(lambda pair: _view(*pair), zip(sources, directions, strict=True))
-    poses = {p.photo: _photo_pose(p) for p in placed}
-    return PosedObject({p.photo: p.cutout.photo_camera for p in placed}, poses, views, _thin_shape(placed))
+    poses = [FramePose(p.photo, _photo_pose(p), p.cutout.photo_camera) for p in placed]
+    return Capture(views, _thin_shape(placed), poses)
 
 
 def _cut_out_all(photos: Iterable[np.ndarray], cameras: Sequence[Camera | None] | None) -> dict[int, Cutout]:
@@ -75,6 +79,7 @@ def _cut_out_all(photos: Iterable[np.ndarray], cameras: Sequence[Camera | None] 
             cutouts[n] = cut_out(photo, cameras[n] if cameras else None)
         except CaptureError as error:
             failures.append(f"Photo {n + 1}: {error}")
+            _log.debug("Left out: %s", failures[-1])
     if len(failures) >= len(cutouts):
         raise CaptureError(failures[0] if failures else "There is no photo to learn from.")
     return cutouts

@@ -6,7 +6,7 @@ from itertools import compress
 import cv2
 import numpy as np
 
-from viewsphere.capture.segmentation.survey import Survey
+from viewsphere.capture.segmentation.survey import StereoSurvey
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.mesh.triangles import Mesh
@@ -26,10 +26,10 @@ MAX_FLAT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class ShapeFit:
     """A shape, and how it lies in the crops of its survey."""
 
-    survey: Survey
+    survey: StereoSurvey
     shape: Mesh
     on_edges: np.ndarray
     """The share of each crop's outline (n_views,), or NaN if little of the outline is in the picture."""
@@ -58,16 +58,16 @@ class Fit:
         return list(compress(survey.crops.views, trusted))
 
 
-def assess(survey: Survey, shape: Mesh, cuts: np.ndarray) -> Fit:
+def assess(survey: StereoSurvey, shape: Mesh, cuts: np.ndarray) -> ShapeFit:
     """`cuts` are the signed distances to each crop's own outline."""
     on_edges, flat = np.array(parallel_map(lambda i: _judge_outline(survey, shape, i), range(len(cuts)))).T
     border = np.ones(cuts.shape[1:], bool)
     border[2:-2, 2:-2] = False
     touching = ((cuts[:, border] > 0) & survey.known[:, border]).sum(1) > len(border) / 8
-    return Fit(survey, shape, on_edges, float(flat.mean()), bool(touching.mean() > 0.25))
+    return ShapeFit(survey, shape, on_edges, float(flat.mean()), bool(touching.mean() > 0.25))
 
 
-def _judge_outline(survey: Survey, shape: Mesh, index: int) -> tuple[float, float]:
+def _judge_outline(survey: StereoSurvey, shape: Mesh, index: int) -> tuple[float, float]:
     """The shares of the outline within the picture that lie on edges, and on even colour."""
     drawn = survey.crops.draw(shape, index).mask
     outlines = cv2.findContours(drawn.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]

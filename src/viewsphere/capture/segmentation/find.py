@@ -1,22 +1,26 @@
 """From posed views to the object's masks and shape."""
 
+import logging
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from viewsphere.capture.segmentation.check import Fit, assess
-from viewsphere.capture.segmentation.frame import ObjectArea, upright_area
+from viewsphere.capture.record import Capture
+from viewsphere.capture.segmentation.check import ShapeFit, assess
+from viewsphere.capture.segmentation.frame import upright_capture
 from viewsphere.capture.segmentation.locate import locate_object
 from viewsphere.capture.segmentation.outline import trace_outlines
 from viewsphere.capture.segmentation.support import cameras_up
-from viewsphere.capture.segmentation.survey import Survey
+from viewsphere.capture.segmentation.survey import StereoSurvey
 from viewsphere.capture.shape import carve_shape, finish_shape, mask_overlap, silhouette
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.view import View
 from viewsphere.progress import Progress, silent
+
+_log = logging.getLogger(__name__)
 
 NO_POINTS = np.zeros((0, 3))
 MIN_VIEWS = 4
@@ -32,7 +36,7 @@ Box = tuple[int, tuple[float, float, float, float]]
 
 def find_object(
     views: list[View], points: np.ndarray = NO_POINTS, progress: Progress = silent, box: Box | None = None
-) -> ObjectArea:
+) -> Capture:
     """The masks and shape of the thing that the cameras stay on, without its support or shadow.
 
     This takes the place of Grzegorzek's eq. 4, whose threshold on brightness needs a black background. Points (n, 3)
@@ -42,7 +46,14 @@ def find_object(
     if box:
         hints = [_boxed(views, box), *hints]
     find = _from_masks if all(view.mask is not None for view in views) else _from_pixels
-    return upright_area(*find(views, points, hints, progress))
+    capture = upright_capture(*find(views, points, hints, progress))
+    _log.debug(
+        "%d views came in, %d with a hint; %d go on, in which the shape lies on the object",
+        len(views),
+        len(hints),
+        len(capture.views),
+    )
+    return capture
 
 
 def _from_pixels(
@@ -52,19 +63,20 @@ def _from_pixels(
     if len(views) < MIN_VIEWS:
         raise CaptureError(f"Only {len(views)} views have a pose. Take 30 or more, in small steps around the object.")
 
-    def located(margin: float) -> Survey:
+    def located(margin: float) -> StereoSurvey:
         progress("Finding the object", 0, None)
         return locate_object(views, points, hints, margin)
 
     fit = _fit_shape(located(MARGINS[0]), progress)
     if not fit.looks_whole:
+        _log.debug("The shape looks cut off, so it is grown again: %.1f%% of its outline has no edge", 100 * fit.flat)
         with suppress(CaptureError):  # Then the first fit stands or falls on its own.
             fit = _regrow(fit, located(MARGINS[1]), progress)
     up = fit.survey.support.normal if fit.survey.support else cameras_up(views)
     return parallel_map(lambda view: _masked(view, fit.shape), fit.trusted_views()), fit.shape, up
 
 
-def _fit_shape(survey: Survey, progress: Progress) -> Fit:
+def _fit_shape(survey: StereoSurvey, progress: Progress) -> ShapeFit:
     progress("Cutting the object out", 0, None)
     cuts, volume = trace_outlines(survey)
     progress("Carving the shape", 0, None)
@@ -75,7 +87,7 @@ def _masked(view: View, shape: Mesh) -> View:
     return view if view.mask is not None else replace(view, mask=silhouette(shape, view))
 
 
-def _regrow(first: Fit, wider: Survey, progress: Progress) -> Fit:
+def _regrow(first: ShapeFit, wider: StereoSurvey, progress: Progress) -> ShapeFit:
     """Start again from the whole of the first shape, whose colours lead on into the plain part that it cut off."""
     shape = first.shape
     surface = np.r_[shape.vertices, shape.vertices[shape.faces].mean(1)]
@@ -89,7 +101,8 @@ def _from_masks(
     """Stereo adds hollows, the support and a back to a one-sided capture. Where it fails, the masks are enough."""
     try:
         _, shape, up = _from_pixels(views, points, hints, progress)
-    except CaptureError:
+    except CaptureError as error:
+        _log.debug("Stereo failed, so the masks alone give the shape: %s", error)
         return views, carve_shape(views), cameras_up(views)
     return views, shape if mask_overlap(shape, views) >= MIN_MASK_IOU else carve_shape(views), up
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from viewsphere.capture.crops import Crops
 from viewsphere.capture.segmentation.still import camera_is_fixed
-from viewsphere.capture.segmentation.survey import NO_OBJECT, Survey, survey_sphere
+from viewsphere.capture.segmentation.survey import NO_OBJECT, StereoSurvey, survey_sphere
 from viewsphere.capture.shape import mask_cone
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.view import View, spread_views
@@ -22,8 +22,8 @@ MAX_RIVAL = 0.4
 ADRIFT = "The camera does not stay on one object. Move around the object, and keep it near the middle of the picture."
 
 
-def locate_object(views: Sequence[View], points: np.ndarray, hints: Sequence[View], margin: float) -> Survey:
-    """Survey a sphere `margin` times as large as the object's points need.
+def locate_object(views: Sequence[View], points: np.ndarray, hints: Sequence[View], margin: float) -> StereoSurvey:
+    """StereoSurvey a sphere `margin` times as large as the object's points need.
 
     `points` (n, 3) may be empty. The object lies within the mask of each hint.
     """
@@ -49,7 +49,7 @@ def locate_object(views: Sequence[View], points: np.ndarray, hints: Sequence[Vie
     return survey
 
 
-def _check_choice(views: Sequence[View], survey: Survey) -> None:
+def _check_choice(views: Sequence[View], survey: StereoSurvey) -> None:
     """Refuse to guess which thing was meant."""
     if _centrality(views, np.r_[survey.points[::8], survey.sphere[0][None]]).max() < MIN_CENTRALITY:
         raise CaptureError(NO_OBJECT)

@@ -19,7 +19,7 @@ from viewsphere.capture.segmentation.segment import (
     unlike_object,
 )
 from viewsphere.capture.segmentation.support import Plane
-from viewsphere.capture.segmentation.survey import Survey
+from viewsphere.capture.segmentation.survey import StereoSurvey
 from viewsphere.capture.segmentation.volume import Volume, measure_volume
 from viewsphere.capture.shape import crop_distance, mask_to_distance, signed_distance
 from viewsphere.compute.threads import parallel_map
@@ -60,7 +60,7 @@ class _Start(NamedTuple):
     """Pixels that other crops may take for the support plane."""
 
 
-def trace_outlines(survey: Survey) -> tuple[np.ndarray, Volume]:
+def trace_outlines(survey: StereoSurvey) -> tuple[np.ndarray, Volume]:
     """Signed distances (n_views, size, size) to each crop's last cut, and the limits that stereo sets."""
     clues = parallel_map(partial(_clues, survey), range(len(survey.images)))
     cuts = _cut_all(survey, clues, partial(_start_from_points, survey), sharpen=False)
@@ -71,7 +71,7 @@ def trace_outlines(survey: Survey) -> tuple[np.ndarray, Volume]:
     return cuts, volume
 
 
-def _clues(survey: Survey, index: int) -> _Clues:
+def _clues(survey: StereoSurvey, index: int) -> _Clues:
     lab = cv2.cvtColor(survey.images[index], cv2.COLOR_RGB2Lab)
     return _Clues(index, lab, _draw_points(survey, index), _depth_log_odds(survey, index))
 
@@ -83,12 +83,12 @@ def _dots(crops: Crops, points: np.ndarray, index: int) -> np.ndarray:
     return dots
 
 
-def _draw_points(survey: Survey, index: int) -> np.ndarray:
+def _draw_points(survey: StereoSurvey, index: int) -> np.ndarray:
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
     return mask_to_distance(cv2.morphologyEx(_dots(survey.crops, survey.points, index), cv2.MORPH_CLOSE, disc))
 
 
-def _depth_log_odds(survey: Survey, index: int) -> np.ndarray:
+def _depth_log_odds(survey: StereoSurvey, index: int) -> np.ndarray:
     depth, crops = survey.depths[index], survey.crops
     past = depth > float(crops.project(survey.extremes, index)[1].max() + 0.3 * crops.radius)
     foot = np.zeros_like(past)
@@ -110,7 +110,7 @@ def _core(distance: np.ndarray, depth: float) -> np.ndarray:
     return (distance > depth) | (ridges & (distance > 0.8))
 
 
-def _start_from_points(survey: Survey, clues: _Clues) -> _Start:
+def _start_from_points(survey: StereoSurvey, clues: _Clues) -> _Start:
     """The object holds the points, and may reach somewhat beyond their convex hull and down to the support."""
     known, dotted = survey.known[clues.index], clues.dotted
     corners = cv2.convexHull(np.round(survey.crops.project(survey.extremes, clues.index)[0]).astype(np.int32))
@@ -123,7 +123,7 @@ def _start_from_points(survey: Survey, clues: _Clues) -> _Start:
     return _Start(Guess(log_odds, inside, unlike_object(colours_of_lab(clues.lab), inside, clear & ~far, far)), clear)
 
 
-def _start_from_shape(survey: Survey, shape: Mesh, cuts: np.ndarray, band: float, clues: _Clues) -> _Start:
+def _start_from_shape(survey: StereoSurvey, shape: Mesh, cuts: np.ndarray, band: float, clues: _Clues) -> _Start:
     """Colours are sampled, and pixels settled, only where the shape and the crop's own last cut agree."""
     known, raster, sure = survey.known[clues.index], survey.crops.draw(shape, clues.index), clues.dotted - BLEED_PX
     voted = np.maximum(mask_to_distance(raster.mask), sure)
@@ -140,7 +140,7 @@ def _start_from_shape(survey: Survey, shape: Mesh, cuts: np.ndarray, band: float
     return _Start(Guess(log_odds, inside, clear & (most > -2 * band)), clear)
 
 
-def _cut_all(survey: Survey, clues: list[_Clues], start: Callable[[_Clues], _Start], sharpen: bool) -> np.ndarray:
+def _cut_all(survey: StereoSurvey, clues: list[_Clues], start: Callable[[_Clues], _Start], sharpen: bool) -> np.ndarray:
     crops, words, cuts = survey.crops, np.empty(survey.known.shape, "<i4"), np.empty(survey.known.shape, np.float32)
 
     def guess(own: _Clues) -> Guess:

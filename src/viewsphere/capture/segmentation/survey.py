@@ -28,7 +28,7 @@ NO_OBJECT = (
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class StereoSurvey:
     """What stereo shows of a sphere around the object."""
 
     crops: Crops
@@ -87,7 +87,7 @@ class Survey:
 
 def survey_sphere(
     crops: Crops, sparse: np.ndarray, interest: Callable[[np.ndarray], np.ndarray], fixed_camera: bool
-) -> Survey:
+) -> StereoSurvey:
     """Measure the sphere, and pick the cluster above the support that has the most interest.
 
     `sparse` (n, 3) are points that are already known. `interest` takes points to weights, 0 where the object cannot
@@ -110,7 +110,9 @@ def survey_sphere(
     sure[sure], _ = _main_cluster(points[sure], weights[sure], heights[sure], crops)
     apart = np.linalg.norm(points - points[sure].mean(0), axis=1)
     fringe = chosen & ~sure & (apart < 1.5 * apart[sure].max())
-    return Survey(crops, images, known, still, depths, points[sure], points[fringe], points[~chosen], support, rival)
+    return StereoSurvey(
+        crops, images, known, still, depths, points[sure], points[fringe], points[~chosen], support, rival
+    )
 
 
 def _seen_beneath(plane: Plane, points: np.ndarray, weights: np.ndarray, crops: Crops, known: np.ndarray) -> bool:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from viewsphere.capture.crops import Crops
-from viewsphere.capture.segmentation.survey import Survey
+from viewsphere.capture.segmentation.survey import StereoSurvey
 from viewsphere.capture.shape import hull_field, mesh_field
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.mesh.grid import Field, Grid, blur, dilate
@@ -32,7 +32,7 @@ class Volume:
         return mesh_field(field, crops.centre - crops.radius, crops.centre + crops.radius, cells)
 
 
-def measure_volume(survey: Survey, cuts: np.ndarray) -> Volume:
+def measure_volume(survey: StereoSurvey, cuts: np.ndarray) -> Volume:
     """The first, rough masks only say which depths to use."""
     bounds = _around_points(survey)
     rough = _intersect((bounds, hull_field(survey.crops, cuts)), survey.crops)
@@ -50,7 +50,7 @@ def _intersect(fields: tuple[Field, ...], crops: Crops) -> Field:
     return field
 
 
-def _around_points(survey: Survey) -> Field:
+def _around_points(survey: StereoSurvey) -> Field:
     """A polytope that stands on the support: loose where an outline will set the limit, else tight."""
     normals, (centre, radius) = sphere_directions(60), survey.sphere
     margins = radius * np.interp(_unseen(survey.crops, normals), (0.1, 0.4), (0.6, 0.08))
@@ -67,7 +67,7 @@ def _unseen(crops: Crops, directions: np.ndarray) -> np.ndarray:
     return np.abs(directions @ crops.directions.T).min(1)
 
 
-def _behind_depths(survey: Survey, cuts: np.ndarray, rough: Field) -> Field:
+def _behind_depths(survey: StereoSurvey, cuts: np.ndarray, rough: Field) -> Field:
     """The median distance behind the surface, over the views from which a point is not hidden."""
     crops, count = survey.crops, len(cuts)
     one_sided = _unseen(crops, crops.directions) > 0.6

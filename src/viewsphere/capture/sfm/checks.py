@@ -5,8 +5,8 @@ import numpy as np
 
 from viewsphere.capture.frames import evenly
 from viewsphere.capture.sfm.corners import new_corners
-from viewsphere.capture.sfm.scene import Scene
-from viewsphere.capture.sfm.shots import Picture
+from viewsphere.capture.sfm.reconstruction import Reconstruction
+from viewsphere.capture.sfm.shots import AlbumPicture
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 
@@ -28,15 +28,15 @@ def enough_frames(count: int) -> None:
         )
 
 
-def usable(scene: Scene, pictures: dict[int, Picture], is_video: bool) -> None:
+def usable(reconstruction: Reconstruction, pictures: dict[int, AlbumPicture], is_video: bool) -> None:
     """Name the likeliest cause if the poses are too few, or too close together, to learn an object from."""
     greys = [pictures[shot].grey for shot in evenly(list(pictures), SAMPLED_PICTURES)]
-    blurs = [blur for blur in parallel_map(blur_px, greys) if np.isfinite(blur)]
+    blurs = [blur for blur in parallel_map(edge_blur_px, greys) if np.isfinite(blur)]
     blur = np.median(blurs) if blurs else 0
     # Keyframes crowd together where tracking fails, so a video's are not counted unless they are tied to others.
-    counted = scene.tied().sum() if is_video else len(scene.shots)
-    joined = scene.posed[list(pictures)].sum() >= 3 and scene.posed.sum() >= MIN_POSED_SHARE * counted
-    if joined and blur < HOPELESS_BLUR_PX and np.quantile(scene.parallax(), 0.9) >= MIN_PARALLAX:
+    counted = reconstruction.tied().sum() if is_video else len(reconstruction.shots)
+    joined = reconstruction.posed[list(pictures)].sum() >= 3 and reconstruction.posed.sum() >= MIN_POSED_SHARE * counted
+    if joined and blur < HOPELESS_BLUR_PX and np.quantile(reconstruction.parallax(), 0.9) >= MIN_PARALLAX:
         return
     if blur > HARMFUL_BLUR_PX:
         raise CaptureError(
@@ -47,21 +47,25 @@ def usable(scene: Scene, pictures: dict[int, Picture], is_video: bool) -> None:
             "The pictures have too few features to follow. "
             "Stand the object on something patterned, such as a newspaper, and film it in good light."
         )
-    if is_video and not scene.posed.any() and len(scene.shots) > 0.8 * (scene.shots[-1].frame - scene.shots[0].frame):
+    if (
+        is_video
+        and not reconstruction.posed.any()
+        and len(reconstruction.shots) > 0.8 * (reconstruction.shots[-1].frame - reconstruction.shots[0].frame)
+    ):
         raise CaptureError("Nothing could be followed from frame to frame. Add light, and move the camera more slowly.")
-    if joined or (not scene.posed.any() and (is_video or scene.tied().mean() > 0.5 or _alike(greys))):
+    if joined or (not reconstruction.posed.any() and (is_video or reconstruction.tied().mean() > 0.5 or _alike(greys))):
         raise CaptureError(
             "The capture has no parallax: it sees everything from nearly one place. Walk around the object, rather "
             "than panning or zooming. To turn the object instead, fix the camera and let the object fill the picture."
         )
     raise CaptureError(
-        f"Only {scene.posed.sum()} of {counted} {'keyframes' if is_video else 'photos'} could be joined. "
+        f"Only {reconstruction.posed.sum()} of {counted} {'keyframes' if is_video else 'photos'} could be joined. "
         "Go around the object in small steps, keep it in view, and leave it and its surroundings as they are. "
         "A plain or shiny object needs something patterned under it, such as a newspaper."
     )
 
 
-def blur_px(grey: np.ndarray) -> float:
+def edge_blur_px(grey: np.ndarray) -> float:
     """The sigma of the strongest edges, or NaN if there are none.
 
     Smoothing an edge of sigma s by a further t lowers its slope by the factor s / √(s² + t²).

@@ -7,7 +7,7 @@ import numpy as np
 from viewsphere.capture.frames import evenly
 from viewsphere.capture.sfm import adjustment
 from viewsphere.capture.sfm.bundle import errors_px
-from viewsphere.capture.sfm.scene import MIN_INLIERS, NOISE_PX, SHOTS_FOR_DISTORTION, Scene
+from viewsphere.capture.sfm.reconstruction import MIN_INLIERS, NOISE_PX, SHOTS_FOR_DISTORTION, Reconstruction
 from viewsphere.errors import InputError
 
 # A sample decides as well as the whole, in a small part of the time.
@@ -25,12 +25,12 @@ class Refit(NamedTuple):
     """Of the cost with the given one."""
 
 
-def check_focal_length(scene: Scene) -> None:
-    posed = np.flatnonzero(scene.posed)
-    optics = scene.shots[posed[0]].optics
-    if not optics.fixed or len(posed) < SHOTS_FOR_DISTORTION or np.ptp(scene.state.lens_of_shot[posed]):
+def check_focal_length(reconstruction: Reconstruction) -> None:
+    posed = np.flatnonzero(reconstruction.posed)
+    optics = reconstruction.shots[posed[0]].optics
+    if not optics.fixed or len(posed) < SHOTS_FOR_DISTORTION or np.ptp(reconstruction.state.lens_of_shot[posed]):
         return
-    zoom, cost_share = refit(scene)
+    zoom, cost_share = refit(reconstruction)
     if max(zoom, 1 / zoom) > MIN_ZOOM and cost_share < MAX_COST_SHARE:
         raise InputError(
             f"The camera has a focal length of {optics.camera.fx:.0f} px, but the capture fits about "
@@ -39,20 +39,20 @@ def check_focal_length(scene: Scene) -> None:
         )
 
 
-def refit(scene: Scene) -> Refit:
+def refit(reconstruction: Reconstruction) -> Refit:
     """Adjust a copy with the focal length held, and then free. Distortion is free in both, so it cannot decide."""
-    shots = np.array(evenly(np.flatnonzero(scene.posed).tolist(), MAX_SHOTS))
-    seen = scene.seen.where(scene.inlier & np.isin(scene.seen.shot, shots))
+    shots = np.array(evenly(np.flatnonzero(reconstruction.posed).tolist(), MAX_SHOTS))
+    seen = reconstruction.seen.where(reconstruction.inlier & np.isin(reconstruction.seen.shot, shots))
     points = np.array(evenly(np.flatnonzero(np.bincount(seen.point) >= 3).tolist(), MAX_POINTS), np.int64)
     seen = seen.where(np.isin(seen.point, points))
     # A shot with few points could turn to fit any lens.
-    if np.median(np.bincount(seen.shot, minlength=len(scene.shots))[shots]) < MIN_INLIERS:
+    if np.median(np.bincount(seen.shot, minlength=len(reconstruction.shots))[shots]) < MIN_INLIERS:
         return Refit(1, 1)
     seen = seen._replace(point=np.searchsorted(points, seen.point))
-    state, costs = scene.state._replace(points=scene.state.points[points]), []
+    state, costs = reconstruction.state._replace(points=reconstruction.state.points[points]), []
     for focal_is_free in (False, True):
         free = np.tile((focal_is_free, True), (len(state.lenses), 1))
-        state = adjustment.adjust(state, seen, shots, free, scene.prior_focals, NOISE_PX, STEPS)
+        state = adjustment.adjust(state, seen, shots, free, reconstruction.prior_focals, NOISE_PX, STEPS)
         costs.append(np.log1p((errors_px(state, seen) / NOISE_PX) ** 2).mean())
     lens = state.lens_of_shot[shots[0]]
-    return Refit(state.lenses[lens, 0] / scene.prior_focals[lens], costs[1] / max(costs[0], 1e-9))
+    return Refit(state.lenses[lens, 0] / reconstruction.prior_focals[lens], costs[1] / max(costs[0], 1e-9))

@@ -8,7 +8,7 @@ import numpy as np
 
 from viewsphere.capture.sfm.bundle import Observations
 from viewsphere.capture.sfm.matching import CELLS, Pair, cells_of
-from viewsphere.capture.sfm.scene import MAX_ERROR_PX, MIN_INLIERS, Scene
+from viewsphere.capture.sfm.reconstruction import MAX_ERROR_PX, MIN_INLIERS, Reconstruction
 from viewsphere.compute.kernels import kernel
 
 MIN_OVERLAP_SHARE = 0.6
@@ -31,10 +31,10 @@ class Linker:
         self._overlaps, self._best_overlap = np.empty(0), np.ones(shot_count)
         self._unjoin()
 
-    def forget(self, scene: Scene) -> None:
+    def forget(self, reconstruction: Reconstruction) -> None:
         """Undo every join, and drop the points that came of them."""
         self._unjoin()
-        scene.placed[self._first_track :] = False
+        reconstruction.placed[self._first_track :] = False
 
     def _unjoin(self) -> None:
         self._track, self._next = np.arange(len(self._shot)), np.arange(len(self._shot))
@@ -57,35 +57,35 @@ class Linker:
         _join(self._matches, self._shot, self._track, self._next)
         return self._observations(np.empty((0, 2), np.int64))
 
-    def relink(self, scene: Scene, max_error_px: float) -> np.ndarray:
+    def relink(self, reconstruction: Reconstruction, max_error_px: float) -> np.ndarray:
         """Join the matches that the poses now bear out, and offer the tracks to the shots that have no pose.
 
         Returns how safe each such shot is to pose: its overlap with its best posed partner as a share of that with
         its best partner of all, or infinity if tracking ties it to a posed shot.
         """
-        posed = scene.posed[self._shot[self._matches]]
+        posed = reconstruction.posed[self._shot[self._matches]]
         pending = np.flatnonzero(posed[:, 0] & posed[:, 1] & ~self._joined)
-        fitting = pending[self._epipolar_errors_px(scene, self._matches[pending]) < max_error_px]
+        fitting = pending[self._epipolar_errors_px(reconstruction, self._matches[pending]) < max_error_px]
         _join(self._matches[fitting], self._shot, self._track, self._next)
         self._joined[fitting] = True
         mixed = np.flatnonzero(posed[:, 0] != posed[:, 1])
         offers = np.where(posed[mixed, :1], self._matches[mixed], self._matches[mixed, ::-1])
-        takers, overlaps, best = self._shot[offers[:, 1]], self._overlaps[mixed], np.zeros(len(scene.shots))
+        takers, overlaps, best = self._shot[offers[:, 1]], self._overlaps[mixed], np.zeros(len(reconstruction.shots))
         np.maximum.at(best, takers, overlaps)
         cells, best_in_cell = self._cell[offers[:, 1]], np.zeros(len(self._cell))
         np.maximum.at(best_in_cell, cells, overlaps)
-        scene.observe(self._observations(offers[overlaps >= MIN_OVERLAP_SHARE * best_in_cell[cells]]))
+        reconstruction.observe(self._observations(offers[overlaps >= MIN_OVERLAP_SHARE * best_in_cell[cells]]))
         shot, point, _ = self._tracked
-        reached = np.bincount(point, scene.posed[shot])[point] > 0
+        reached = np.bincount(point, reconstruction.posed[shot])[point] > 0
         return np.where(
             np.bincount(shot[reached], minlength=len(best)) >= 2 * MIN_INLIERS, np.inf, best / self._best_overlap
         )
 
-    def disputed(self, scene: Scene) -> np.ndarray:
+    def disputed(self, reconstruction: Reconstruction) -> np.ndarray:
         """Which posed shots have poses that few of their matches with their best posed partners bear out."""
-        shots, best = self._shot[self._matches], np.zeros(len(scene.shots))
-        both = scene.posed[shots].all(1)
-        fitting = np.repeat(self._epipolar_errors_px(scene, self._matches[both]) < MAX_ERROR_PX, 2)
+        shots, best = self._shot[self._matches], np.zeros(len(reconstruction.shots))
+        both = reconstruction.posed[shots].all(1)
+        fitting = np.repeat(self._epipolar_errors_px(reconstruction, self._matches[both]) < MAX_ERROR_PX, 2)
         shots, overlaps = shots[both].ravel(), np.repeat(self._overlaps[both], 2)
         np.maximum.at(best, shots, overlaps)
         heard = overlaps >= 0.8 * best[shots]
@@ -99,16 +99,16 @@ class Linker:
         seen = Observations(self._shot[regions], self._first_track + self._track[owners], self._xy[regions])
         return Observations.joined([self._tracked, seen])
 
-    def _epipolar_errors_px(self, scene: Scene, matches: np.ndarray) -> np.ndarray:
+    def _epipolar_errors_px(self, reconstruction: Reconstruction, matches: np.ndarray) -> np.ndarray:
         """About how far each region is from the plane through both cameras and the other region."""
-        shots, centres = self._shot[matches.T], scene.centres()
+        shots, centres = self._shot[matches.T], reconstruction.centres()
         first, second = (
-            scene.directions(shot, self._xy[regions]) for shot, regions in zip(shots, matches.T, strict=True)
+            reconstruction.directions(shot, self._xy[regions]) for shot, regions in zip(shots, matches.T, strict=True)
         )
         baseline = centres[shots[1]] - centres[shots[0]]
         normals = np.cross(baseline, first), np.cross(baseline, second)
         spread = np.sqrt(np.einsum("kni,kni->n", normals, normals)) + 1e-12
-        errors = np.abs(np.einsum("ni,ni->n", normals[0], second)) / spread * scene.focals_px(shots[0])
+        errors = np.abs(np.einsum("ni,ni->n", normals[0], second)) / spread * reconstruction.focals_px(shots[0])
         # No region looks the same from opposite sides, however well the rays meet.
         return np.where(np.einsum("ni,ni->n", first, second) > np.cos(MAX_RAY_ANGLE), errors, np.inf)
 

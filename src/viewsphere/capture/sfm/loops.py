@@ -10,8 +10,8 @@ from viewsphere.capture.frames import evenly
 from viewsphere.capture.sfm import flow, patches
 from viewsphere.capture.sfm.bundle import Observations
 from viewsphere.capture.sfm.consensus import consensus
-from viewsphere.capture.sfm.scene import MAX_ERROR_PX, Scene
-from viewsphere.capture.sfm.shots import Picture, clarity
+from viewsphere.capture.sfm.reconstruction import MAX_ERROR_PX, Reconstruction
+from viewsphere.capture.sfm.shots import AlbumPicture, clarity
 from viewsphere.capture.sfm.texels import texels_of
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
@@ -28,25 +28,25 @@ MIN_FOUND = 15
 MAX_PAIRS = 20
 
 
-def close_loops(scene: Scene, pictures: dict[int, Picture]) -> None:
+def close_loops(reconstruction: Reconstruction, pictures: dict[int, AlbumPicture]) -> None:
     """Find the points of one pass again in the pictures of another, and adjust everything to agree."""
-    pairs = _revisits(scene, *clarity(pictures, scene.posed))
-    found = [seen for seen in parallel_map(lambda pair: _find_again(scene, pictures, *pair), pairs) if seen]
+    pairs = _revisits(reconstruction, *clarity(pictures, reconstruction.posed))
+    found = [seen for seen in parallel_map(lambda pair: _find_again(reconstruction, pictures, *pair), pairs) if seen]
     if found:
         # The new observations are off by the whole drift, and must pull although they look like outliers.
-        scene.add(Observations.joined(found), trusted=True)
-        scene.adjust_all(4, scale_px=2 * MAX_ERROR_PX)
-        scene.triangulate(np.arange(len(scene.placed)))
+        reconstruction.add(Observations.joined(found), trusted=True)
+        reconstruction.adjust_all(4, scale_px=2 * MAX_ERROR_PX)
+        reconstruction.triangulate(np.arange(len(reconstruction.placed)))
 
 
-def _revisits(scene: Scene, shots: np.ndarray, clear: np.ndarray) -> list[tuple[int, int]]:
+def _revisits(reconstruction: Reconstruction, shots: np.ndarray, clear: np.ndarray) -> list[tuple[int, int]]:
     """Pairs of shots that look at the same points from nearly the same side, with a long way between them."""
-    centres, axes, pairs = scene.centres()[shots], scene.state.rotations[shots, 2], []
+    centres, axes, pairs = reconstruction.centres()[shots], reconstruction.state.rotations[shots, 2], []
     turned = np.r_[0, np.cumsum(np.linalg.norm(np.diff(axes, axis=0), axis=1))]
     for row, source in enumerate(shots):
-        points = scene.inliers_of_shot(source).point
+        points = reconstruction.inliers_of_shot(source).point
         if len(points) >= MIN_FOUND:
-            rays = np.median(scene.state.points[points], axis=0) - centres
+            rays = np.median(reconstruction.state.points[points], axis=0) - centres
             distances = np.linalg.norm(rays, axis=1)
             cosines = np.minimum(rays @ rays[row] / (distances * distances[row]), axes @ axes[row])
             change = np.arccos(np.clip(cosines, -1, 1)) + 0.3 * np.abs(np.log(distances / distances[row]))
@@ -59,11 +59,17 @@ def _revisits(scene: Scene, shots: np.ndarray, clear: np.ndarray) -> list[tuple[
     return evenly(pairs, MAX_PAIRS)
 
 
-def _find_again(scene: Scene, pictures: dict[int, Picture], source: int, target: int) -> Observations | None:
+def _find_again(
+    reconstruction: Reconstruction, pictures: dict[int, AlbumPicture], source: int, target: int
+) -> Observations | None:
     """The source's points in the target, if enough of them agree on a pose near the target's own."""
-    seen, grey, camera = scene.inliers_of_shot(source), pictures[target].grey, _working_camera(scene, target)
-    pixels, _ = _working_camera(scene, source).project(scene.rays(source, seen.xy))
-    guesses, in_front = camera.project(scene.pose(target).apply(scene.state.points[seen.point]))
+    seen, grey, camera = (
+        reconstruction.inliers_of_shot(source),
+        pictures[target].grey,
+        _working_camera(reconstruction, target),
+    )
+    pixels, _ = _working_camera(reconstruction, source).project(reconstruction.rays(source, seen.xy))
+    guesses, in_front = camera.project(reconstruction.pose(target).apply(reconstruction.state.points[seen.point]))
     visible = in_front & patches.inside(guesses, grey)
     if visible.sum() < MIN_FOUND:
         return None
@@ -74,29 +80,29 @@ def _find_again(scene: Scene, pictures: dict[int, Picture], source: int, target:
         return None
     homography = plane[0]
     warped = cv2.warpPerspective(pictures[source].grey, homography, grey.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
-    pixels, optics = cv2.perspectiveTransform(pixels[None], homography)[0], scene.shots[target].optics
+    pixels, optics = cv2.perspectiveTransform(pixels[None], homography)[0], reconstruction.shots[target].optics
     before, after = flow.pyramid(warped), flow.pyramid(grey)
     # One of the two is usually much sharper, or was magnified. Smoothing both hides the difference.
     warped, grey = cv2.GaussianBlur(warped, (0, 0), 1), cv2.GaussianBlur(grey, (0, 0), 1)
 
     scouts, found = _search(before[1], after[1], pixels / 2, guesses / 2)
-    rough = scene.locate(target, points[scouts], optics.to_plane(2 * found), 2 * MAX_ERROR_PX)
-    if not rough or rough.agree.sum() < MIN_SCOUTS or rough.pose.angle_to(scene.pose(target)) > MAX_DRIFT:
+    rough = reconstruction.locate(target, points[scouts], optics.to_plane(2 * found), 2 * MAX_ERROR_PX)
+    if not rough or rough.agree.sum() < MIN_SCOUTS or rough.pose.angle_to(reconstruction.pose(target)) > MAX_DRIFT:
         return None
-    guesses, _ = camera.project(rough.pose.apply(scene.state.points[points]))
+    guesses, _ = camera.project(rough.pose.apply(reconstruction.state.points[points]))
     found, _ = flow.descend([warped, before[1]], [grey, after[1]], pixels, guesses)
     filters = patches.cut(texels_of(warped), pixels).filters
     warps, correlation = patches.align(texels_of(grey), filters, patches.upright(found))
     good = (correlation > MIN_CORRELATION) & patches.inside(warps[:, :, 2], grey) & patches.inside(pixels, warped)
     xy = optics.to_plane(warps[good, :, 2])
-    fine = scene.locate(target, points[good], xy, 2 * MAX_ERROR_PX)
+    fine = reconstruction.locate(target, points[good], xy, 2 * MAX_ERROR_PX)
     if not fine or fine.agree.sum() < max(MIN_FOUND, 0.5 * good.sum(), 0.1 * len(points)):
         return None
     return Observations(np.full(fine.agree.sum(), target), points[good][fine.agree], xy[fine.agree])
 
 
-def _working_camera(scene: Scene, shot: int) -> Camera:
-    return scene.camera(shot).resized(*scene.shots[shot].optics.size)
+def _working_camera(reconstruction: Reconstruction, shot: int) -> Camera:
+    return reconstruction.camera(shot).resized(*reconstruction.shots[shot].optics.size)
 
 
 def _search(

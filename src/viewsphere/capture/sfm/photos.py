@@ -11,13 +11,13 @@ from viewsphere.capture.frames import ArrayFrame, Frame, at_most, evenly
 from viewsphere.capture.sfm.bundle import Observations
 from viewsphere.capture.sfm.consensus import consensus
 from viewsphere.capture.sfm.linking import Linker
-from viewsphere.capture.sfm.mapping import grow, largest
+from viewsphere.capture.sfm.mapping import grow, largest_reconstruction
 from viewsphere.capture.sfm.matching import Pair
 from viewsphere.capture.sfm.pairing import Matcher
+from viewsphere.capture.sfm.reconstruction import MAX_ERROR_PX, Reconstruction
 from viewsphere.capture.sfm.regions import Regions, find_regions
 from viewsphere.capture.sfm.registration import FIRM
-from viewsphere.capture.sfm.scene import MAX_ERROR_PX, Scene
-from viewsphere.capture.sfm.shots import Album, Picture, Shot, optics_of, view_of
+from viewsphere.capture.sfm.shots import Album, AlbumPicture, Shot, optics_of, view_of
 from viewsphere.capture.sfm.start import MIN_SHARED
 from viewsphere.compute.threads import batched_map, parallel_map
 from viewsphere.geometry.camera import Camera
@@ -32,22 +32,22 @@ SETTLED_TURN = np.radians(1.5)
 
 def map_photos(
     frames: Iterator[Frame], total: int | None, camera: Camera | None, seed: int, progress: Progress
-) -> tuple[Scene, dict[int, Picture]]:
-    """The scene and pictures of at most `MAX_PHOTOS` photos, spread over all if their number is known."""
+) -> tuple[Reconstruction, dict[int, AlbumPicture]]:
+    """The reconstruction and pictures of at most `MAX_PHOTOS` photos, spread over all if their number is known."""
     shots, pictures, matcher = _read_photos(frames, total, camera, progress)
-    scene = map_regions(Scene(shots, Observations.joined([]), seed), matcher, progress)
+    reconstruction = map_regions(Reconstruction(shots, Observations.joined([]), seed), matcher, progress)
     progress("Adjusting", 0, None)
-    scene.polish()
-    return scene, pictures
+    reconstruction.polish()
+    return reconstruction, pictures
 
 
 def _read_photos(
     frames: Iterator[Frame], total: int | None, camera: Camera | None, progress: Progress
-) -> tuple[list[Shot], dict[int, Picture], Matcher]:
-    def read(frame: Frame) -> tuple[Shot, Picture, Regions]:
+) -> tuple[list[Shot], dict[int, AlbumPicture], Matcher]:
+    def read(frame: Frame) -> tuple[Shot, AlbumPicture, Regions]:
         rgb, size = view_of(frame), at_most(frame.size, WORKING_PIXELS)
         grey = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
-        picture = Picture.of(ArrayFrame(frame.index, rgb), grey)
+        picture = AlbumPicture.of(ArrayFrame(frame.index, rgb), grey)
         return Shot(frame.index, optics_of(frame, camera, size)), picture, find_regions(grey)
 
     wanted = set(evenly(range(total or MAX_PHOTOS), MAX_PHOTOS))
@@ -62,8 +62,8 @@ def _read_photos(
     return shots, album.pictures, Matcher(shots, regions, progress)
 
 
-def map_regions(known: Scene, matcher: Matcher, progress: Progress) -> Scene:
-    """Add the regions of some shots to a scene's tracks, and extend it. One with few poses is started afresh."""
+def map_regions(known: Reconstruction, matcher: Matcher, progress: Progress) -> Reconstruction:
+    """Add the regions of some shots to a reconstruction's tracks, and extend it. With few poses, start afresh."""
     shots, tracked = known.shots, known.seen
     pairs = matcher.pairs(np.ones((len(shots), len(shots)), bool), PARTNERS)
     progress("Posing", int(known.posed.sum()), len(shots))
@@ -75,48 +75,48 @@ def map_regions(known: Scene, matcher: Matcher, progress: Progress) -> Scene:
         return known
     starter = Linker(matcher.xy, tracked, len(shots))
     starter.add(parallel_map(lambda pair: _rigid_part(pair, matcher.xy), _strongest(pairs)))
-    return largest(shots, starter.unchecked(), known.seed, complete)
+    return largest_reconstruction(shots, starter.unchecked(), known.seed, complete)
 
 
-def _complete(scene: Scene, matcher: Matcher, linker: Linker, progress: Progress) -> None:
+def _complete(reconstruction: Reconstruction, matcher: Matcher, linker: Linker, progress: Progress) -> None:
     """Pose the shots that can be posed firmly and then the rest, close the loops, and redo the poses in dispute."""
-    linker.forget(scene)
-    grow(scene, progress, linker.relink, (FIRM,))
+    linker.forget(reconstruction)
+    grow(reconstruction, progress, linker.relink, (FIRM,))
     # Before any shot is posed loosely, it gets every chance of a firm pose.
-    more = matcher.pairs(np.outer(~scene.posed, scene.posed), SOME_PARTNERS)
+    more = matcher.pairs(np.outer(~reconstruction.posed, reconstruction.posed), SOME_PARTNERS)
     while True:
         linker.add(more)
-        grow(scene, progress, linker.relink)
-        if not (more := matcher.pairs(np.outer(~scene.posed, scene.posed), MORE_PARTNERS)):
+        grow(reconstruction, progress, linker.relink)
+        if not (more := matcher.pairs(np.outer(~reconstruction.posed, reconstruction.posed), MORE_PARTNERS)):
             break
-    linker.add(matcher.pairs(_loosely_tied(scene), FAR_PARTNERS))
+    linker.add(matcher.pairs(_loosely_tied(reconstruction), FAR_PARTNERS))
     progress("Closing loops", 0, None)
-    _tighten(scene, linker)
-    disputed = linker.disputed(scene)
-    if 0 < disputed.sum() < scene.posed.sum() - 2:
-        scene.posed[disputed] = False
-        linker.forget(scene)
-        grow(scene, progress, linker.relink)
-        _tighten(scene, linker)
+    _tighten(reconstruction, linker)
+    disputed = linker.disputed(reconstruction)
+    if 0 < disputed.sum() < reconstruction.posed.sum() - 2:
+        reconstruction.posed[disputed] = False
+        linker.forget(reconstruction)
+        grow(reconstruction, progress, linker.relink)
+        _tighten(reconstruction, linker)
 
 
-def _loosely_tied(scene: Scene) -> np.ndarray:
+def _loosely_tied(reconstruction: Reconstruction) -> np.ndarray:
     """Which posed shots (n_shots, n_shots) look the same way, yet share few points."""
-    shots, axes = np.arange(len(scene.shots)), scene.state.rotations[:, 2]
-    sees = scene.visibility(shots)[:, scene.placed].astype(np.float32)
+    shots, axes = np.arange(len(reconstruction.shots)), reconstruction.state.rotations[:, 2]
+    sees = reconstruction.visibility(shots)[:, reconstruction.placed].astype(np.float32)
     few = sees @ sees.T < 0.1 * np.minimum.outer(sees.sum(1), sees.sum(1))
     return few & (axes @ axes.T > np.cos(MAX_TURN))
 
 
-def _tighten(scene: Scene, linker: Linker) -> None:
+def _tighten(reconstruction: Reconstruction, linker: Linker) -> None:
     """Where two branches of the reconstruction meet, drift makes true matches look wrong, so admit them gradually."""
 
     def pull(max_error_px: float) -> float:
-        before = scene.state.rotations[scene.posed]
-        linker.relink(scene, max_error_px)
-        scene.triangulate(np.arange(len(scene.placed)), max_error_px)
-        scene.adjust_all(3, scale_px=max_error_px / 4)
-        turns = scene.state.rotations[scene.posed].transpose(0, 2, 1) @ before
+        before = reconstruction.state.rotations[reconstruction.posed]
+        linker.relink(reconstruction, max_error_px)
+        reconstruction.triangulate(np.arange(len(reconstruction.placed)), max_error_px)
+        reconstruction.adjust_all(3, scale_px=max_error_px / 4)
+        turns = reconstruction.state.rotations[reconstruction.posed].transpose(0, 2, 1) @ before
         return np.abs(turns - np.median(turns, axis=0)).max()
 
     for _ in range(5):

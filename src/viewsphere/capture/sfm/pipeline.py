@@ -1,19 +1,20 @@
-"""From frames to a reconstruction."""
+"""From frames to their poses."""
 
+import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain, islice, pairwise
 from operator import length_hint
 
 import numpy as np
 
 from viewsphere.capture.frames import Frame
-from viewsphere.capture.results import Reconstruction
 from viewsphere.capture.sfm import checks, flow
 from viewsphere.capture.sfm.corners import new_corners
 from viewsphere.capture.sfm.focal import check_focal_length
 from viewsphere.capture.sfm.photos import MAX_PHOTOS, map_photos
-from viewsphere.capture.sfm.scene import Scene
-from viewsphere.capture.sfm.shots import Picture, clarity, view_of
+from viewsphere.capture.sfm.reconstruction import Reconstruction
+from viewsphere.capture.sfm.shots import AlbumPicture, clarity, view_of
 from viewsphere.capture.sfm.tracking import working_size
 from viewsphere.capture.sfm.video import map_video
 from viewsphere.compute.blas import serial_blas
@@ -23,6 +24,8 @@ from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.view import View
 from viewsphere.progress import Progress, silent
 
+_log = logging.getLogger(__name__)
+
 MAX_VIEWS = 56
 OPENING_FRAMES = 8
 MIN_VIDEO_FRAMES = 40
@@ -31,10 +34,24 @@ MAX_VIDEO_STEP = 0.05
 """As a share of the diagonal: how far features move from frame to frame, apart from their common shift."""
 
 
+@dataclass(frozen=True, eq=False)
+class PosedFrames:
+    """Cameras and points in one world frame, of arbitrary origin, orientation and scale."""
+
+    cameras: dict[int, Camera]
+    """By frame, for every frame that got a pose, in pixels of the full-size frame."""
+    T_camera_world: dict[int, Pose]
+    """By frame."""
+    views: list[View]
+    """A bounded number of sharp frames spread over the path, perhaps reduced, unmasked, and posed in the world."""
+    points: np.ndarray
+    """(n_points, 3), on the object and around it."""
+
+
 @serial_blas()
 def reconstruct(
     frames: Iterable[Frame], camera: Camera | None, rng: np.random.Generator, progress: Progress = silent
-) -> Reconstruction:
+) -> PosedFrames:
     """Pose the frames of a video, in one pass, or a set of photos in any order.
 
     Grzegorzek's eq. 1 and Grzegorzek's eq. 2 then reduce each pose to two angles. Here all six parameters are kept.
@@ -47,13 +64,22 @@ def reconstruct(
     is_video, frames = _is_video(opening, total), _resumed(opening, rest)
     between: dict[int, Pose] = {}
     if is_video:
-        scene, pictures, between = map_video(frames, total, camera, seed, progress)
+        reconstruction, pictures, between = map_video(frames, total, camera, seed, progress)
     else:
-        scene, pictures = map_photos(frames, total, camera, seed, progress)
+        reconstruction, pictures = map_photos(frames, total, camera, seed, progress)
+    _log.debug(
+        "%s frames were %s: %d shots, of which %d got a pose, and %d frames between them; %d points",
+        total or "The",
+        "tracked as a video" if is_video else "matched as photos",
+        len(reconstruction.shots),
+        reconstruction.posed.sum(),
+        len(between),
+        reconstruction.placed.sum(),
+    )
     progress("Choosing views", 0, None)
-    checks.usable(scene, pictures, is_video)
-    check_focal_length(scene)
-    return _reconstruction(scene, pictures, between)
+    checks.usable(reconstruction, pictures, is_video)
+    check_focal_length(reconstruction)
+    return _posed_frames(reconstruction, pictures, between)
 
 
 def _resumed(opening: list[Frame], rest: Iterator[Frame]) -> Iterator[Frame]:
@@ -82,26 +108,29 @@ def _is_video(opening: list[Frame], total: int | None) -> bool:
     return votes >= 0
 
 
-def _reconstruction(scene: Scene, pictures: dict[int, Picture], between: dict[int, Pose]) -> Reconstruction:
-    posed = {scene.shots[shot].frame: shot for shot in np.flatnonzero(scene.posed).tolist()}
-    cameras = {frame: scene.camera(shot) for frame, shot in posed.items()}
-    poses = dict(sorted((between | {frame: scene.pose(shot) for frame, shot in posed.items()}).items()))
+def _posed_frames(
+    reconstruction: Reconstruction, pictures: dict[int, AlbumPicture], between: dict[int, Pose]
+) -> PosedFrames:
+    posed = {reconstruction.shots[shot].frame: shot for shot in np.flatnonzero(reconstruction.posed).tolist()}
+    cameras = {frame: reconstruction.camera(shot) for frame, shot in posed.items()}
+    poses = dict(sorted((between | {frame: reconstruction.pose(shot) for frame, shot in posed.items()}).items()))
     # Frames between keyframes come only from videos, which have one camera.
     usual = next(iter(cameras.values()))
-    chosen, views = _choose_views(scene, pictures), []
+    chosen, views = _choose_views(reconstruction, pictures), []
     for shot, image in zip(chosen, parallel_map(view_of, [pictures[shot].frame for shot in chosen]), strict=True):
-        frame = scene.shots[shot].frame
+        frame = reconstruction.shots[shot].frame
         views.append(View(image, cameras[frame].resized(image.shape[1], image.shape[0]), poses[frame], frame=frame))
-    support = np.bincount(scene.seen.point[scene.inlier], minlength=len(scene.placed))
-    kept = scene.visibility(chosen).any(0) & (support >= 3)
+    _log.debug("%d of %d posed frames go on as views, for being sharp and far apart", len(views), len(poses))
+    support = np.bincount(reconstruction.seen.point[reconstruction.inlier], minlength=len(reconstruction.placed))
+    kept = reconstruction.visibility(chosen).any(0) & (support >= 3)
     cameras = {frame: cameras.get(frame, usual) for frame in poses}
-    return Reconstruction(cameras, poses, views, scene.state.points[kept])
+    return PosedFrames(cameras, poses, views, reconstruction.state.points[kept])
 
 
-def _choose_views(scene: Scene, pictures: dict[int, Picture]) -> np.ndarray:
+def _choose_views(reconstruction: Reconstruction, pictures: dict[int, AlbumPicture]) -> np.ndarray:
     """Take the shot furthest from all those taken so far, again and again, with a handicap for blur."""
-    shots, clear = clarity(pictures, scene.posed)
-    centres, distances, chosen = scene.centres()[shots], np.full(len(shots), 1e9), []
+    shots, clear = clarity(pictures, reconstruction.posed)
+    centres, distances, chosen = reconstruction.centres()[shots], np.full(len(shots), 1e9), []
     for _ in range(min(MAX_VIEWS, len(shots))):
         chosen.append((distances * clear**2).argmax())
         distances = np.minimum(distances, np.linalg.norm(centres - centres[chosen[-1]], axis=1))

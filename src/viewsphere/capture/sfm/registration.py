@@ -6,7 +6,7 @@ import numpy as np
 
 from viewsphere.capture.sfm.bundle import Observations
 from viewsphere.capture.sfm.matching import cells_of
-from viewsphere.capture.sfm.scene import MIN_INLIERS, Fix, Scene
+from viewsphere.capture.sfm.reconstruction import MIN_INLIERS, Fix, Reconstruction
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.pose import Pose
 
@@ -36,47 +36,53 @@ class _Offer(NamedTuple):
     fix: Fix
 
 
-def register_next(scene: Scene, safety: np.ndarray, failures: dict[Standard, np.ndarray]) -> np.ndarray:
+def register_next(
+    reconstruction: Reconstruction, safety: np.ndarray, failures: dict[Standard, np.ndarray]
+) -> np.ndarray:
     """Pose a few of the safest shots by the first standard that any meets, and return them.
 
     `failures` holds, for each standard, how many points each shot saw when it last failed it.
     """
-    visible = np.bincount(scene.seen.shot[scene.placed[scene.seen.point]], minlength=len(scene.shots))
+    visible = np.bincount(
+        reconstruction.seen.shot[reconstruction.placed[reconstruction.seen.point]], minlength=len(reconstruction.shots)
+    )
     for standard, failed_with in failures.items():
-        while (ready := ~scene.posed & (visible >= standard.inliers) & (visible > 1.2 * failed_with)).any():
+        while (ready := ~reconstruction.posed & (visible >= standard.inliers) & (visible > 1.2 * failed_with)).any():
             merit = visible * ready * (safety >= 0.85 * safety[ready].max())
             chosen = np.argsort(-merit, kind="stable")[: standard.shots_a_round]
             chosen = chosen[merit[chosen] >= 0.6 * merit.max()]
             failed_with[chosen] = visible[chosen]
             tracked = np.isinf(safety[chosen])
-            offers = parallel_map(lambda pair: _offers(scene, *pair), zip(chosen, tracked, strict=True))
-            added = [_register(scene, *each, standard) for each in zip(chosen, tracked, offers, strict=True)]
+            offers = parallel_map(lambda pair: _offers(reconstruction, *pair), zip(chosen, tracked, strict=True))
+            added = [_register(reconstruction, *each, standard) for each in zip(chosen, tracked, offers, strict=True)]
             if any(added):
                 return chosen[added]
     return np.empty(0, int)
 
 
-def _offers(scene: Scene, shot: int, tracked: bool) -> list[_Offer]:
+def _offers(reconstruction: Reconstruction, shot: int, tracked: bool) -> list[_Offer]:
     """The best pose if there is one, and the twin that a repeated print may support beside it."""
-    seen = scene.seen.where(scene.rows_of_shot[shot])
-    seen = seen.where(scene.placed[seen.point])
-    fix = scene.locate(shot, seen.point, seen.xy)
+    seen = reconstruction.seen.where(reconstruction.rows_of_shot[shot])
+    seen = seen.where(reconstruction.placed[seen.point])
+    fix = reconstruction.locate(shot, seen.point, seen.xy)
     if not fix or not fix.agree.any():
         return []
     rest = seen.where(~fix.agree)
     if not tracked and len(rest.xy) >= FIRM.inliers:
-        twin = scene.locate(shot, rest.point, rest.xy, useful=TWIN_INLIERS)
+        twin = reconstruction.locate(shot, rest.point, rest.xy, useful=TWIN_INLIERS)
         if twin and twin.agree.sum() >= TWIN_INLIERS and twin.pose.angle_to(fix.pose) > TWIN_ANGLE:
             return [_Offer(seen, fix), _Offer(rest, twin)]
     return [_Offer(seen, fix)]
 
 
-def _register(scene: Scene, shot: int, tracked: bool, offers: list[_Offer], standard: Standard) -> bool:
+def _register(
+    reconstruction: Reconstruction, shot: int, tracked: bool, offers: list[_Offer], standard: Standard
+) -> bool:
     """Of twins, the one that explains more is right, even if it has fewer matches."""
     if not offers:
         return False
     explained = [
-        np.inf if tracked else _explained(scene, shot, fix.pose, seen.where(fix.agree)) for seen, fix in offers
+        np.inf if tracked else _explained(reconstruction, shot, fix.pose, seen.where(fix.agree)) for seen, fix in offers
     ]
     seen, fix = offers[np.argmax(explained)]
     # Tracks are seldom wrong, but those of a distant room may have had too little parallax to be placed well.
@@ -87,23 +93,27 @@ def _register(scene: Scene, shot: int, tracked: bool, offers: list[_Offer], stan
     crowding = min(fix.deviation / FIRM.deviation, 1) if standard is LOOSE else 1
     if max(explained) < crowding * standard.explained:
         return False
-    scene.set_pose(shot, fix.pose)
+    reconstruction.set_pose(shot, fix.pose)
     return True
 
 
-def _explained(scene: Scene, shot: int, pose: Pose, agreeing: Observations) -> float:
+def _explained(reconstruction: Reconstruction, shot: int, pose: Pose, agreeing: Observations) -> float:
     """How much of what the nearest posed shot sees is seen from this pose too, allowing for the angle between them.
 
     A shot that has matched the twin of a repeated print lands beside shots with which it shares only that print.
     """
     _, points, xy = agreeing
-    others = np.flatnonzero(scene.posed & np.array([scene.inlier[rows].any() for rows in scene.rows_of_shot]))
-    rays = np.r_[[pose.inverse().translation], scene.centres()[others]] - np.median(scene.state.points[points], axis=0)
+    others = np.flatnonzero(
+        reconstruction.posed & np.array([reconstruction.inlier[rows].any() for rows in reconstruction.rows_of_shot])
+    )
+    rays = np.r_[[pose.inverse().translation], reconstruction.centres()[others]] - np.median(
+        reconstruction.state.points[points], axis=0
+    )
     rays /= np.linalg.norm(rays, axis=1, keepdims=True)
     cosines = rays[1:] @ rays[0]
-    theirs = pose.apply(scene.state.points[scene.inliers_of_shot(others[cosines.argmax()]).point])
+    theirs = pose.apply(reconstruction.state.points[reconstruction.inliers_of_shot(others[cosines.argmax()]).point])
     theirs = theirs[theirs[:, 2] > 0]
-    expected = scene.lens(shot)[0] * theirs[:, :2] / theirs[:, 2:]
-    cells = np.unique(cells_of(expected[(2 * np.abs(expected) < scene.shots[shot].optics.size).all(1)]))
+    expected = reconstruction.lens(shot)[0] * theirs[:, :2] / theirs[:, 2:]
+    cells = np.unique(cells_of(expected[(2 * np.abs(expected) < reconstruction.shots[shot].optics.size).all(1)]))
     to_expect = max(1 - np.arccos(min(cosines.max(), 1)) / UNRELATED_ANGLE, 0.15)
     return np.isin(cells, cells_of(xy)).sum() / max(len(cells), 1) / to_expect

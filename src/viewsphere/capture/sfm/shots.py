@@ -72,18 +72,18 @@ class Shot(NamedTuple):
     optics: Optics
 
 
-class Picture(NamedTuple):
+class AlbumPicture(NamedTuple):
     frame: Frame
     grey: np.ndarray
     """At the working size."""
     sharpness: float
 
     @staticmethod
-    def of(frame: Frame, grey: np.ndarray) -> "Picture":
+    def of(frame: Frame, grey: np.ndarray) -> "AlbumPicture":
         """Most pictures are never needed in colour, so a frame is converted only if it is too large to keep."""
         if frame.size[0] * frame.size[1] > KEPT_PIXELS:
             frame = ArrayFrame(frame.index, view_of(frame))
-        return Picture(frame, grey, sharpness(grey))
+        return AlbumPicture(frame, grey, sharpness(grey))
 
 
 def view_of(frame: Frame) -> np.ndarray:
@@ -95,7 +95,7 @@ def sharpness(grey: np.ndarray) -> float:
     return cv2.norm(cv2.Laplacian(grey, cv2.CV_16S)) / np.sqrt(grey.size)
 
 
-def clarity(pictures: dict[int, Picture], wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def clarity(pictures: dict[int, AlbumPicture], wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The wanted shots that have pictures, and the sharpness of each as a share of the best among its neighbours."""
     shots = np.array([shot for shot in pictures if wanted[shot]], int)
     sharp = np.array([pictures[shot].sharpness for shot in shots]) + 1e-6
@@ -106,9 +106,9 @@ def clarity(pictures: dict[int, Picture], wanted: np.ndarray) -> tuple[np.ndarra
 class Album:
     """Pictures by shot, bounded in number and spread over the whole capture."""
 
-    pictures: dict[int, Picture] = field(default_factory=dict)
+    pictures: dict[int, AlbumPicture] = field(default_factory=dict)
 
-    def add(self, shot: int, picture: Picture) -> None:
+    def add(self, shot: int, picture: AlbumPicture) -> None:
         """When the album is full, the picture that leaves the smallest gap goes, and a blurred one sooner."""
         self.pictures[shot] = picture
         if len(self.pictures) > MAX_PICTURES:

@@ -11,7 +11,7 @@ import numpy as np
 from viewsphere.capture.sfm.bundle import Observations, errors_px
 from viewsphere.capture.sfm.consensus import consensus
 from viewsphere.capture.sfm.factorization import factorize
-from viewsphere.capture.sfm.scene import MAX_ERROR_PX, NOISE_PX, Scene
+from viewsphere.capture.sfm.reconstruction import MAX_ERROR_PX, NOISE_PX, Reconstruction
 from viewsphere.geometry.pose import Pose
 
 MIN_SHARED = 20
@@ -31,29 +31,29 @@ FREE_LENS_PENALTY = 1.15
 class _Attempt(NamedTuple):
     cost: float
     shots: np.ndarray
-    scene: Scene
+    reconstruction: Reconstruction
 
 
-def _promising_groups(scene: Scene, allowed: np.ndarray) -> list[np.ndarray]:
+def _promising_groups(reconstruction: Reconstruction, allowed: np.ndarray) -> list[np.ndarray]:
     """Groups of shots that share many tracks with much parallax, the best first. Each begins with its widest pair."""
     scored = []
     candidates = np.flatnonzero(allowed)
     for first in candidates[:: max(1, len(candidates) // 24)]:
-        shared = _shared_counts(scene, scene.points_of_shots(np.array([first]))) * allowed
+        shared = _shared_counts(reconstruction, reconstruction.points_of_shots(np.array([first]))) * allowed
         shared[first] = 0
         partners = np.flatnonzero(shared >= max(MIN_SHARED, 0.4 * shared.max()))
         # The partners that share least are the furthest away.
         for second in partners[np.argsort(shared[partners], kind="stable")][:: max(1, len(partners) // 2)]:
-            parallax = _unexplained_by_turning(_shared_rays(scene, np.array([first, second]))[1])
+            parallax = _unexplained_by_turning(_shared_rays(reconstruction, np.array([first, second]))[1])
             scored.append((-shared[second] * min(parallax, MIN_PARALLAX), first, second))
-    return [_group(scene, first, second, allowed) for _, first, second in sorted(scored)[:12]]
+    return [_group(reconstruction, first, second, allowed) for _, first, second in sorted(scored)[:12]]
 
 
-def start(scene: Scene, allowed: np.ndarray) -> bool:
-    """Pose a few of the allowed shots in an empty scene, if some start explains their tracks with enough parallax."""
+def start(reconstruction: Reconstruction, allowed: np.ndarray) -> bool:
+    """Pose a few of the allowed shots of an empty reconstruction, if a start explains them with enough parallax."""
     attempts = []
-    for group in _promising_groups(scene, allowed):
-        if attempt := _attempt(scene, group):
+    for group in _promising_groups(reconstruction, allowed):
+        if attempt := _attempt(reconstruction, group):
             attempts.append(attempt)
             if attempt.cost < CONVINCING_COST or len(attempts) == MAX_ATTEMPTS:
                 break
@@ -61,22 +61,24 @@ def start(scene: Scene, allowed: np.ndarray) -> bool:
         return False
     _, shots, best = min(attempts, key=lambda attempt: attempt.cost)
     for index in np.flatnonzero(best.posed).tolist():
-        scene.set_pose(shots[index], best.pose(index))
-        scene.lens(shots[index])[:] = best.lens(index)
-    scene.start = best.start
+        reconstruction.set_pose(shots[index], best.pose(index))
+        reconstruction.lens(shots[index])[:] = best.lens(index)
+    reconstruction.start = best.start
     return True
 
 
-def _attempt(scene: Scene, group: np.ndarray) -> _Attempt | None:
-    """The best start of one group, in a small scene of its own."""
-    points = _shared_rays(scene, group[:2])[0]
+def _attempt(reconstruction: Reconstruction, group: np.ndarray) -> _Attempt | None:
+    """The best start of one group, in a small reconstruction of its own."""
+    points = _shared_rays(reconstruction, group[:2])[0]
     points = points[:: -(-len(points) // MAX_POINTS)]
-    seen = scene.seen.where(np.isin(scene.seen.point, points) & np.isin(scene.seen.shot, group))
+    seen = reconstruction.seen.where(
+        np.isin(reconstruction.seen.point, points) & np.isin(reconstruction.seen.shot, group)
+    )
     order = np.sort(group)
     seen = Observations(np.searchsorted(order, seen.shot), np.searchsorted(points, seen.point), seen.xy)
     best, lowest = None, np.inf
-    for (name, poses), lenses in product(_hypotheses(scene, group), (False, True)):
-        trial = Scene([scene.shots[shot] for shot in order], seen, scene.seed)
+    for (name, poses), lenses in product(_hypotheses(reconstruction, group), (False, True)):
+        trial = Reconstruction([reconstruction.shots[shot] for shot in order], seen, reconstruction.seed)
         trial.start = name
         for shot, pose in zip(np.searchsorted(order, group), poses, strict=False):
             trial.set_pose(shot, pose)
@@ -88,18 +90,18 @@ def _attempt(scene: Scene, group: np.ndarray) -> _Attempt | None:
     return _Attempt(lowest, order, best)
 
 
-def _shared_counts(scene: Scene, points: np.ndarray) -> np.ndarray:
-    chosen = np.zeros(len(scene.placed), bool)
+def _shared_counts(reconstruction: Reconstruction, points: np.ndarray) -> np.ndarray:
+    chosen = np.zeros(len(reconstruction.placed), bool)
     chosen[points] = True
-    return np.bincount(scene.seen.shot[chosen[scene.seen.point]], minlength=len(scene.shots))
+    return np.bincount(reconstruction.seen.shot[chosen[reconstruction.seen.point]], minlength=len(reconstruction.shots))
 
 
-def _shared_rays(scene: Scene, shots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _shared_rays(reconstruction: Reconstruction, shots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The tracks that all these shots see, and their rays (n_shots, n_tracks, 3)."""
-    each = [scene.seen.where(scene.rows_of_shot[shot]) for shot in shots]
+    each = [reconstruction.seen.where(reconstruction.rows_of_shot[shot]) for shot in shots]
     points = reduce(partial(np.intersect1d, assume_unique=True), [seen.point for seen in each])
     xy = [seen.xy[np.searchsorted(seen.point, points)] for seen in each]
-    return points, np.array([scene.rays(shot, at) for shot, at in zip(shots, xy, strict=True)])
+    return points, np.array([reconstruction.rays(shot, at) for shot, at in zip(shots, xy, strict=True)])
 
 
 def _unexplained_by_turning(rays: np.ndarray) -> float:
@@ -109,23 +111,23 @@ def _unexplained_by_turning(rays: np.ndarray) -> float:
     return float(np.median(np.linalg.norm(first @ left @ right - second, axis=1)))
 
 
-def _group(scene: Scene, first: int, second: int, allowed: np.ndarray) -> np.ndarray:
+def _group(reconstruction: Reconstruction, first: int, second: int, allowed: np.ndarray) -> np.ndarray:
     """The pair, and shots that see most of what it shares: in a video, a spread of those between the two."""
-    shared = _shared_counts(scene, _shared_rays(scene, np.array([first, second]))[0]) * allowed
+    shared = _shared_counts(reconstruction, _shared_rays(reconstruction, np.array([first, second]))[0]) * allowed
     shared[[first, second]] = 0
     others = np.flatnonzero(shared >= max(MIN_SHARED, 0.8 * shared.max()))
     picks = np.unique(np.linspace(0, len(others), 2 * GROUP_SIZE - 3)[1::2].astype(int)) if len(others) else others
     return np.r_[first, second, others[picks]]
 
 
-def _hypotheses(scene: Scene, group: np.ndarray) -> Iterator[tuple[str, list[Pose]]]:
+def _hypotheses(reconstruction: Reconstruction, group: np.ndarray) -> Iterator[tuple[str, list[Pose]]]:
     """Poses for the whole group, or for its first two shots."""
-    points, rays = _shared_rays(scene, group)
+    points, rays = _shared_rays(reconstruction, group)
     if len(group) >= 3 and len(points) >= MIN_SHARED:
         for poses in factorize(rays[..., :2]):
             yield "factorization", poses
-    first, second = np.ascontiguousarray(_shared_rays(scene, group[:2])[1][..., :2])
-    for pose in _relative_poses(first, second, MAX_ERROR_PX / scene.lens(group[0])[0]):
+    first, second = np.ascontiguousarray(_shared_rays(reconstruction, group[:2])[1][..., :2])
+    for pose in _relative_poses(first, second, MAX_ERROR_PX / reconstruction.lens(group[0])[0]):
         yield "two views", [Pose.identity(), pose]
 
 
@@ -140,7 +142,7 @@ def _relative_poses(first: np.ndarray, second: np.ndarray, tolerance: float) -> 
                 yield Pose(rotation, shift)
 
 
-def _settle(trial: Scene, lenses: bool) -> float:
+def _settle(trial: Reconstruction, lenses: bool) -> float:
     """Complete and adjust a start, and return its robust cost. Starts are rough, so the tolerance begins wide."""
     points = np.arange(len(trial.placed))
     for max_error_px in (12 * MAX_ERROR_PX, 2 * MAX_ERROR_PX):

@@ -9,7 +9,7 @@ import numpy as np
 from viewsphere.capture.frames import Frame
 from viewsphere.capture.sfm import flow, patches
 from viewsphere.capture.sfm.corners import new_corners
-from viewsphere.capture.sfm.shots import Album, Optics, Picture, Shot, sharpness
+from viewsphere.capture.sfm.shots import Album, AlbumPicture, Optics, Shot, sharpness
 from viewsphere.capture.sfm.texels import texels_of
 
 WORKING_PIXELS = 220_000
@@ -44,7 +44,7 @@ def working_size(size: tuple[int, int]) -> tuple[int, int]:
     return max(1, size[0] // factor), max(1, size[1] // factor)
 
 
-class Tracker:
+class CornerTracker:
     """Follows corners by translation in every frame, and corrects them by affine alignment in keyframes."""
 
     def __init__(self, optics: Optics) -> None:
@@ -118,7 +118,7 @@ class Tracker:
         self._correct(texels)
         self._replenish(grey, texels)
         self._alive, self._pixels = np.arange(len(self._tracks)), self._warps[:, :, 2].copy()
-        self.album.add(len(self.shots), Picture.of(self._frame, grey))
+        self.album.add(len(self.shots), AlbumPicture.of(self._frame, grey))
         self.shots.append(Shot(index, self.optics))
         self.keyframes.append(Sighting(index, self._tracks, self._pixels))
 

@@ -11,10 +11,10 @@ from viewsphere.capture.sfm import adjustment
 from viewsphere.capture.sfm.bundle import Bundle, Observations, errors_px
 from viewsphere.capture.sfm.gaps import bridge_gaps
 from viewsphere.capture.sfm.loops import close_loops
-from viewsphere.capture.sfm.mapping import grow, largest
-from viewsphere.capture.sfm.scene import MAX_ERROR_PX, MIN_INLIERS, NOISE_PX, Scene
-from viewsphere.capture.sfm.shots import Optics, Picture, optics_of
-from viewsphere.capture.sfm.tracking import STILL_PX, Sighting, Tracker, working_size
+from viewsphere.capture.sfm.mapping import grow, largest_reconstruction
+from viewsphere.capture.sfm.reconstruction import MAX_ERROR_PX, MIN_INLIERS, NOISE_PX, Reconstruction
+from viewsphere.capture.sfm.shots import AlbumPicture, Optics, optics_of
+from viewsphere.capture.sfm.tracking import STILL_PX, CornerTracker, Sighting, working_size
 from viewsphere.compute.threads import parallel_map, prefetched, streamed_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
@@ -26,27 +26,29 @@ FIXED_SHARE, SLOW_SHARE = 0.3, 0.3
 
 def map_video(
     frames: Iterator[Frame], total: int | None, camera: Camera | None, seed: int, progress: Progress
-) -> tuple[Scene, dict[int, Picture], dict[int, Pose]]:
-    """The keyframes' scene and pictures, and the poses of the other frames."""
-    tracker = track(frames, total, camera, progress)
+) -> tuple[Reconstruction, dict[int, AlbumPicture], dict[int, Pose]]:
+    """The keyframes' reconstruction and pictures, and the poses of the other frames."""
+    tracker = track_corners(frames, total, camera, progress)
     progress("Posing", 0, len(tracker.shots))
     pictures, tracked = tracker.album.pictures, _moving(_observations(tracker.keyframes, tracker.optics))
-    scene = largest(tracker.shots, tracked, seed, partial(grow, progress=progress))
-    scene = bridge_gaps(scene, pictures, progress)
-    if scene.posed.any():
+    reconstruction = largest_reconstruction(tracker.shots, tracked, seed, partial(grow, progress=progress))
+    reconstruction = bridge_gaps(reconstruction, pictures, progress)
+    if reconstruction.posed.any():
         progress("Closing loops", 0, None)
-        scene.adjust_all(2)
-        close_loops(scene, pictures)
+        reconstruction.adjust_all(2)
+        close_loops(reconstruction, pictures)
     progress("Adjusting", 0, None)
-    scene.polish()
-    return scene, pictures, pose_between(scene, tracker.between)
+    reconstruction.polish()
+    return reconstruction, pictures, pose_between(reconstruction, tracker.between)
 
 
-def track(frames: Iterator[Frame], total: int | None, camera: Camera | None, progress: Progress) -> Tracker:
+def track_corners(
+    frames: Iterator[Frame], total: int | None, camera: Camera | None, progress: Progress
+) -> CornerTracker:
     """A stray picture of another size in a folder of frames is passed over."""
     progress("Tracking", 0, total)
     first = next(frames)
-    size, tracker = first.size, Tracker(optics_of(first, camera, working_size(first.size)))
+    size, tracker = first.size, CornerTracker(optics_of(first, camera, working_size(first.size)))
     decoded = prefetched((frame for frame in chain([first], frames) if frame.size == size), FRAMES_AHEAD)
     greyed = streamed_map(lambda frame: (frame, frame.grey(tracker.optics.size)), decoded)
     for count, (frame, grey) in enumerate(greyed, 1):
@@ -80,17 +82,17 @@ def _moving(seen: Observations) -> Observations:
     return seen.where(votes[seen.point] > 0)
 
 
-def pose_between(scene: Scene, sightings: list[Sighting]) -> dict[int, Pose]:
+def pose_between(reconstruction: Reconstruction, sightings: list[Sighting]) -> dict[int, Pose]:
     """The poses of the frames that are not keyframes, each solved alone from that of the keyframe before it."""
-    keyframes = [shot.frame for shot in scene.shots]
+    keyframes = [shot.frame for shot in reconstruction.shots]
     previous = np.searchsorted(keyframes, [sighting.frame for sighting in sightings]) - 1
-    usable = np.flatnonzero(scene.posed[previous])
+    usable = np.flatnonzero(reconstruction.posed[previous])
 
     def pose_batch(batch: np.ndarray) -> dict[int, Pose]:
-        shots, (rotations, translations, lenses, lens_of_shot, points) = previous[batch], scene.state
-        seen = _observations([sightings[index] for index in batch], scene.shots[0].optics)
+        shots, (rotations, translations, lenses, lens_of_shot, points) = previous[batch], reconstruction.state
+        seen = _observations([sightings[index] for index in batch], reconstruction.shots[0].optics)
         seen = seen.where(seen.point < len(points))
-        seen = seen.where(scene.placed[seen.point])
+        seen = seen.where(reconstruction.placed[seen.point])
         state = Bundle(rotations[shots], translations[shots], lenses, lens_of_shot[shots], points)
         state = adjustment.adjust_poses(state, seen, 8 * MAX_ERROR_PX, max_steps=2)
         state = adjustment.adjust_poses(state, seen, NOISE_PX, max_steps=4)

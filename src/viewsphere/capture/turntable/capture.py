@@ -1,5 +1,6 @@
 """From the frames of one turn to posed, masked views and a shape."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,9 +10,9 @@ import numpy as np
 
 from viewsphere.capture.crops import Crops
 from viewsphere.capture.frames import Frame
-from viewsphere.capture.results import PosedObject
-from viewsphere.capture.segmentation import ObjectArea, find_object
-from viewsphere.capture.segmentation.frame import upright_area
+from viewsphere.capture.record import Capture, FramePose
+from viewsphere.capture.segmentation import find_object
+from viewsphere.capture.segmentation.frame import object_pose, upright_capture
 from viewsphere.capture.segmentation.segment import to_colours
 from viewsphere.capture.shape import (
     bounding_sphere,
@@ -31,6 +32,8 @@ from viewsphere.geometry.mesh.surface import vertex_normals
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.view import View
 from viewsphere.progress import Progress, silent
+
+_log = logging.getLogger(__name__)
 
 MIN_VIEWS = 6
 MAX_VIEWS = 36
@@ -52,7 +55,7 @@ def capture_turntable(
     camera: Camera | None = None,
     masks: Sequence[np.ndarray | None] | None = None,
     progress: Progress = silent,
-) -> PosedObject:
+) -> Capture:
     """The frames are equal steps over one turn, either way round. Each may be cropped and resized on its own.
 
     `masks` holds a boolean mask of any resolution, or None, for each frame. The object's z is the axis.
@@ -70,16 +73,23 @@ def capture_turntable(
         check_steps(views)
     turns = 2 * np.pi * np.arange(len(sizes)) / len(sizes)
     orbit, unknowns, sense = _find_orbit(views, turns[places])
+    _log.debug(
+        "%d frames came in, and %d go on as views: %.0f° above the turntable, %s",
+        len(sizes),
+        len(views),
+        np.degrees(unknowns[0]),
+        "each cropped on its own" if orbit.cropped else "by a fixed camera",
+    )
     progress("Carving the shape", 0, None)
-    area = _shape(_posed(views, orbit, unknowns), orbit.cropped, trust_masks=all(mask is not None for mask in given))
+    carved = _shape(_posed(views, orbit, unknowns), orbit.cropped, trust_masks=all(mask is not None for mask in given))
     numbers = [view.frame for view in views] if orbit.cropped else list(sizes)
     poses = dict(zip(numbers, orbit.poses(unknowns, orbit.angles if orbit.cropped else sense * turns), strict=True))
-    return PosedObject(
-        {frame: lens.resized(*sizes[frame]) for frame, (lens, _) in poses.items()},
-        {frame: area.to_object(T_camera_world) for frame, (_, T_camera_world) in poses.items()},
-        area.views,
-        area.shape,
-    )
+    assert carved.S_given_capture
+    frame_poses = [
+        FramePose(frame, object_pose(T_camera_world, carved.S_given_capture), lens.resized(*sizes[frame]))
+        for frame, (lens, T_camera_world) in poses.items()
+    ]
+    return Capture(carved.views, carved.shape, frame_poses)
 
 
 def _read(frames: Iterable[Frame], camera: Camera | None) -> tuple[dict[int, tuple[int, int]], list[View]]:
@@ -178,21 +188,23 @@ def _misfit(views: list[View]) -> float:
     return float(2 * uncovered + (weights * unlike).sum() / max(weights.sum(), 1e-9))
 
 
-def _shape(views: list[View], cropped: bool, trust_masks: bool) -> ObjectArea:
+def _shape(views: list[View], cropped: bool, trust_masks: bool) -> Capture:
     if len(views) >= STEREO_VIEWS and not cropped and not trust_masks:
         unmasked = [replace(view, mask=None) for view in views]
         with suppress(CaptureError):
-            area = find_object(unmasked)
-            moved = [replace(view, T_camera_object=area.to_object(view.T_camera_object)) for view in views]
-            if mask_overlap(area.shape, moved) < MIN_OVERLAP:  # Otherwise the backdrop's masks are the sharper.
-                return area
+            found = find_object(unmasked)
+            assert found.S_given_capture
+            moved = [replace(v, T_camera_object=object_pose(v.T_camera_object, found.S_given_capture)) for v in views]
+            if mask_overlap(found.shape, moved) < MIN_OVERLAP:  # Otherwise the backdrop's masks are the sharper.
+                _log.debug("The shape comes from stereo, since the backdrop's masks hold more than the object")
+                return found
     shape = carve_shape([_padded(view) for view in views] if cropped else views)
     if mask_overlap(shape, views) < MIN_OVERLAP:
         raise CaptureError(
             "The outlines do not fit one object turning in equal steps. Check that the pictures are in order and "
             "cover exactly one turn, and that the object stands out from the backdrop."
         )
-    return upright_area(views, shape, np.array([0.0, 0, 1]))
+    return upright_capture(views, shape, np.array([0.0, 0, 1]))
 
 
 def _padded(view: View) -> View:

@@ -3,25 +3,15 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from viewsphere.capture.record import FramePose
 from viewsphere.detection.detection import Detection
-from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.symmetry import Symmetry
 from viewsphere.io.camera_file import camera_json
 from viewsphere.io.exports.rle import mask_rle
 from viewsphere.io.files import replacing
 from viewsphere.model import Unit
-
-
-class FramePose(NamedTuple):
-    """Where the object is in one frame of a capture. The camera is in pixels of the full-size frame."""
-
-    frame: int
-    T_camera_object: Pose
-    camera: Camera
-    capture: int = 0
 
 
 def detection_json(detection: Detection, with_mask: bool = False) -> dict[str, Any]:

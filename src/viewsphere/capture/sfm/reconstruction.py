@@ -35,7 +35,7 @@ class Fix(NamedTuple):
     """Of its rotation, for a pixel of noise."""
 
 
-class Scene:
+class Reconstruction:
     """Point i belongs to track i. Observations are sorted by point, then by shot."""
 
     def __init__(self, shots: list[Shot], seen: Observations, seed: int) -> None:
