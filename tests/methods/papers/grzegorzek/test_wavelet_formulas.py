@@ -6,10 +6,16 @@ from scipy.stats import norm
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, look_at, rotation_from_vector
 from viewsphere.methods.papers.grzegorzek.density import OBJECT_THRESHOLD, Series, sphere_frame
-from viewsphere.methods.papers.grzegorzek.features import BRIGHTNESS_FLOOR, DETAIL_FLOOR, UNSEEN, Pyramid, grid_features
+from viewsphere.methods.papers.grzegorzek.features import (
+    BRIGHTNESS_FLOOR,
+    DETAIL_FLOOR,
+    UNSEEN,
+    MeanPyramid,
+    grid_features,
+)
+from viewsphere.methods.papers.grzegorzek.grid_pose import GridPose
 from viewsphere.methods.papers.grzegorzek.likelihood import LOG_BACKGROUND, Comparison
-from viewsphere.methods.papers.grzegorzek.placement import Placement
-from viewsphere.methods.papers.grzegorzek.scan import CELLS, Templates, score_windows
+from viewsphere.methods.papers.grzegorzek.scan import CELLS, CellTemplates, score_windows
 from viewsphere.synthetic.objects import polyhedra
 
 SHAPE = polyhedra()[0].mesh
@@ -30,17 +36,17 @@ def test_features_equal_those_of_pywavelets(steps):
 def test_quadrants_are_read_where_the_grid_projects(distance):
     camera = Camera.centred(250, 230, 200)
     rows, columns = np.indices((230, 250))
-    pyramid = Pyramid((columns + 2 * rows).astype(np.float32))
-    placement = Placement(rotation_from_vector((0.05, -0.08, 0.7)), distance, 0, 0)
+    pyramid = MeanPyramid((columns + 2 * rows).astype(np.float32))
+    grid_pose = GridPose(rotation_from_vector((0.05, -0.08, 0.7)), distance, 0, 0)
     across = (np.arange(16) + 0.5) / 8 - 1
-    centres = np.dstack([*np.meshgrid(across, across), np.full((16, 16), distance)]) @ placement.R_camera_grid.T
+    centres = np.dstack([*np.meshgrid(across, across), np.full((16, 16), distance)]) @ grid_pose.R_camera_grid.T
     expected = camera.project(centres)[0] @ (1, 2)
-    np.testing.assert_allclose(placement.quadrants(pyramid, camera, 8), expected, atol=0.3)
+    np.testing.assert_allclose(grid_pose.quadrants(pyramid, camera, 8), expected, atol=0.3)
 
 
 def test_cells_beyond_the_image_are_unseen():
-    placement = Placement(rotation_from_vector((0, 0.46, 0)), 5, 0, 0)
-    quadrants = placement.quadrants(Pyramid(np.full((100, 100), 90, np.uint8)), Camera.centred(100, 100, 100), 8)
+    grid_pose = GridPose(rotation_from_vector((0, 0.46, 0)), 5, 0, 0)
+    quadrants = grid_pose.quadrants(MeanPyramid(np.full((100, 100), 90, np.uint8)), Camera.centred(100, 100, 100), 8)
     brightness = grid_features(quadrants, 2)[0]
     assert (brightness[:, 5:] == UNSEEN).all()
     np.testing.assert_allclose(brightness[:, :3], np.log(90), rtol=1e-5)
@@ -48,10 +54,10 @@ def test_cells_beyond_the_image_are_unseen():
 
 def test_external_rotations_are_the_polar_angles_of_the_camera():
     T = Pose(rotation_from_vector((0.1, 0.2, 2)), np.zeros(3)) @ look_at(np.array([0, 0.3, 0.3]), np.zeros(3))
-    placement = Placement.of(T, SHAPE, np.eye(3))
-    assert (placement.azimuth, placement.elevation) == pytest.approx((np.pi / 2, np.pi / 4))
+    grid_pose = GridPose.of(T, SHAPE, np.eye(3))
+    assert (grid_pose.azimuth, grid_pose.elevation) == pytest.approx((np.pi / 2, np.pi / 4))
     R_sphere_object = rotation_from_vector((1, -2, 0.5))
-    again = Placement.of(T, SHAPE, R_sphere_object).pose(SHAPE, R_sphere_object)
+    again = GridPose.of(T, SHAPE, R_sphere_object).pose(SHAPE, R_sphere_object)
     np.testing.assert_allclose(again.matrix, T.matrix, atol=1e-12)
 
 
@@ -90,4 +96,4 @@ def test_the_scan_is_equation_7():
     area, windows = rng.random((5, CELLS**2)) < 0.4, rng.uniform(3, 4, (70, CELLS**2, 2)).astype(np.float32)
     ratios = np.maximum(norm.logpdf(windows[:, None], means, np.sqrt(variances)).sum(-1) - LOG_BACKGROUND, 0)
     expected = (ratios * area).sum(-1) / np.sqrt(area.sum(1))
-    np.testing.assert_allclose(score_windows(windows, *Templates.of(means, variances, area)), expected.T, rtol=1e-4)
+    np.testing.assert_allclose(score_windows(windows, *CellTemplates.of(means, variances, area)), expected.T, rtol=1e-4)

@@ -17,7 +17,7 @@ from viewsphere.methods.papers.hornegger.learn.start import paper_start
 from viewsphere.methods.papers.hornegger.normals import affine_projection, perspective_projection, project_points
 from viewsphere.methods.papers.hornegger.search import score
 from viewsphere.methods.papers.hornegger.search.localise import Locator
-from viewsphere.methods.papers.hornegger.search.scene import Scene
+from viewsphere.methods.papers.hornegger.search.prepared import PreparedObservation
 
 CAMERA = Camera(640, 480, 600, 590, 322, 236)
 COUNT = 9
@@ -102,18 +102,20 @@ def test_learns_from_where_each_feature_is_seen():
 
 def test_the_compiled_evidence_is_the_whole_density(density):
     """They differ only where two features compete for a point, or a point is nearly background."""
-    scene = Scene(draw(np.random.default_rng(5), projection_of(TILTED), clutter=30), CAMERA)
+    prepared = PreparedObservation(draw(np.random.default_rng(5), projection_of(TILTED), clutter=30), CAMERA)
     for points_only in False, True:
         locator = Locator(density, points_only)
-        found = locator.locate(scene)[0].T_camera_object
+        found = locator.locate(prepared)[0].T_camera_object
         x, y, z = found.apply(density.centre)
         from_axis = turn_towards(np.array([x, y, z])).T @ found.rotation
         pose = np.r_[
             from_axis.ravel(), CAMERA.fx * x / z + 0.4, CAMERA.fx * y / z, np.log(CAMERA.fx / z), 1 / CAMERA.fx
         ]
-        work = np.zeros((5, len(scene.points)))
-        compiled = score.evidence(locator.problem(scene), pose, int(locator.judge.cells(pose)), 0.0, work)
-        assert compiled == pytest.approx(locator.judge.placement(scene, pose).evidence, abs=1e-4)
+        work = np.zeros((5, len(prepared.points)))
+        compiled = score.evidence(
+            locator.packed(prepared), pose, int(locator.scorer.nearest_directions(pose)), 0.0, work
+        )
+        assert compiled == pytest.approx(locator.scorer.placement(prepared, pose).evidence, abs=1e-4)
         assert compiled > 30
 
 
@@ -121,7 +123,7 @@ def test_locates_in_clutter_with_a_covariance_that_fits_the_errors(density):
     rng, distances = np.random.default_rng(6), []
     locator = Locator(density)
     for _ in range(20):
-        placement = locator.locate(Scene(draw(rng, projection_of(TILTED), clutter=60), CAMERA))[0]
+        placement = locator.locate(PreparedObservation(draw(rng, projection_of(TILTED), clutter=60), CAMERA))[0]
         error = placement.T_camera_object.twist_to(TILTED)
         distances.append(error @ np.linalg.solve(placement.covariance, error))
         assert placement.log_odds > 3

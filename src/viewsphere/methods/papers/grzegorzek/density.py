@@ -12,8 +12,8 @@ from viewsphere.errors import InputError
 from viewsphere.geometry.mesh.raster import rasterise
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.view import View
-from viewsphere.methods.papers.grzegorzek.features import OUTSIDE, Pyramid, grid_features
-from viewsphere.methods.papers.grzegorzek.placement import Placement, sphere_frame
+from viewsphere.methods.papers.grzegorzek.features import OUTSIDE, MeanPyramid, grid_features
+from viewsphere.methods.papers.grzegorzek.grid_pose import GridPose, sphere_frame
 
 CELL_COUNTS = (8, 16, 32)
 """Across the bounding sphere. A turn of 4° moves the surface by a fine cell, so finer ones would not interpolate."""
@@ -30,6 +30,10 @@ SMOOTH_HARMONIC = 1.5
 RIDGE = 0.015
 # Added to what learning measures, for what one clip cannot show: other light, blur and distance.
 DEVIATION_FLOOR = (0.1, 0.25)
+# The planes of a grid: the means of the two features, and ξ.
+BRIGHTNESS, DETAIL, ASSIGNMENT = range(3)
+# The rows of `Series.basis`.
+VALUE, BY_AZIMUTH, BY_ELEVATION = range(3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,19 +119,19 @@ def learn_density(views: Sequence[View], shape: Mesh, rng: np.random.Generator) 
     """Read every view's cells on the object's grid, and fit the series to them. Nothing is random."""
     directions = np.array([view.direction(shape.centre) for view in views])
     R_sphere_object = sphere_frame(directions)
-    placements = [Placement.of(view.T_camera_object, shape, R_sphere_object) for view in views]
-    heights = [placement.elevation for placement in placements]
+    grid_poses = [GridPose.of(view.T_camera_object, shape, R_sphere_object) for view in views]
+    heights = [grid_pose.elevation for grid_pose in grid_poses]
     elevations = np.array([min(heights), max(heights)])
     series = Series(*elevations)
-    basis = np.array([series.basis(p.azimuth, p.elevation)[0] for p in placements], np.float64)
-    observed = [_observe(view, shape, placement) for view, placement in zip(views, placements, strict=True)]
+    basis = np.array([series.basis(p.azimuth, p.elevation)[VALUE] for p in grid_poses], np.float64)
+    observed = [_observe(view, shape, grid_pose) for view, grid_pose in zip(views, grid_poses, strict=True)]
     coarse, middle, fine = (
         _fit(np.array(grid), basis, series.frequencies, directions) for grid in zip(*observed, strict=True)
     )
     return WaveletDensity(coarse, middle, fine, R_sphere_object, directions @ R_sphere_object.T, elevations)
 
 
-def _observe(view: View, shape: Mesh, placement: Placement) -> list[np.ndarray]:
+def _observe(view: View, shape: Mesh, grid_pose: GridPose) -> list[np.ndarray]:
     """For each grid, the two features and ξ̂ (3, cells, cells). They are negative where the view does not show them.
 
     ξ̂ is Grzegorzek's eq. 4, read from the mask.
@@ -142,9 +146,9 @@ def _observe(view: View, shape: Mesh, placement: Placement) -> list[np.ndarray]:
     grey = np.where(mask, grey, np.uint8(darker.searchsorted(darker[-1] / 2)))
     if view.mask is not None and view.occluded:
         grey = np.where(mask & ~view.mask, np.float32(OUTSIDE), grey)
-    pyramids, grids = (Pyramid(grey), Pyramid(white)), []
+    pyramids, grids = (MeanPyramid(grey), MeanPyramid(white)), []
     for cells in CELL_COUNTS:
-        features, (cover, _) = (grid_features(placement.quadrants(p, view.camera, cells), 2) for p in pyramids)
+        features, (cover, _) = (grid_features(grid_pose.quadrants(p, view.camera, cells), 2) for p in pyramids)
         grids.append(np.array([*features, np.where(cover < 0, cover, cover >= np.log(255 * COVER_THRESHOLD))]))
     return grids
 

@@ -49,7 +49,7 @@ def grid_features(quadrants: np.ndarray, stride: int) -> np.ndarray:
     return features
 
 
-class Pyramid:
+class MeanPyramid:
     """A grey image's local means over squares of any width. Levels are made when they are first needed."""
 
     def __init__(self, grey: np.ndarray) -> None:

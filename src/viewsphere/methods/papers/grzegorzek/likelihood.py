@@ -1,4 +1,4 @@
-"""The density of an image's cells at a placement, with a step that raises it."""
+"""The density of an image's cells at a grid pose, with a step that raises it."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -9,9 +9,19 @@ import numpy as np
 from viewsphere.compute.kernels import kernel
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.solver import NormalEquations
-from viewsphere.methods.papers.grzegorzek.density import OBJECT_THRESHOLD, CellGrid, WaveletDensity
-from viewsphere.methods.papers.grzegorzek.features import BRIGHTNESS_FLOOR, DETAIL_FLOOR, Pyramid, grid_features
-from viewsphere.methods.papers.grzegorzek.placement import Placement
+from viewsphere.methods.papers.grzegorzek.density import (
+    ASSIGNMENT,
+    BRIGHTNESS,
+    BY_AZIMUTH,
+    BY_ELEVATION,
+    DETAIL,
+    OBJECT_THRESHOLD,
+    VALUE,
+    CellGrid,
+    WaveletDensity,
+)
+from viewsphere.methods.papers.grzegorzek.features import BRIGHTNESS_FLOOR, DETAIL_FLOOR, MeanPyramid, grid_features
+from viewsphere.methods.papers.grzegorzek.grid_pose import AZIMUTH, ELEVATION, GROWTH, ROLL, SHIFT_X, SHIFT_Y, GridPose
 
 LOG_BACKGROUND = -float(np.log(np.log(255 / BRIGHTNESS_FLOOR) * np.log(255 / DETAIL_FLOOR)))
 """ln p_b: uniform over the range of the two features."""
@@ -25,8 +35,8 @@ SHUFFLES = 2
 
 
 @dataclass(frozen=True)
-class Fit(NormalEquations):
-    """`cost` is -ln(p(C)^(1/M) / p_b). The gradient and Hessian are sums over cells, for `Placement.moved`."""
+class CellFit(NormalEquations):
+    """`cost` is -ln(p(C)^(1/M) / p_b). The gradient and Hessian are sums over cells, for `GridPose.moved`."""
 
     cells: int
     """M, the size of the object area."""
@@ -37,7 +47,7 @@ class Fit(NormalEquations):
 
 
 class Comparison(NamedTuple):
-    """What an image shows at a placement, and what the model expects there."""
+    """What an image shows at a grid pose, and what the model expects there."""
 
     features: np.ndarray
     """(2, cells, cells)."""
@@ -47,26 +57,26 @@ class Comparison(NamedTuple):
 
     @staticmethod
     def at(
-        placement: Placement, density: WaveletDensity, grid: CellGrid, pyramid: Pyramid, camera: Camera
+        grid_pose: GridPose, density: WaveletDensity, grid: CellGrid, pyramid: MeanPyramid, camera: Camera
     ) -> "Comparison":
-        expected = grid.at(density.series.basis(placement.azimuth, placement.elevation))
-        features = grid_features(placement.quadrants(pyramid, camera, grid.cells), 2)
+        expected = grid.at(density.series.basis(grid_pose.azimuth, grid_pose.elevation))
+        features = grid_features(grid_pose.quadrants(pyramid, camera, grid.cells), 2)
         return Comparison(features, expected, grid.deviations)
 
-    def fit(self) -> Fit:
+    def fit(self) -> CellFit:
         total, cells, gradient, hessian = _accumulate(*self)
-        return Fit(-total / max(cells, 1), gradient, hessian, cells)
+        return CellFit(-total / max(cells, 1), gradient, hessian, cells)
 
     def shortfall(self) -> float:
         """How much higher ln p(C)^(1/M) would be if every feature lay at its mean."""
-        return self.fit().cost - self._replace(features=self.expected[0, :2]).fit().cost
+        return self.fit().cost - self._replace(features=self.expected[VALUE, :ASSIGNMENT]).fit().cost
 
     def lead_over_chance(self) -> float:
         """How much ln p(C)^(1/M) falls when the features are dealt to the wrong cells of the object area.
 
         A patch that merely has the object's brightness and roughness has no lead.
         """
-        area = np.flatnonzero(self.expected[0, 2] >= OBJECT_THRESHOLD)
+        area = np.flatnonzero(self.expected[VALUE, ASSIGNMENT] >= OBJECT_THRESHOLD)
         shuffled, total = self.features.copy(), 0.0
         for order in _orders(len(area)):
             shuffled.reshape(2, -1)[:, area] = self.features.reshape(2, -1)[:, area[order]]
@@ -93,26 +103,30 @@ def _accumulate(
     size, total, cells = deviations.shape[1], 0.0, 0
     for y in range(size):
         for x in range(size):
-            if expected[0, 2, y, x] < OBJECT_THRESHOLD:
+            if expected[VALUE, ASSIGNMENT, y, x] < OBJECT_THRESHOLD:
                 continue
             cells += 1
-            if features[0, y, x] < 0:
+            if features[BRIGHTNESS, y, x] < 0:
                 continue
             squares = 0.0
-            for k in range(2):
-                squares += ((features[k, y, x] - expected[0, k, y, x]) / deviations[k, y, x]) ** 2
-            log_density = -0.5 * squares - np.log(2 * np.pi * deviations[0, y, x] * deviations[1, y, x])
+            for k in BRIGHTNESS, DETAIL:
+                squares += ((features[k, y, x] - expected[VALUE, k, y, x]) / deviations[k, y, x]) ** 2
+            log_density = -0.5 * squares - np.log(2 * np.pi * deviations[BRIGHTNESS, y, x] * deviations[DETAIL, y, x])
             total += max(log_density - LOG_BACKGROUND, 0)
             left, right, up, down = max(x - 1, 0), min(x + 1, size - 1), max(y - 1, 0), min(y + 1, size - 1)
             u, v = (2 * x + 1) / size - 1, (2 * y + 1) / size - 1
-            for k in range(2):
-                du = (expected[0, k, y, right] - expected[0, k, y, left]) * size / (2 * (right - left))
-                dv = (expected[0, k, down, x] - expected[0, k, up, x]) * size / (2 * (down - up))
-                jacobian[0], jacobian[1], jacobian[2], jacobian[3] = du, dv, du * u + dv * v, dv * u - du * v
-                jacobian[4], jacobian[5] = -expected[1, k, y, x], -expected[2, k, y, x]
+            for k in BRIGHTNESS, DETAIL:
+                du = (expected[VALUE, k, y, right] - expected[VALUE, k, y, left]) * size / (2 * (right - left))
+                dv = (expected[VALUE, k, down, x] - expected[VALUE, k, up, x]) * size / (2 * (down - up))
+                jacobian[SHIFT_X], jacobian[SHIFT_Y] = du, dv
+                jacobian[GROWTH], jacobian[ROLL] = du * u + dv * v, dv * u - du * v
+                jacobian[AZIMUTH], jacobian[ELEVATION] = (
+                    -expected[BY_AZIMUTH, k, y, x],
+                    -expected[BY_ELEVATION, k, y, x],
+                )
                 weight = 1 / ((1 + squares / HALF_WEIGHT_SQUARES) * deviations[k, y, x] ** 2)
                 for i in range(6):
-                    gradient[i] += weight * jacobian[i] * (features[k, y, x] - expected[0, k, y, x])
+                    gradient[i] += weight * jacobian[i] * (features[k, y, x] - expected[VALUE, k, y, x])
                     for j in range(6):
                         hessian[i, j] += weight * jacobian[i] * jacobian[j]
     return total, cells, gradient, hessian

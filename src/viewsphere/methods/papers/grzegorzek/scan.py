@@ -9,9 +9,9 @@ from viewsphere.compute.kernels import kernel
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import rotation_from_vector, sphere_directions, turn_towards
 from viewsphere.methods.papers.grzegorzek.density import OBJECT_THRESHOLD, WaveletDensity
-from viewsphere.methods.papers.grzegorzek.features import DETAIL_FLOOR, UNSEEN, Pyramid, grid_features
+from viewsphere.methods.papers.grzegorzek.features import DETAIL_FLOOR, UNSEEN, MeanPyramid, grid_features
+from viewsphere.methods.papers.grzegorzek.grid_pose import GridPose, polar_angles, upright_rotation
 from viewsphere.methods.papers.grzegorzek.likelihood import LOG_BACKGROUND
-from viewsphere.methods.papers.grzegorzek.placement import Placement, polar_angles, upright_rotation
 
 CELLS = 10
 SMALLEST_PX = 48
@@ -35,9 +35,11 @@ SIZE_BONUS = 1.0
 SAME_PLACE, SAME_ROTATION = 0.35, np.radians(28)
 # Windows scored side by side: their features fit the first-level cache.
 BLOCK = 64
+# The columns of `CellTemplates.densities`.
+PEAK, BRIGHTNESS_FACTOR, DETAIL_FACTOR, BRIGHTNESS_MEAN, DETAIL_MEAN = range(5)
 
 
-class Templates(NamedTuple):
+class CellTemplates(NamedTuple):
     """The object cells of all templates in one list."""
 
     starts: np.ndarray
@@ -47,7 +49,7 @@ class Templates(NamedTuple):
     """(n_cells, 5): the peak of ln(p / p_b), and for each feature a factor and a mean that give its scaled error."""
 
     @staticmethod
-    def of(means: np.ndarray, variances: np.ndarray, area: np.ndarray) -> "Templates":
+    def of(means: np.ndarray, variances: np.ndarray, area: np.ndarray) -> "CellTemplates":
         """From means and variances (n, CELLS², 2), and the object area (n, CELLS²)."""
         counts = area.sum(1)
         # Dividing the sum by √M, not the paper's M, keeps views with few cells from winning by chance.
@@ -55,13 +57,13 @@ class Templates(NamedTuple):
         peaks = -np.log(2 * np.pi * np.sqrt(variances[area].prod(1, keepdims=True))) - LOG_BACKGROUND
         factors = np.sqrt(weights / (2 * variances[area]))
         densities = np.c_[weights * peaks, factors, factors * means[area]].astype(np.float32)
-        return Templates(np.r_[0, counts.cumsum()], np.nonzero(area)[1].copy(), densities)
+        return CellTemplates(np.r_[0, counts.cumsum()], np.nonzero(area)[1].copy(), densities)
 
 
-class Windows:
+class ScanWindows:
     """An image's features at every size. A window starts at every quadrant, and may overhang the border."""
 
-    def __init__(self, pyramid: Pyramid) -> None:
+    def __init__(self, pyramid: MeanPyramid) -> None:
         steps = np.log(LARGEST_PER_SIDE * pyramid.size.min() / SMALLEST_PX) / np.log(SIZE_STEP)
         overhang = CELLS // 2
         self.levels = []
@@ -75,11 +77,11 @@ class Windows:
             rows, columns = np.nonzero(shares >= MIN_ROUGH_SHARE)
             centres = (np.c_[columns, rows] + CELLS - overhang) * (pyramid.size / counts) - 0.5
             if len(rows):
-                self.levels.append(_Level(padded, np.c_[rows, columns], centres, size_px / 2))
+                self.levels.append(_WindowLevel(padded, np.c_[rows, columns], centres, size_px / 2))
         self.count = sum(len(level.corners) for level in self.levels)
 
 
-class _Level(NamedTuple):
+class _WindowLevel(NamedTuple):
     features: np.ndarray
     corners: np.ndarray
     centres_px: np.ndarray
@@ -96,11 +98,11 @@ class Scanner:
         self._R_window_grid = np.tile(R_window_grid, (len(angles), 1, 1))
         self._R_window_sphere = np.concatenate([R_window_grid @ upright_rotation(*pair) for pair in angles])
         means, variances, area = _rolled_cells(density, angles, R_window_grid)
-        self._templates = Templates.of(means, variances, area)
-        self._groups = Templates.of(*_grouped(means, variances, area))
+        self._templates = CellTemplates.of(means, variances, area)
+        self._groups = CellTemplates.of(*_grouped(means, variances, area))
 
-    def candidates(self, windows: Windows, camera: Camera, count: int) -> list[tuple[float, Placement]]:
-        """The best distinct placements with their scores, best first."""
+    def candidates(self, windows: ScanWindows, camera: Camera, count: int) -> list[tuple[float, GridPose]]:
+        """The best distinct poses with their scores, best first."""
         if not windows.levels:
             return []
         kept, places = [], []
@@ -115,7 +117,7 @@ class Scanner:
 
     def _distinct(
         self, scores: np.ndarray, places: np.ndarray, camera: Camera, count: int
-    ) -> list[tuple[float, Placement]]:
+    ) -> list[tuple[float, GridPose]]:
         """Choose among each template's best window and each window's best template."""
         templates = np.r_[np.arange(len(scores)), scores.argmax(0)]
         windows = np.r_[scores.argmax(1), np.arange(len(places))]
@@ -127,16 +129,16 @@ class Scanner:
             near = (x - x[n]) ** 2 + (y - y[n]) ** 2 + (radii - radii[n]) ** 2 < (SAME_PLACE * radii[n]) ** 2
             left[near & (rotations @ rotations[n] > 1 + 2 * np.cos(SAME_ROTATION))] = 0
         templates, windows = templates[chosen], windows[chosen]
-        placements = self._placements(templates, places[windows], camera)
-        return list(zip(scores[templates, windows].tolist(), placements, strict=True))
+        grid_poses = self._grid_poses(templates, places[windows], camera)
+        return list(zip(scores[templates, windows].tolist(), grid_poses, strict=True))
 
-    def _placements(self, templates: np.ndarray, places: np.ndarray, camera: Camera) -> list[Placement]:
+    def _grid_poses(self, templates: np.ndarray, places: np.ndarray, camera: Camera) -> list[GridPose]:
         rays = camera.rays(places[:, None, :2] + np.array([[0, 0], [1, 0], [0, 1]]))
         rays /= np.linalg.norm(rays, axis=2, keepdims=True)
         pixel_angles = np.sqrt(np.linalg.norm(rays[:, 1:] - rays[:, :1], axis=2).prod(1))
         distances = np.maximum(1 / (places[:, 2] * pixel_angles), 1)
         R_camera_grids = turn_towards(rays[:, 0]) @ self._R_window_grid[templates]
-        return list(map(Placement, R_camera_grids, distances, *self._angles[templates].T))
+        return list(map(GridPose, R_camera_grids, distances, *self._angles[templates].T))
 
 
 def _directions_to_try(density: WaveletDensity) -> np.ndarray:
@@ -195,7 +197,7 @@ def _grouped(means: np.ndarray, variances: np.ndarray, area: np.ndarray) -> tupl
     return mean, np.tensordot(members, variances + means**2, 1) - mean**2, members @ area >= 0.5
 
 
-def _best_of(features: np.ndarray, corners: np.ndarray, templates: Templates) -> np.ndarray:
+def _best_of(features: np.ndarray, corners: np.ndarray, templates: CellTemplates) -> np.ndarray:
     """Each window's best score, in batches that bound the memory on large images."""
     batches = (corners[start : start + 2048] for start in range(0, len(corners), 2048))
     return np.concatenate([score_windows(_gather(features, batch), *templates).max(0) for batch in batches])
@@ -227,9 +229,9 @@ def score_windows(windows: np.ndarray, starts: np.ndarray, cells: np.ndarray, de
             for n in range(BLOCK):
                 totals[n] = 0
             for entry in range(starts[template], starts[template + 1]):
-                cell, peak = cells[entry], densities[entry, 0]
-                factor_0, factor_1 = densities[entry, 1], densities[entry, 2]
-                mean_0, mean_1 = densities[entry, 3], densities[entry, 4]
+                cell, peak = cells[entry], densities[entry, PEAK]
+                factor_0, factor_1 = densities[entry, BRIGHTNESS_FACTOR], densities[entry, DETAIL_FACTOR]
+                mean_0, mean_1 = densities[entry, BRIGHTNESS_MEAN], densities[entry, DETAIL_MEAN]
                 for n in range(BLOCK):
                     error_0, error_1 = block[cell, 0, n] * factor_0 - mean_0, block[cell, 1, n] * factor_1 - mean_1
                     log_ratio = peak - error_0 * error_0 - error_1 * error_1

@@ -14,10 +14,10 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.solver import minimise
 from viewsphere.methods.interface import Hypothesis
 from viewsphere.methods.papers.grzegorzek.density import CellGrid, WaveletDensity
-from viewsphere.methods.papers.grzegorzek.features import Pyramid
+from viewsphere.methods.papers.grzegorzek.features import MeanPyramid
+from viewsphere.methods.papers.grzegorzek.grid_pose import GridPose
 from viewsphere.methods.papers.grzegorzek.likelihood import Comparison
-from viewsphere.methods.papers.grzegorzek.placement import Placement
-from viewsphere.methods.papers.grzegorzek.scan import Scanner, Windows
+from viewsphere.methods.papers.grzegorzek.scan import Scanner, ScanWindows
 from viewsphere.model import Model
 
 # How many candidates are refined on each grid. The numbers are for one model, and grow with the root of the number
@@ -35,9 +35,9 @@ FITTED_WINDOWS = 15_000
 COVARIANCE_INFLATION = 50.0
 
 
-class Candidate(NamedTuple):
+class _Scored(NamedTuple):
     model: int
-    placement: Placement
+    grid_pose: GridPose
     score: float
 
 
@@ -47,46 +47,46 @@ class WaveletSearch:
         self._scanners = parallel_map(Scanner, [model.densities for model in models])
 
     def __call__(self, image: np.ndarray, camera: Camera) -> list[Hypothesis]:
-        pyramid = Pyramid(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
+        pyramid = MeanPyramid(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
 
-        def best(candidates: list[Candidate], count: int) -> list[Candidate]:
+        def best(candidates: list[_Scored], count: int) -> list[_Scored]:
             return candidates[: round(count * np.sqrt(len(self._models)))]
 
-        windows = Windows(pyramid)
+        windows = ScanWindows(pyramid)
         log_prior = -np.log(max(windows.count / FITTED_WINDOWS, 1))
         candidates = self._scan(windows, camera)
         candidates = self._refined(best(candidates, COARSE_CANDIDATES), pyramid, camera, coarse=True)
         candidates = self._refined(best(candidates, MIDDLE_CANDIDATES), pyramid, camera, coarse=False)
         return [self._finished(c, pyramid, camera, log_prior) for c in best(candidates, FINE_CANDIDATES)]
 
-    def _scan(self, windows: Windows, camera: Camera) -> list[Candidate]:
+    def _scan(self, windows: ScanWindows, camera: Camera) -> list[_Scored]:
         """Every model's few best candidates, then the rest by score."""
         found = parallel_map(lambda scanner: scanner.candidates(windows, camera, COARSE_CANDIDATES), self._scanners)
         ranked = [
-            (rank >= MIN_CANDIDATES_PER_MODEL, -score, Candidate(model, placement, score))
+            (rank >= MIN_CANDIDATES_PER_MODEL, -score, _Scored(model, grid_pose, score))
             for model, candidates in enumerate(found)
-            for rank, (score, placement) in enumerate(candidates)
+            for rank, (score, grid_pose) in enumerate(candidates)
         ]
         return [candidate for *_, candidate in sorted(ranked, key=lambda entry: entry[:2])]
 
-    def _refined(self, candidates: list[Candidate], pyramid: Pyramid, camera: Camera, coarse: bool) -> list[Candidate]:
+    def _refined(self, candidates: list[_Scored], pyramid: MeanPyramid, camera: Camera, coarse: bool) -> list[_Scored]:
         """Best first, as judged on the middle grid: the coarse one has a wide basin, but tells little apart."""
         refined = []
         for model, start, _ in candidates:
             density = self._models[model].densities
             grid, steps = (density.coarse, COARSE_STEPS) if coarse else (density.middle, MIDDLE_STEPS)
-            placement = _maximise(start, density, grid, pyramid, camera, steps)[0]
-            lead = Comparison.at(placement, density, density.middle, pyramid, camera).lead_over_chance()
-            refined.append(Candidate(model, placement, lead))
+            grid_pose = _maximise(start, density, grid, pyramid, camera, steps)[0]
+            lead = Comparison.at(grid_pose, density, density.middle, pyramid, camera).lead_over_chance()
+            refined.append(_Scored(model, grid_pose, lead))
         return sorted(refined, key=lambda candidate: -candidate.score)
 
-    def _finished(self, candidate: Candidate, pyramid: Pyramid, camera: Camera, log_prior: float) -> Hypothesis:
+    def _finished(self, candidate: _Scored, pyramid: MeanPyramid, camera: Camera, log_prior: float) -> Hypothesis:
         model = self._models[candidate.model]
         density = model.densities
-        placement, fine = _maximise(candidate.placement, density, density.fine, pyramid, camera, FINE_STEPS)
-        middle = Comparison.at(placement, density, density.middle, pyramid, camera)
-        pose = placement.pose(model.shape, density.R_sphere_object)
-        nudged = [placement.moved(step).pose(model.shape, density.R_sphere_object) for step in 1e-5 * np.eye(6)]
+        grid_pose, fine = _maximise(candidate.grid_pose, density, density.fine, pyramid, camera, FINE_STEPS)
+        middle = Comparison.at(grid_pose, density, density.middle, pyramid, camera)
+        pose = grid_pose.pose(model.shape, density.R_sphere_object)
+        nudged = [grid_pose.moved(step).pose(model.shape, density.R_sphere_object) for step in 1e-5 * np.eye(6)]
         twists = np.array([pose.twist_to(other) for other in nudged]) / 1e-5
         # The unit prior keeps the covariance finite when the cells say nothing of some direction.
         covariance = twists.T @ np.linalg.solve(fine.fit().hessian / COVARIANCE_INFLATION + np.eye(6), twists)
@@ -94,13 +94,13 @@ class WaveletSearch:
 
 
 def _maximise(
-    start: Placement, density: WaveletDensity, grid: CellGrid, pyramid: Pyramid, camera: Camera, steps: int
-) -> tuple[Placement, Comparison]:
+    start: GridPose, density: WaveletDensity, grid: CellGrid, pyramid: MeanPyramid, camera: Camera, steps: int
+) -> tuple[GridPose, Comparison]:
     lowest, highest = density.reach
 
-    def compare(placement: Placement) -> tuple[Placement, Comparison]:
-        placement = placement._replace(elevation=min(max(placement.elevation, lowest), highest))
-        return placement, Comparison.at(placement, density, grid, pyramid, camera)
+    def compare(grid_pose: GridPose) -> tuple[GridPose, Comparison]:
+        grid_pose = grid_pose._replace(elevation=min(max(grid_pose.elevation, lowest), highest))
+        return grid_pose, Comparison.at(grid_pose, density, grid, pyramid, camera)
 
     return minimise(
         compare(start),

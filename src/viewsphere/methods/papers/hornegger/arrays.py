@@ -8,15 +8,15 @@ import numpy as np
 from viewsphere.geometry.camera import Camera
 from viewsphere.methods.papers.hornegger.density import Observation, StructureDensity
 from viewsphere.methods.papers.hornegger.search.localise import Locator
-from viewsphere.methods.papers.hornegger.search.placement import Placement
-from viewsphere.methods.papers.hornegger.search.scene import Scene
+from viewsphere.methods.papers.hornegger.search.placement import StructurePlacement
+from viewsphere.methods.papers.hornegger.search.prepared import PreparedObservation
 from viewsphere.methods.priors import log_priors
 
 
 class Classified(NamedTuple):
     name: str
     probability: float
-    placement: Placement
+    placement: StructurePlacement
 
 
 def locate_structure(
@@ -26,13 +26,13 @@ def locate_structure(
     *,
     points_only: bool = False,
     seed: int = 0,
-) -> Placement | None:
+) -> StructurePlacement | None:
     """The likeliest pose (Hornegger's eq. 13), or None if there are too few points to try one.
 
     With a camera, the points are its pixels. With none, the search is over the paper's affine maps: a rotation, a
     scale, a parallel projection and a shift.
     """
-    placements = Locator(density, points_only).locate(Scene(observation, camera, seed))
+    placements = Locator(density, points_only).locate(PreparedObservation(observation, camera, seed))
     return placements[0] if placements else None
 
 

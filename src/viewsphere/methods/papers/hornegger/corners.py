@@ -23,6 +23,10 @@ GAP_PER_LENGTH = 0.3
 OVERSHOOT_PX = 3.0
 # An element that ends on another's side makes a weaker corner, because one thing often just hides another there.
 SIDE_COST = 1.0
+# It may end on the nearer half of that side. Ends further apart than their reaches and this share are not tried.
+SIDE_SHARE, SIDE_SLACK = 0.5, 0.2
+# Each of a crossing's two gaps costs up to 1.
+MAX_CROSSING_COST = 2.0
 SAME_CORNER_PX = 4.0
 SAME_LINE_PX = 1.2
 # An element lies along the chord between two corners if it stays this close to it.
@@ -31,6 +35,9 @@ MIN_CHORD_COVER, CHORD_PARTS = 0.5, 30
 # The outline of a spot 4 px across, the smallest that blur leaves closed.
 MIN_SPOT_OUTLINE_PX = 10
 SPOT_TOLERANCE_PX = 1.1
+# The columns of points, and the third of crossings; and the two ends of an element.
+X, Y, STRENGTH = range(3)
+START, END = range(2)
 
 
 def joined_by_edge(corners: np.ndarray, segments: np.ndarray) -> np.ndarray:
@@ -75,8 +82,8 @@ def find_corners(segments: np.ndarray) -> np.ndarray:
     ends, outwards = segments.reshape(-1, 2), (segments - segments[:, ::-1]).reshape(-1, 2)
     lengths = np.linalg.norm(outwards, axis=1)
     crossings = _crossings(np.ascontiguousarray(ends), outwards / lengths[:, None], lengths)
-    crossings = crossings[np.argsort(-crossings[:, 2], kind="stable")]
-    return _merged(crossings[crossings[:, 2] > 0])
+    crossings = crossings[np.argsort(-crossings[:, STRENGTH], kind="stable")]
+    return _merged(crossings[crossings[:, STRENGTH] > 0])
 
 
 def _with_round_spots(corners: np.ndarray, grey: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
@@ -114,26 +121,26 @@ def _mended(segments: np.ndarray) -> np.ndarray:
     for a in range(len(segments)):
         if absorbed[a]:
             continue
-        x, y = segments[a, 0, 0], segments[a, 0, 1]
-        dx, dy = segments[a, 1, 0] - x, segments[a, 1, 1] - y
+        x, y = segments[a, START, X], segments[a, START, Y]
+        dx, dy = segments[a, END, X] - x, segments[a, END, Y] - y
         length = np.sqrt(dx * dx + dy * dy)
         dx, dy, first, last, grown = dx / length, dy / length, 0.0, length, True
         while grown:
             grown = False
             for b in range(a + 1, len(segments)):
                 px, py, qx, qy = (
-                    segments[b, 0, 0] - x,
-                    segments[b, 0, 1] - y,
-                    segments[b, 1, 0] - x,
-                    segments[b, 1, 1] - y,
+                    segments[b, START, X] - x,
+                    segments[b, START, Y] - y,
+                    segments[b, END, X] - x,
+                    segments[b, END, Y] - y,
                 )
                 if absorbed[b] or max(abs(py * dx - px * dy), abs(qy * dx - qx * dy)) > SAME_LINE_PX:
                     continue
                 low, high = min(px * dx + py * dy, qx * dx + qy * dy), max(px * dx + py * dy, qx * dx + qy * dy)
                 if max(low - last, first - high) < GAP_PX + GAP_PER_LENGTH * (high - low):
                     first, last, absorbed[b], grown = min(first, low), max(last, high), True, True
-        segments[count, 0, 0], segments[count, 0, 1] = x + first * dx, y + first * dy
-        segments[count, 1, 0], segments[count, 1, 1] = x + last * dx, y + last * dy
+        segments[count, START, X], segments[count, START, Y] = x + first * dx, y + first * dy
+        segments[count, END, X], segments[count, END, Y] = x + last * dx, y + last * dy
         count += 1
     return segments[:count]
 
@@ -145,22 +152,22 @@ def _crossings(ends: np.ndarray, outwards: np.ndarray, lengths: np.ndarray) -> n
     for a in range(len(ends)):
         reach_a = GAP_PX + GAP_PER_LENGTH * lengths[a]
         for b in range(len(ends)):
-            dx, dy, reach_b = ends[b, 0] - ends[a, 0], ends[b, 1] - ends[a, 1], GAP_PX + GAP_PER_LENGTH * lengths[b]
-            if dx * dx + dy * dy > (reach_a + reach_b + 0.2 * lengths[b]) ** 2:
+            dx, dy, reach_b = ends[b, X] - ends[a, X], ends[b, Y] - ends[a, Y], GAP_PX + GAP_PER_LENGTH * lengths[b]
+            if dx * dx + dy * dy > (reach_a + reach_b + SIDE_SLACK * lengths[b]) ** 2:
                 continue
-            sine = outwards[a, 0] * outwards[b, 1] - outwards[a, 1] * outwards[b, 0]
+            sine = outwards[a, X] * outwards[b, Y] - outwards[a, Y] * outwards[b, X]
             if abs(sine) < MIN_CORNER_SINE:
                 continue
-            gap_a = (dx * outwards[b, 1] - dy * outwards[b, 0]) / sine
-            gap_b = (dx * outwards[a, 1] - dy * outwards[a, 0]) / sine
-            if not (-OVERSHOOT_PX < gap_a < reach_a and -0.5 * lengths[b] <= gap_b < reach_b):
+            gap_a = (dx * outwards[b, Y] - dy * outwards[b, X]) / sine
+            gap_b = (dx * outwards[a, Y] - dy * outwards[a, X]) / sine
+            if not (-OVERSHOOT_PX < gap_a < reach_a and -SIDE_SHARE * lengths[b] <= gap_b < reach_b):
                 continue
             cost = abs(gap_a) / reach_a + (abs(gap_b) / reach_b if gap_b > -OVERSHOOT_PX else SIDE_COST)
-            strength = abs(sine) * (2.0 - cost) * lengths[a] * lengths[b] / (lengths[a] + lengths[b])
-            if strength > crossings[a, 2]:
-                crossings[a, 0] = ends[a, 0] + gap_a * outwards[a, 0]
-                crossings[a, 1] = ends[a, 1] + gap_a * outwards[a, 1]
-                crossings[a, 2] = strength
+            strength = abs(sine) * (MAX_CROSSING_COST - cost) * lengths[a] * lengths[b] / (lengths[a] + lengths[b])
+            if strength > crossings[a, STRENGTH]:
+                crossings[a, X] = ends[a, X] + gap_a * outwards[a, X]
+                crossings[a, Y] = ends[a, Y] + gap_a * outwards[a, Y]
+                crossings[a, STRENGTH] = strength
     return crossings
 
 
@@ -169,14 +176,14 @@ def _merged(crossings: np.ndarray) -> np.ndarray:
     """Average each crossing into a stronger one nearby, or start a corner with it."""
     corners, weights, count = np.zeros((MAX_CORNERS, 2)), np.zeros(MAX_CORNERS), 0
     for n in range(len(crossings)):
-        x, y, weight, k = crossings[n, 0], crossings[n, 1], crossings[n, 2] ** 2, 0
-        while k < count and (corners[k, 0] - x) ** 2 + (corners[k, 1] - y) ** 2 > SAME_CORNER_PX**2:
+        x, y, weight, k = crossings[n, X], crossings[n, Y], crossings[n, STRENGTH] ** 2, 0
+        while k < count and (corners[k, X] - x) ** 2 + (corners[k, Y] - y) ** 2 > SAME_CORNER_PX**2:
             k += 1
         if k < MAX_CORNERS:
             count = max(count, k + 1)
             weights[k] += weight
-            corners[k, 0] += (x - corners[k, 0]) * weight / weights[k]
-            corners[k, 1] += (y - corners[k, 1]) * weight / weights[k]
+            corners[k, X] += (x - corners[k, X]) * weight / weights[k]
+            corners[k, Y] += (y - corners[k, Y]) * weight / weights[k]
     return corners[:count]
 
 
@@ -186,12 +193,12 @@ def _chord_cover(corners: np.ndarray, segments: np.ndarray) -> np.ndarray:
     cover = np.zeros((len(corners), len(corners)), np.int32)
     near, along, across = np.empty(len(corners), np.int64), np.empty(len(corners)), np.empty(len(corners))
     for s in range(len(segments)):
-        x, y = segments[s, 0, 0], segments[s, 0, 1]
-        dx, dy = segments[s, 1, 0] - x, segments[s, 1, 1] - y
+        x, y = segments[s, START, X], segments[s, START, Y]
+        dx, dy = segments[s, END, X] - x, segments[s, END, Y] - y
         length, count = np.sqrt(dx * dx + dy * dy), 0
         for k in range(len(corners)):
-            along[count] = ((corners[k, 0] - x) * dx + (corners[k, 1] - y) * dy) / length
-            across[count] = ((corners[k, 1] - y) * dx - (corners[k, 0] - x) * dy) / length
+            along[count] = ((corners[k, X] - x) * dx + (corners[k, Y] - y) * dy) / length
+            across[count] = ((corners[k, Y] - y) * dx - (corners[k, X] - x) * dy) / length
             if abs(across[count]) < CHORD_TOLERANCE_PX * (1 + abs(along[count] / length - 0.5)):
                 near[count] = k
                 count += 1

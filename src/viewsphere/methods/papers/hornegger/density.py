@@ -118,7 +118,7 @@ class StructureDensity(ArrayRecord):
     def radius(self) -> float:
         return max(float(np.linalg.norm(self.means - self.centre, axis=1).max()), 1e-12)
 
-    def cells(self, projections: np.ndarray) -> np.ndarray:
+    def nearest_directions(self, projections: np.ndarray) -> np.ndarray:
         """The index of the direction nearest to that of each projection (..., 3, 4)."""
         return (viewing_directions(projections, self.centre) @ self.directions.T).argmax(-1)
 
@@ -150,7 +150,7 @@ def log_likelihood(density: StructureDensity, observation: Observation, projecti
     """
     check_same_arity(density, observation)
     features = project_features(density.means, density.covariances, projection, float(density.noise))
-    rates = density.rates[density.cells(projection)]
+    rates = density.rates[density.nearest_directions(projection)]
     background = rates[-1] * observation.background_density(float(density.noise))
     mixture, shares = assign(observation.points, features, rates[:-1], background)
     observed = relation_probabilities(density.relation_table, shares, observation.relation)

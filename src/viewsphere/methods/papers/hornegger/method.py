@@ -17,7 +17,7 @@ from viewsphere.methods.papers.hornegger.density import Observation, StructureDe
 from viewsphere.methods.papers.hornegger.learn.learning import learn_structure
 from viewsphere.methods.papers.hornegger.normals import perspective_projection, undistorted
 from viewsphere.methods.papers.hornegger.search.localise import Locator
-from viewsphere.methods.papers.hornegger.search.scene import Scene
+from viewsphere.methods.papers.hornegger.search.prepared import PreparedObservation
 from viewsphere.model import Model
 
 # The paper's number of views; more only cost time. Fewer than the second are each seen at several sizes.
@@ -45,12 +45,14 @@ def learn_relational(views: Sequence[View], shape: Mesh, rng: np.random.Generato
 
 def search_relational(models: Sequence[Model], points_only: bool = False) -> Search:
     locators = [Locator(model.densities, points_only) for model in models]
-    is_detailed = [np.median(locator.judge.rates.sum(1)) > FEW_CORNERS for locator in locators]
+    is_detailed = [np.median(locator.scorer.rates.sum(1)) > FEW_CORNERS for locator in locators]
 
     def search(image: np.ndarray, camera: Camera) -> list[Hypothesis]:
         cameras = _pyramid(camera)[: None if any(is_detailed) else 1]
-        scenes = parallel_map(lambda level: Scene(observe(_resampled(image, level)), level), cameras)
-        jobs = [(n, scene) for n, detailed in enumerate(is_detailed) for scene in (scenes if detailed else scenes[:1])]
+        levels = parallel_map(lambda level: PreparedObservation(observe(_resampled(image, level)), level), cameras)
+        jobs = [
+            (n, prepared) for n, detailed in enumerate(is_detailed) for prepared in (levels if detailed else levels[:1])
+        ]
         found = parallel_map(lambda job: locators[job[0]].locate(job[1]), jobs)
         return [
             Hypothesis(model, placement.T_camera_object, placement.covariance, placement.log_odds)

@@ -30,7 +30,7 @@ MIN_BACKGROUND_RATE = 1e-12
 NEGLIGIBLE_SHARE = 1e-16
 
 
-class Statistics(NamedTuple):
+class ViewStatistics(NamedTuple):
     """One view's posteriors p(l₁ … l_q | tuple), summed over its tuples and divided by `likelihood.repeats`."""
 
     likelihood: LogLikelihood
@@ -69,8 +69,10 @@ def expect(
     """The objective, each view's shares, and the relation counts of all views together (Hornegger's eq. 10)."""
     features = project_features(density.means, density.covariances, projections, float(density.noise))
     objective, shares, relation_counts = 0.0, [], np.zeros((2, *density.relation_table.shape))
-    for observation, cell, *in_view in zip(observations, density.cells(projections), *features, strict=True):
-        statistics = view_statistics(density, observation, Projected(*in_view), density.rates[cell])
+    for observation, direction, *in_view in zip(
+        observations, density.nearest_directions(projections), *features, strict=True
+    ):
+        statistics = view_statistics(density, observation, Projected(*in_view), density.rates[direction])
         objective += statistics.likelihood.per_point
         shares.append(statistics.shares)
         relation_counts[np.ix_(np.arange(2), *[statistics.present] * density.arity)] += statistics.relation_counts
@@ -79,7 +81,7 @@ def expect(
 
 def view_statistics(
     density: StructureDensity, observation: Observation, features: Projected, rates: np.ndarray
-) -> Statistics:
+) -> ViewStatistics:
     """The sums of Hornegger's eq. 11, factored like the likelihood. Every member of a tuple counts, not just one."""
     background = rates[-1] * observation.background_density(float(density.noise))
     mixture, shares = assign(observation.points, features, rates[:-1], background)
@@ -90,7 +92,7 @@ def view_statistics(
     observed = relation_probabilities(table, alone, relation)
     likelihood = LogLikelihood(float(np.log(mixture / rates.sum()).sum()), float(np.log(observed).sum()), repeats)
     if not repeats:
-        return Statistics(likelihood, shares, np.zeros((2, *table.shape)), present)
+        return ViewStatistics(likelihood, shares, np.zeros((2, *table.shape)), present)
     support, counts, axes = np.zeros_like(alone), [], range(table.ndim)
     unrelated = ~relation & distinct_tuples(len(alone), table.ndim)
     for has_value, probabilities in (unrelated, 1 - table), (relation, table):
@@ -100,7 +102,7 @@ def view_statistics(
             support += _unfolded(partners, place) @ _unfolded(probabilities, place).T
         counts.append(probabilities * contract(partners, alone.T, axes[-1:]))
     shares[:, present] *= support
-    return Statistics(likelihood, shares, np.array(counts), present)
+    return ViewStatistics(likelihood, shares, np.array(counts), present)
 
 
 def maximise(
@@ -115,9 +117,13 @@ def maximise(
     seen = Moments(*map(np.array, zip(*by_view, strict=True)))
     means, covariances = update_features(density.means, density.covariances, projections, seen, float(density.noise))
 
-    rates, counts, cells = density.rates.copy(), np.array([s.sum(0) for s in shares]), density.cells(projections)
-    for cell in np.unique(cells):
-        rates[cell] = counts[cells == cell].mean(0)
+    rates, counts, directions = (
+        density.rates.copy(),
+        np.array([s.sum(0) for s in shares]),
+        density.nearest_directions(projections),
+    )
+    for direction in np.unique(directions):
+        rates[direction] = counts[directions == direction].mean(0)
     rates[:, -1] = np.maximum(rates[:, -1], MIN_BACKGROUND_RATE)
 
     totals = relation_counts.sum(0)

@@ -24,7 +24,7 @@ def pruned(density: StructureDensity, observations: Sequence[Observation], proje
     areas = 2 * np.pi * np.sqrt(np.linalg.det(features.covariances))
     backgrounds = np.array([o.background_density(float(density.noise)) * len(o.points) for o in observations])
     # A point gains ln(rate · N / background) from its feature, and ln N averages -ln(area) - 1.
-    rates = np.maximum(density.rates[density.cells(projections), :-1], 1e-12)
+    rates = np.maximum(density.rates[density.nearest_directions(projections), :-1], 1e-12)
     gains = (counts * (np.log(rates / (areas * backgrounds[:, None])) - 1)).sum(0)
     # The Bayesian information criterion, for the 9 parameters of a mean and a covariance.
     pays = gains > 4.5 * np.log(np.maximum(counts.sum(0), 1))

@@ -60,9 +60,9 @@ def triangulated_start(
             "Fewer than three corners keep their place on the object from view to view. The relational method needs "
             "corners and accurate poses; learn this object with the default method."
         )
-    cells = directions[spread_out(directions, max(len(directions) // VIEWS_PER_DIRECTION, 1))]
+    shared = directions[spread_out(directions, max(len(directions) // VIEWS_PER_DIRECTION, 1))]
     centre = (means.min(0) + means.max(0)) / 2
-    return _uniform_density(means, 1.5 * noise / scale, cells, centre, observations[0].arity, projections, noise)
+    return _uniform_density(means, 1.5 * noise / scale, shared, centre, observations[0].arity, projections, noise)
 
 
 def _uniform_density(

@@ -4,11 +4,11 @@ import numpy as np
 
 from viewsphere.methods.papers.hornegger.density import StructureDensity, check_same_arity
 from viewsphere.methods.papers.hornegger.search.optimisers import STEP_SIZE, downhill_simplex, random_search
-from viewsphere.methods.papers.hornegger.search.placement import Judge, Placement
-from viewsphere.methods.papers.hornegger.search.scene import Scene
-from viewsphere.methods.papers.hornegger.search.score import INVERSE_FOCAL, LOG_SCALE, Problem, U, V
+from viewsphere.methods.papers.hornegger.search.placement import PoseScorer, StructurePlacement
+from viewsphere.methods.papers.hornegger.search.prepared import PreparedObservation
+from viewsphere.methods.papers.hornegger.search.score import INVERSE_FOCAL, LOG_SCALE, PackedSearch, U, V
 from viewsphere.methods.papers.hornegger.search.starts import starting_poses
-from viewsphere.methods.papers.hornegger.search.templates import Templates, make_templates
+from viewsphere.methods.papers.hornegger.search.templates import PairTemplates, make_templates
 
 # The random search's rounds: the mixture's components, the blur in starting tolerances, and the samples for each.
 ROUNDS = ((1000, 0.9, 0), (60, 0.8, 12), (20, 0.55, 40), (8, 0.33, 60))
@@ -17,78 +17,78 @@ SIMPLEX_BLURS = (1.5, 0.3, 0.0)
 MAX_RESTARTS, MIN_RESTART_GAIN = 5, 3.0
 # At this share of the points' spacing, a match is still 7 times likelier than chance.
 BLUR_PER_SPACING = 0.15
-FINALISTS = 3
+REFINED_POSES = 3
 SIMPLEX_STEPS = 250
 # Two poses are one if they put the rim within this many starting tolerances of each other.
 SAME_POSE = 3.3
 
 
 class Locator:
-    """Searches scenes for one density. `points_only` drops the relation term, and changes nothing else."""
+    """Searches observations for one density. `points_only` drops the relation term, and changes nothing else."""
 
     def __init__(self, density: StructureDensity, points_only: bool = False) -> None:
-        self.density, self.judge = density, Judge(density, points_only)
+        self.density, self.scorer = density, PoseScorer(density, points_only)
         self.pair_table = np.zeros((len(density.means), len(density.means), 2))
         if density.arity == 2:
-            self.pair_table = np.ascontiguousarray(np.dstack([self.judge.table, self.judge.weights]))
-        self.features = np.c_[self.judge.means, density.covariances.reshape(-1, 9)]
-        self._templates: dict[bool, Templates] = {}
+            self.pair_table = np.ascontiguousarray(np.dstack([self.scorer.table, self.scorer.weights]))
+        self.features = np.c_[self.scorer.means, density.covariances.reshape(-1, 9)]
+        self._templates: dict[bool, PairTemplates] = {}
 
-    def templates(self, stereographic: bool) -> Templates:
+    def templates(self, stereographic: bool) -> PairTemplates:
         """Made on first use. Threads that race here make the same ones."""
         if stereographic not in self._templates:
             self._templates[stereographic] = make_templates(self.density, self.pair_table[..., 0], stereographic)
         return self._templates[stereographic]
 
-    def locate(self, scene: Scene) -> list[Placement]:
+    def locate(self, prepared: PreparedObservation) -> list[StructurePlacement]:
         """Hornegger's eq. 13: the few poses with the highest density, best first."""
-        check_same_arity(self.density, scene.observation)
-        if not scene.is_searchable:
+        check_same_arity(self.density, prepared.observation)
+        if not prepared.is_searchable:
             return []
-        templates = self.templates(scene.targets.inverse_focal > 0)
-        problem = self.problem(scene)
-        poses = starting_poses(templates, scene.targets, problem, ROUNDS[0][0])
+        templates = self.templates(prepared.point_map.inverse_focal > 0)
+        packed = self.packed(prepared)
+        poses = starting_poses(templates, prepared.point_map, packed, ROUNDS[0][0])
         if not len(poses):
             return []
-        if scene.focal_is_free:
+        if prepared.focal_is_free:
             poses[:, INVERSE_FOCAL] = self.density.nearness / np.exp(poses[:, LOG_SCALE])
-        poses = self._searched_at_random(problem, poses, np.random.default_rng(scene.seed))
-        placements = [self.judge.placement(scene, pose) for pose in self._finished(problem, poses)]
+        poses = self._searched_at_random(packed, poses, np.random.default_rng(prepared.seed))
+        placements = [self.scorer.placement(prepared, pose) for pose in self._refined_best(packed, poses)]
         return sorted(placements, key=lambda placement: -placement.log_odds)
 
-    def problem(self, scene: Scene) -> Problem:
-        """The kernels know relations of pairs only. One among more points ranks the finalists, in `Judge`."""
-        points, noise = np.array([*scene.points.T, scene.areas]), float(self.density.noise)
-        arrays = self.features, self.judge.rates, self.pair_table, points, scene.pair_scales
-        tolerance = self.templates(scene.targets.inverse_focal > 0).tolerance
-        max_blur = BLUR_PER_SPACING * float(np.sqrt(np.median(scene.areas)))
-        numbers = self.density.radius, noise, tolerance, max_blur, self.judge.points_only or self.density.arity > 2
-        return Problem(*arrays, *numbers, scene.focal_is_free)
+    def packed(self, prepared: PreparedObservation) -> PackedSearch:
+        """The kernels know relations of pairs only. One among more points ranks the refined poses, in `PoseScorer`."""
+        points, noise = np.array([*prepared.points.T, prepared.areas]), float(self.density.noise)
+        arrays = self.features, self.scorer.rates, self.pair_table, points, prepared.pair_scales
+        tolerance = self.templates(prepared.point_map.inverse_focal > 0).tolerance
+        max_blur = BLUR_PER_SPACING * float(np.sqrt(np.median(prepared.areas)))
+        numbers = self.density.radius, noise, tolerance, max_blur, self.scorer.points_only or self.density.arity > 2
+        return PackedSearch(*arrays, *numbers, prepared.focal_is_free)
 
-    def _searched_at_random(self, problem: Problem, poses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _searched_at_random(self, packed: PackedSearch, poses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         for count, blur, samples in ROUNDS:
-            poses = self._distinct(poses, count, problem.tolerance) if samples else poses
+            poses = self._distinct(poses, count, packed.tolerance) if samples else poses
             drawn = _draw_components(len(poses), samples * len(poses), rng)
             normals = rng.standard_normal((len(drawn), STEP_SIZE))
-            values = random_search(problem, poses, self.judge.cells(poses), blur, drawn, normals)
+            values = random_search(packed, poses, self.scorer.nearest_directions(poses), blur, drawn, normals)
             # Unmoved starts that fit one part closely can score badly as a whole, so their own order counts too.
             ranks = (-values).argsort(kind="stable").argsort()
             poses = poses[np.argsort(ranks if samples else np.minimum(ranks, 4 * np.arange(len(ranks))), kind="stable")]
-        return self._distinct(poses, FINALISTS, problem.tolerance)
+        return self._distinct(poses, REFINED_POSES, packed.tolerance)
 
-    def _finished(self, problem: Problem, poses: np.ndarray) -> list[np.ndarray]:
+    def _refined_best(self, packed: PackedSearch, poses: np.ndarray) -> list[np.ndarray]:
         """A pose that fits only one part of the object often draws in the rest when the features are widened again."""
-        finalists = sorted((self._polished(problem, pose, SIMPLEX_BLURS[1:]) for pose in poses), key=lambda f: -f[0])
+        refined = sorted((self._refined(packed, pose, SIMPLEX_BLURS[1:]) for pose in poses), key=lambda f: -f[0])
         for _ in range(MAX_RESTARTS):
-            before, again = finalists[0][0], self._polished(problem, finalists[0][1], SIMPLEX_BLURS)
-            finalists[0] = again if again[0] > before else finalists[0]
+            before, again = refined[0][0], self._refined(packed, refined[0][1], SIMPLEX_BLURS)
+            refined[0] = again if again[0] > before else refined[0]
             if again[0] < before + MIN_RESTART_GAIN:
                 break
-        return [pose for _, pose in finalists]
+        return [pose for _, pose in refined]
 
-    def _polished(self, problem: Problem, pose: np.ndarray, blurs: tuple[float, ...]) -> tuple[float, np.ndarray]:
+    def _refined(self, packed: PackedSearch, pose: np.ndarray, blurs: tuple[float, ...]) -> tuple[float, np.ndarray]:
         for blur in blurs:
-            value, pose = downhill_simplex(problem, pose, int(self.judge.cells(pose)), blur, SIMPLEX_STEPS)
+            value, pose = downhill_simplex(packed, pose, int(self.scorer.nearest_directions(pose)), blur, SIMPLEX_STEPS)
         return value, pose
 
     def _distinct(self, poses: np.ndarray, count: int, tolerance: float) -> np.ndarray:

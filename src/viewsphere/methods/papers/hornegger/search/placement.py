@@ -9,7 +9,7 @@ import numpy as np
 from viewsphere.geometry.pose import Pose, rotation_from_vector, rotation_vector, turn_towards
 from viewsphere.methods.papers.hornegger.density import StructureDensity, contract, distinct_tuples
 from viewsphere.methods.papers.hornegger.normals import assign, inverse_2x2, project_features
-from viewsphere.methods.papers.hornegger.search.scene import Scene
+from viewsphere.methods.papers.hornegger.search.prepared import PreparedObservation
 from viewsphere.methods.papers.hornegger.search.score import LOG_SCALE, RELATION_TRUST, U, V, fill_projection
 from viewsphere.methods.papers.hornegger.search.templates import RELATED
 
@@ -19,7 +19,7 @@ MARGIN_PER_FEATURE, FREE_FEATURES, ODDS_PER_EVIDENCE = 1.0, 3, 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class Placement:
+class StructurePlacement:
     """Where a structure density fits an observation."""
 
     projection: np.ndarray
@@ -34,7 +34,7 @@ class Placement:
     """That the object is here, and not background that happens to fit at one of the many poses."""
 
 
-class Judge:
+class PoseScorer:
     """Weighs poses, given as `score` lays them out, by one density."""
 
     def __init__(self, density: StructureDensity, points_only: bool = False) -> None:
@@ -43,47 +43,49 @@ class Judge:
         self.table = density.relation_table[(slice(-1),) * density.arity]
         self.weights = _relation_weights(self.table, np.minimum(self.rates.max(0), 1))
 
-    def cells(self, poses: np.ndarray) -> np.ndarray:
+    def nearest_directions(self, poses: np.ndarray) -> np.ndarray:
         """The last row of a pose's rotation is the line of sight."""
         return (poses[..., 6:9] @ self.density.directions.T).argmin(-1)
 
-    def placement(self, scene: Scene, pose: np.ndarray) -> Placement:
-        density, rates, scale = self.density, self.rates[self.cells(pose)], np.exp(pose[LOG_SCALE])
+    def placement(self, prepared: PreparedObservation, pose: np.ndarray) -> StructurePlacement:
+        density, rates, scale = self.density, self.rates[self.nearest_directions(pose)], np.exp(pose[LOG_SCALE])
         projection = _projection(pose)
         features = project_features(self.means, density.covariances, projection, float(density.noise))
-        mixture, shares = assign(scene.points, features, rates, 1 / scene.areas)
-        evidence = np.log(mixture * scene.areas).sum() - rates.sum()
-        evidence += 0 if self.points_only else self._relation_term(scene, shares[:, :-1])
+        mixture, shares = assign(prepared.points, features, rates, 1 / prepared.areas)
+        evidence = np.log(mixture * prepared.areas).sum() - rates.sum()
+        evidence += 0 if self.points_only else self._relation_term(prepared, shares[:, :-1])
 
-        T_camera_centred = _rigid_pose(pose, scene.inverse_focal)
-        if scene.focal_is_free and np.count_nonzero(rates) > 3:
-            T_camera_centred = _refitted(T_camera_centred, self.means[rates > 0], features.means[rates > 0], scene)
-        by_twist = _point_jacobians(T_camera_centred, self.means, density.centre, scale, scene.inverse_focal)
+        T_camera_centred = _rigid_pose(pose, prepared.inverse_focal)
+        if prepared.focal_is_free and np.count_nonzero(rates) > 3:
+            T_camera_centred = _refitted(T_camera_centred, self.means[rates > 0], features.means[rates > 0], prepared)
+        by_twist = _point_jacobians(T_camera_centred, self.means, density.centre, scale, prepared.inverse_focal)
         information = by_twist.mT @ inverse_2x2(features.covariances)[0] @ by_twist
-        prior = self._prior_information(scene, T_camera_centred, scale)
+        prior = self._prior_information(prepared, T_camera_centred, scale)
         covariance = np.linalg.inv(prior + np.tensordot(np.minimum(shares[:, :-1].sum(0), 1), information, 1))
 
         projection[:, 3] -= projection[:, :3] @ density.centre
-        T_camera_object = self._from_origin(scene, T_camera_centred, scale)
+        T_camera_object = self._from_origin(prepared, T_camera_centred, scale)
         log_odds = _log_odds(evidence, rates, prior, information)
-        return Placement(scene.to_pixels @ projection, T_camera_object, covariance, float(evidence), log_odds)
+        return StructurePlacement(
+            prepared.to_pixels @ projection, T_camera_object, covariance, float(evidence), log_odds
+        )
 
-    def _from_origin(self, scene: Scene, T_camera_centred: Pose, scale: float) -> Pose:
-        """`Placement.T_camera_object`"""
-        T = T_camera_centred @ Pose(np.eye(3), -self.density.centre * (1 if scene.camera else scale))
-        return T if scene.camera else Pose(T.rotation, T.translation * [1, 1, 0])
+    def _from_origin(self, prepared: PreparedObservation, T_camera_centred: Pose, scale: float) -> Pose:
+        """`StructurePlacement.T_camera_object`"""
+        T = T_camera_centred @ Pose(np.eye(3), -self.density.centre * (1 if prepared.camera else scale))
+        return T if prepared.camera else Pose(T.rotation, T.translation * [1, 1, 0])
 
-    def _prior_information(self, scene: Scene, T_camera_centred: Pose, scale: float) -> np.ndarray:
+    def _prior_information(self, prepared: PreparedObservation, T_camera_centred: Pose, scale: float) -> np.ndarray:
         """Of a normal with the volume of: any place among the points, a tenfold range of scale, any rotation (8π²)."""
-        width = max(scene.distances.max(), 2 * self.density.radius * scale) / (scale if scene.camera else 1)
-        depth = np.log(10) * (T_camera_centred.translation[2] if scene.camera else 1)
+        width = max(prepared.distances.max(), 2 * self.density.radius * scale) / (scale if prepared.camera else 1)
+        depth = np.log(10) * (T_camera_centred.translation[2] if prepared.camera else 1)
         return np.diag(2 * np.pi / np.array([width, width, depth, *[np.cbrt(8 * np.pi**2)] * 3]) ** 2)
 
-    def _relation_term(self, scene: Scene, shares: np.ndarray) -> float:
+    def _relation_term(self, prepared: PreparedObservation, shares: np.ndarray) -> float:
         """Σ ln p(v | the tuple's points) / p(v | background). A tuple with a background member is like background."""
         kept, arity = np.flatnonzero(shares.sum(1) > 1e-6), self.density.arity
         tuples, shares = np.ix_(*[kept] * arity), shares[kept]
-        chance, relation = scene.chance[tuples], scene.observation.relation[tuples]
+        chance, relation = prepared.chance[tuples], prepared.observation.relation[tuples]
         on_object = contract(np.ones((1,) * arity), shares.sum(1, keepdims=True), range(arity))
         related = chance + RELATION_TRUST * (contract(self.table, shares, range(arity)) - on_object * chance)
         ratios = np.where(relation, related / chance, (1 - related) / (1 - chance))
@@ -126,10 +128,10 @@ def _rigid_pose(pose: np.ndarray, inverse_focal: float) -> Pose:
     return Pose(turn_towards(ray) @ pose[:9].reshape(3, 3), centre)
 
 
-def _refitted(T_camera_centred: Pose, means: np.ndarray, images: np.ndarray, scene: Scene) -> Pose:
+def _refitted(T_camera_centred: Pose, means: np.ndarray, images: np.ndarray, prepared: PreparedObservation) -> Pose:
     """The answer is a pose for the assumed camera, so it takes the one that best draws what the search found."""
     start = rotation_vector(T_camera_centred.rotation)[:, None], T_camera_centred.translation[:, None].copy()
-    vector, translation = cv2.solvePnPRefineLM(means, images * scene.inverse_focal, np.eye(3), np.zeros(4), *start)
+    vector, translation = cv2.solvePnPRefineLM(means, images * prepared.inverse_focal, np.eye(3), np.zeros(4), *start)
     return Pose(rotation_from_vector(vector), translation)
 
 

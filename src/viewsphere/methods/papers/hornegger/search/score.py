@@ -23,9 +23,16 @@ MIN_RADIUS_PER_NOISE = 20.0
 RELATION_TRUST = 0.8
 # The camera stays this many radii from the centre.
 MIN_DISTANCE = 1.3
+IMPOSSIBLE = -1e9
+# The rows of `PackedSearch.points`, and the last axis of its relations.
+POINT_X, POINT_Y, AREA = range(3)
+PROBABILITY, WEIGHT = range(2)
+# The rows of the work space. For each point: its density over the background's, and its likeliest feature's part of
+# that and index. Then the list of the points that some feature reaches, and the projection.
+MIXTURE, SHARE, FEATURE, MATCHED, PROJECTION = range(5)
 
 
-class Problem(NamedTuple):
+class PackedSearch(NamedTuple):
     """One density and one observation, laid out for the kernels."""
 
     features: np.ndarray
@@ -73,28 +80,28 @@ def fill_projection(pose: np.ndarray, out: np.ndarray) -> None:
 
 
 @inlined
-def blur_px(problem: Problem, pose: np.ndarray) -> float:
-    return min(problem.tolerance * problem.radius * np.exp(pose[LOG_SCALE]), problem.max_blur)
+def blur_px(packed: PackedSearch, pose: np.ndarray) -> float:
+    return min(packed.tolerance * packed.radius * np.exp(pose[LOG_SCALE]), packed.max_blur)
 
 
 @kernel
-def evidence(problem: Problem, pose: np.ndarray, cell: int, blur: float, work: np.ndarray) -> float:
+def evidence(packed: PackedSearch, pose: np.ndarray, direction: int, blur: float, work: np.ndarray) -> float:
     """Hornegger's eq. 8 as ln p(points, relations | object at this pose) - ln p(points, relations | background).
 
     `blur` widens every feature by this share of a starting pose's error. In the relation term, only a point's likeliest
     feature competes with the background. `work` is zeros (5, max(m, 9)), and is left fit for the next call.
     """
-    features, points, rates = problem.features, problem.points, problem.rates
-    size = problem.radius * np.exp(pose[LOG_SCALE])
-    if size < MIN_RADIUS_PER_NOISE * problem.noise or size * pose[INVERSE_FOCAL] * MIN_DISTANCE > 1:
-        return -1e9
-    P = work[4]
+    features, points, rates = packed.features, packed.points, packed.rates
+    size = packed.radius * np.exp(pose[LOG_SCALE])
+    if size < MIN_RADIUS_PER_NOISE * packed.noise or size * pose[INVERSE_FOCAL] * MIN_DISTANCE > 1:
+        return IMPOSSIBLE
+    P = work[PROJECTION]
     fill_projection(pose, P)
-    floor, total, matched = problem.noise**2 + (blur * blur_px(problem, pose)) ** 2, 0.0, 0
+    floor, total, matched = packed.noise**2 + (blur * blur_px(packed, pose)) ** 2, 0.0, 0
     for n in range(len(features)):
-        if rates[cell, n] == 0:
+        if rates[direction, n] == 0:
             continue
-        total -= rates[cell, n]
+        total -= rates[direction, n]
         X, Y, Z = features[n, 0], features[n, 1], features[n, 2]
         w = 1 / (1 + P[6] * X + P[7] * Y + P[8] * Z)
         x, y = (pose[U] + P[0] * X + P[1] * Y + P[2] * Z) * w, (pose[V] + P[3] * X + P[4] * Y + P[5] * Z) * w
@@ -108,43 +115,48 @@ def evidence(problem: Problem, pose: np.ndarray, cell: int, blur: float, work: n
             xy += (P[i] - x * P[6 + i]) * sy * w * w
             yy += (P[3 + i] - y * P[6 + i]) * sy * w * w
         inverse, half_width = 1 / (xx * yy - xy * xy), np.sqrt(GATE * xx)
-        peak = rates[cell, n] * np.sqrt(inverse) / (2 * np.pi)
+        peak = rates[direction, n] * np.sqrt(inverse) / (2 * np.pi)
         first, count = 0, points.shape[1]
         while count > 1:
-            first += count // 2 if points[0, first + count // 2] < x - half_width else 0
+            first += count // 2 if points[POINT_X, first + count // 2] < x - half_width else 0
             count -= count // 2
         for k in range(first, points.shape[1]):
-            dx, dy = points[0, k] - x, points[1, k] - y
+            dx, dy = points[POINT_X, k] - x, points[POINT_Y, k] - y
             if dx > half_width:
                 break
             squared = (yy * dx * dx - 2 * xy * dx * dy + xx * dy * dy) * inverse
             if squared < GATE:
-                ratio = peak * points[2, k] * np.exp(-0.5 * squared)
-                if work[0, k] == 0:
-                    work[3, matched] = k
-                    work[0, k], work[1, k] = 1.0, 0.0
+                ratio = peak * points[AREA, k] * np.exp(-0.5 * squared)
+                if work[MIXTURE, k] == 0:
+                    work[MATCHED, matched] = k
+                    work[MIXTURE, k], work[SHARE, k] = 1.0, 0.0
                     matched += 1
-                work[0, k] += ratio
-                if ratio >= work[1, k]:
-                    work[1, k], work[2, k] = ratio, n
+                work[MIXTURE, k] += ratio
+                if ratio >= work[SHARE, k]:
+                    work[SHARE, k], work[FEATURE, k] = ratio, n
     strong = 0
     for a in range(matched):
-        k = int(work[3, a])
-        total += np.log(work[0, k])
-        work[1, k] /= work[0, k]
-        work[0, k] = 0.0
-        if work[1, k] > MIN_RELATED_SHARE:
-            work[3, strong] = k
+        k = int(work[MATCHED, a])
+        total += np.log(work[MIXTURE, k])
+        work[SHARE, k] /= work[MIXTURE, k]
+        work[MIXTURE, k] = 0.0
+        if work[SHARE, k] > MIN_RELATED_SHARE:
+            work[MATCHED, strong] = k
             strong += 1
-    for a in range(0 if problem.points_only else strong):
-        k, unrelated = int(work[3, a]), 1.0
-        feature, trust = int(work[2, k]), RELATION_TRUST * work[1, k]
+    for a in range(0 if packed.points_only else strong):
+        k, unrelated = int(work[MATCHED, a]), 1.0
+        feature, trust = int(work[FEATURE, k]), RELATION_TRUST * work[SHARE, k]
         for b in range(strong):
-            other = int(work[3, b])
-            partner, scale = int(work[2, other]), problem.pairs[k, other]
-            ratio = 1 + (problem.relations[feature, partner, 0] * scale - min(scale, 0.0) - 1) * trust * work[1, other]
+            other = int(work[MATCHED, b])
+            partner, scale = int(work[FEATURE, other]), packed.pairs[k, other]
+            ratio = (
+                1
+                + (packed.relations[feature, partner, PROBABILITY] * scale - min(scale, 0.0) - 1)
+                * trust
+                * work[SHARE, other]
+            )
             if scale > 0:
-                total += 0.5 * problem.relations[feature, partner, 1] * np.log(ratio)
+                total += 0.5 * packed.relations[feature, partner, WEIGHT] * np.log(ratio)
             elif a != b:
                 unrelated *= ratio
         total += 0.5 * np.log(max(unrelated, 1e-300))

@@ -28,9 +28,11 @@ NEAR_THE_PAIR = 60
 TOLERANCE = 0.045
 # That suits this many features in view. With more, it shrinks like their spacing, up to this many directions.
 SPARSE_FEATURES, MAX_DIRECTIONS = 12, 500
+# The columns of `PairTemplates.others`.
+ALONG, ACROSS, LOG_RATE, TO_FIRST, TO_SECOND = range(5)
 
 
-class Templates(NamedTuple):
+class PairTemplates(NamedTuple):
     """Pairs of features, each with the other features in the frame in which the pair runs from 0 to 1."""
 
     tolerance: float
@@ -47,7 +49,7 @@ class Templates(NamedTuple):
     """Of the upright camera (n_templates, 3, 3)."""
 
 
-def make_templates(density: StructureDensity, relations: np.ndarray, stereographic: bool) -> Templates:
+def make_templates(density: StructureDensity, relations: np.ndarray, stereographic: bool) -> PairTemplates:
     """`relations` are those of pairs."""
     directions, tolerance = _directions(density)
     means, nearness = (density.means - density.centre) / density.radius, density.nearness * density.radius
@@ -65,7 +67,7 @@ def make_templates(density: StructureDensity, relations: np.ndarray, stereograph
         flat = stereographic_points((x + 1j * y) / (1 + nearness * z), nearness * stereographic)
         columns += [(*c, rotation) for c in _from_one_direction(flat, rate[seen], relations[seen][:, seen], tolerance)]
     arrays = map(np.array, zip(*columns, strict=True)) if columns else [np.empty(0, bool)] * 5
-    return Templates(tolerance, *arrays)
+    return PairTemplates(tolerance, *arrays)
 
 
 def _directions(density: StructureDensity) -> tuple[np.ndarray, float]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from viewsphere.geometry.camera import Camera
 from viewsphere.methods.papers.hornegger.density import Observation, distinct_tuples
-from viewsphere.methods.papers.hornegger.search.starts import Targets, make_targets
+from viewsphere.methods.papers.hornegger.search.starts import PointMap, make_point_map
 
 # The background's density at a point comes from the distance to this many others.
 BACKGROUND_NEIGHBOURS = 8
@@ -19,7 +19,7 @@ DISTANCE_BINS = 8
 PRIOR_PAIRS = 40
 
 
-class Scene:
+class PreparedObservation:
     """All models share one. `points` are sorted by x, without distortion, and measured from the principal point."""
 
     def __init__(self, observation: Observation, camera: Camera | None = None, seed: int = 0) -> None:
@@ -63,13 +63,13 @@ class Scene:
 
     @cached_property
     def pair_scales(self) -> np.ndarray:
-        """`Problem.pairs`"""
+        """`PackedSearch.pairs`"""
         if self.observation.arity > 2:
             return np.ones_like(self.distances)
         return np.where(self.observation.relation, 1 / self.chance, 1 / (self.chance - 1))
 
     @cached_property
-    def targets(self) -> Targets:
+    def point_map(self) -> PointMap:
         related = self.observation.relation if self.observation.arity == 2 else np.zeros(self.distances.shape, bool)
         inverse_focal = 0.0 if self.focal_is_free else self.inverse_focal
-        return make_targets(self.points, self.areas, related, inverse_focal, np.random.default_rng(self.seed))
+        return make_point_map(self.points, self.areas, related, inverse_focal, np.random.default_rng(self.seed))
