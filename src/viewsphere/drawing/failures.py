@@ -2,9 +2,9 @@
 
 from itertools import chain, zip_longest
 
-import cv2
 import numpy as np
 
+from viewsphere.drawing.lettering import shortened, write_line
 from viewsphere.drawing.overlay import LABEL, OUTLINE, TEXT, draw_outline
 from viewsphere.evaluation.evaluate import Evaluation
 from viewsphere.evaluation.scores import MAX_ADD, MAX_PROJECTION_PX, Outcome
@@ -12,6 +12,7 @@ from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.view import View
 
 COLUMNS, MAX_TILES, TILE_PX, LINE_PX = 6, 24, 240, 19
+FONT_PX = 14
 # A tile's half width, in the object's radii.
 REACH = 1.5
 TRUTH = (48, 209, 88)
@@ -35,7 +36,7 @@ def worst_failures(evaluation: Evaluation) -> list[Outcome]:
 def failure_sheet(evaluation: Evaluation) -> np.ndarray:
     """RGB. The true outline is green, and the found one yellow."""
     tiles = [_tile(outcome, evaluation.min_probability) for outcome in worst_failures(evaluation)]
-    tiles = tiles or [_caption("No failures", "")]
+    tiles = tiles or [_caption(("", "No failures"))]
     columns = min(len(tiles), COLUMNS)
     tiles += [np.full_like(tiles[0], LABEL)] * (-len(tiles) % columns)
     return np.vstack([np.hstack(tiles[start : start + columns]) for start in range(0, len(tiles), columns)])
@@ -52,8 +53,8 @@ def _tile(outcome: Outcome, min_probability: float) -> np.ndarray:
     T_turned_camera = view.T_camera_object @ whole.T_camera_object.inverse()
     for T_camera_object, colour in poses:
         draw_outline(picture, shape, view.camera, T_turned_camera @ T_camera_object, colour, 1)
-    title = f"image {photo.index}, {outcome.model.name}"
-    return np.vstack([picture, _caption(title, _verdict(outcome, min_probability))])
+    title = outcome.model.name, f", {photo.path.parent.name}/{photo.index}"
+    return np.vstack([picture, _caption(title, ("", _verdict(outcome, min_probability)))])
 
 
 def _verdict(outcome: Outcome, min_probability: float) -> str:
@@ -65,10 +66,9 @@ def _verdict(outcome: Outcome, min_probability: float) -> str:
     return f"missed, p {outcome.probability:.2f}, {outcome.truth.visible:.0%} visible"
 
 
-def _caption(*lines: str) -> np.ndarray:
+def _caption(*lines: tuple[str, str]) -> np.ndarray:
+    """Each line is a name, which is shortened to fit, and the rest."""
     canvas = np.full((LINE_PX * len(lines) + 10, TILE_PX, 3), LABEL, np.uint8)
-    for number, line in enumerate(lines, 1):
-        cv2.putText(
-            canvas, line.encode(errors="replace").decode(), (6, LINE_PX * number), TEXT, cv2.FontFace("sans"), 14
-        )
+    for number, (name, rest) in enumerate(lines, 1):
+        write_line(canvas, shortened(name, rest, FONT_PX, TILE_PX - 12), rest, (6, LINE_PX * number), FONT_PX, TEXT)
     return canvas

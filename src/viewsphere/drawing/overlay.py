@@ -10,6 +10,7 @@ from viewsphere.capture.frames import at_most
 from viewsphere.detection.checks import checked_image
 from viewsphere.detection.detection import Detection
 from viewsphere.detection.footprint import Footprint
+from viewsphere.drawing.lettering import line_width, shortened, write_line
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh.triangles import Mesh
@@ -79,11 +80,10 @@ def _draw_label(canvas: np.ndarray, detection: Detection) -> None:
     corners = detection.model.shape.bounds[_CORNERS, range(3)]
     pixels, _ = detection.camera.project(detection.T_camera_object.apply(corners))
     number = f" #{detection.id}" if isinstance(detection, TrackedDetection) else ""
-    text = f"{detection.object}{number} {detection.probability:.2f}".encode(errors="replace").decode()
-    font, size = cv2.FontFace("sans"), max(11, round(max(canvas.shape) / 48))
-    _, _, text_width, _ = cv2.getTextSize(canvas.shape[1::-1], text, (0, size), font, size)
-    width, height = text_width + size // 2, size * 3 // 2
+    rest, size = f"{number} {detection.probability:.2f}", max(11, round(max(canvas.shape) / 48))
+    name = shortened(detection.object, rest, size, canvas.shape[1] - size // 2)
+    width, height = line_width(name, rest, size) + size // 2, size * 3 // 2
     left = int(max(min(pixels[:, 0].mean() - width / 2, canvas.shape[1] - width), 0))
     top = int(max(min(pixels[:, 1].min() - height - 2, canvas.shape[0] - height), 0))
     cv2.rectangle(canvas, (left, top), (left + width, top + height), LABEL, cv2.FILLED)
-    cv2.putText(canvas, text, (left + size // 4, top + size * 11 // 10), TEXT, font, size)
+    write_line(canvas, name, rest, (left + size // 4, top + size * 11 // 10), size, TEXT)
