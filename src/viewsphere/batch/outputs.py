@@ -8,7 +8,7 @@ from pathlib import Path
 
 from viewsphere.batch.search import Searched, Unreadable
 from viewsphere.errors import InputError
-from viewsphere.io.datasets.bop import is_scene
+from viewsphere.io.datasets.bop import is_scene, scene_folder
 from viewsphere.io.exports.bop import results_writer
 from viewsphere.io.exports.labels import Label, coco_writer, yolo_writer
 from viewsphere.io.files import check_output
@@ -65,7 +65,7 @@ def _scene_ids(paths: Sequence[Path], sources: Sequence[Media | Unreadable]) -> 
     for position, (path, source) in enumerate(zip(paths, sources, strict=True)):
         if isinstance(source, Unreadable):
             continue
-        name = path.absolute().name
+        name = scene_folder(path).absolute().name
         number = int(name) if name.isdecimal() and is_scene(path) else position
         if number in taken:
             raise InputError(f"{taken[number]} and {path} would both be BOP scene {number}. Search them separately.")

@@ -72,6 +72,7 @@ def find(
     from viewsphere.cli.table import DetectionTable
     from viewsphere.compute.threads import use_threads
     from viewsphere.drawing.drawings import drawings
+    from viewsphere.io.datasets.bop import split_by_sensor
 
     check_probability(min_probability)
     if masks and not as_json:
@@ -82,7 +83,8 @@ def find(
     limits, calibration = read_limits(region, distances, max_count), read_calibration(camera)
     outputs = Outputs(bop, coco, yolo)
     outputs.check_apart(draw)
-    opened = open_sources(sources)
+    paths = [part for source in sources for part in split_by_sensor(source)]
+    opened = open_sources(paths)
     readable = [source for source in opened if not isinstance(source, Unreadable)]
     total, failures = sum(map(len, readable)), 0
     with working_on_all_cores(bars=total > 1) as progress, ExitStack() as files:
@@ -90,7 +92,7 @@ def find(
         recognizer = read_recognizer(models, prior)
         limits.check_units(recognizer.models)
         table = DetectionTable(readable, recognizer.models)
-        writers.append(files.enter_context(outputs.writer(sources, opened, recognizer.models)))
+        writers.append(files.enter_context(outputs.writer(paths, opened, recognizer.models)))
         results = _searcher(scheduler)(opened, recognizer, calibration, min_probability, **vars(limits))
         for done, result in enumerate(results, 1):
             if as_json:

@@ -55,6 +55,7 @@ def _scores_json(scores: Scores) -> dict[str, Any]:
 
 def _outcome_json(outcome: Outcome) -> dict[str, Any]:
     return {
+        "source": str(outcome.photo.path),
         "frame": outcome.photo.index,
         "object": outcome.model.name,
         "probability": outcome.detection and outcome.probability,

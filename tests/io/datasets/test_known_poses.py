@@ -1,6 +1,8 @@
 import json
+import shutil
 from contextlib import suppress
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -63,6 +65,19 @@ def test_colmap_text_without_its_point_lines_loses_no_image(tmp_path):
     assert (photos[0].fitted_camera.fx, photos[0].fitted_camera.cx) == (25, 15.5)
 
 
+@pytest.mark.parametrize("binary", [False, True])
+def test_the_largest_piece_of_a_colmap_project_is_taken_unless_one_is_named(tmp_path, binary):
+    colmap_project(tmp_path, binary=binary)
+    sparse = tmp_path / "sparse"
+    (sparse / "0").rename(sparse / "1")
+    for name in ("0", "10"):
+        (sparse / name).mkdir()
+        (sparse / name / "cameras.txt").write_text("1 PINHOLE 64 48 50 50 32 24")
+        (sparse / name / "images.txt").write_text("1 1 0 0 0 0 0 2 1 view 9.png\n" + "1 1 -1 " * 500)
+    assert colmap.find_model(tmp_path) == colmap.find_model(sparse) == sparse / "1"
+    assert colmap.find_model(sparse / "0") == sparse / "0"
+
+
 @pytest.mark.parametrize(
     "name", ["cameras.bin", "images.bin", "points3D.bin", "cameras.txt", "images.txt", "points3D.txt"]
 )
@@ -105,6 +120,105 @@ def test_nerfstudio_lenses_and_blender_angles_are_read(tmp_path):
         camera(**LENS, camera_model="EQUIRECTANGULAR")
     with pytest.raises(InputError, match="mirrored"):
         camera({"transform_matrix": np.diag([1, 1, -1, 1]).tolist()}, **LENS)
+
+
+def lens_of(folder, frame=(), **shared):
+    camera = nerfstudio.read_poses(transforms(folder, frame, **LENS, **shared)).photos[0].camera
+    return camera.fisheye, camera.distortion
+
+
+def test_distortion_params_are_in_nerfstudios_order_and_a_frames_own_win(tmp_path):
+    listed, expected = {"distortion_params": [0.1, 0.2, 0.3, 0, 0.01, 0.02]}, (False, (0.1, 0.2, 0.01, 0.02, 0.3))
+    assert lens_of(tmp_path, **listed) == lens_of(tmp_path, listed, k1=0.5) == expected
+    assert lens_of(tmp_path, {"k1": 0.5}, **listed)[1][:2] == (0.5, 0.2)
+    assert lens_of(tmp_path, camera_model="FULL_OPENCV", k4=0.4, k6=0.6) == (False, (0, 0, 0, 0, 0, 0.4, 0, 0.6))
+    assert lens_of(tmp_path, model="iPhone 15", k1=0.1) == (False, (0.1,))
+
+
+@pytest.mark.parametrize(
+    "naming",
+    [
+        {"camera_model": "opencv_fisheye"},
+        {"camera_model": "RADIAL_FISHEYE"},
+        {"model": "fisheye"},
+        {"camera_type": "CameraType.FISHEYE"},
+        {"camera_model": "pinhole", "distortion_model": "equidistant"},
+        {"camera_model": "OPENCV", "is_fisheye": True},
+        {"fisheye": 1},
+    ],
+)
+def test_a_fisheye_is_known_by_any_of_its_names(tmp_path, naming):
+    listed = {"distortion_params": [0.1, 0.2, 0.3, 0.4, 0, 0]}
+    assert lens_of(tmp_path, **naming, **listed) == lens_of(tmp_path, naming, **listed) == (True, (0.1, 0.2, 0.3, 0.4))
+
+
+@pytest.mark.parametrize(
+    "lens, cause",
+    [
+        ({"camera_model": "FISHEYE624"}, "FISHEYE624"),
+        ({"model": "THIN_PRISM_FISHEYE"}, "THIN_PRISM"),
+        ({"ftheta_p0": 0}, "f-theta"),
+        ({"latlong": True}, "equirectangular"),
+        ({"camera_model": "OPENCV_FISHEYE", "p1": 0.01}, "has p1"),
+        ({"k4": 0.1}, "has k4"),
+        ({"distortion_params": [0.1, 0.2, 0.01, 0.02]}, "six numbers"),
+    ],
+)
+def test_a_lens_that_would_be_misread_is_refused(tmp_path, lens, cause):
+    with pytest.raises(InputError, match=cause):
+        lens_of(tmp_path, **lens)
+
+
+def test_a_last_row_in_single_precision_is_taken_and_a_transposed_matrix_is_not(tmp_path):
+    matrix = np.array([[1, 0, 0, 0], [0, 0, -1, -2], [0, 1, 0, 0], [0, 1e-9, 0, 0.99999994]])
+    (posed,) = nerfstudio.read_poses(transforms(tmp_path, {"transform_matrix": matrix.tolist()}, **LENS)).photos
+    np.testing.assert_allclose(posed.T_camera_world.translation, (0, 0, 2), atol=1e-9)
+    with pytest.raises(InputError, match="transposed"):
+        lens_of(tmp_path, {"transform_matrix": matrix.T.tolist()})
+
+
+def read_frames(folder, frames, files, images=None):
+    for name, pixels in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(folder / name)
+    frames = [frame | {"transform_matrix": np.eye(4).tolist()} for frame in frames]
+    (folder / "transforms.json").write_text(json.dumps(LENS | {"frames": frames}))
+    return nerfstudio.read_poses(folder / "transforms.json", images).photos
+
+
+BLACK = np.zeros((48, 64), np.uint8)
+
+
+@pytest.mark.parametrize("old", ["/gone/scan/images/", "D:\\scan\\images\\", "../../gone/"])
+@pytest.mark.parametrize("new", ["", "images/"])
+def test_files_with_stale_paths_are_found_beside_the_transforms(tmp_path, old, new):
+    frame = {"file_path": f"{old}a.png", "mask_path": "/gone/scan/masks/a.png"}
+    (posed,) = read_frames(tmp_path, [frame], {f"{new}a.png": BLACK, "masks/a.png": BLACK})
+    assert (posed.photo.path, posed.mask.path) == (tmp_path / new / "a.png", tmp_path / "masks/a.png")
+
+
+def test_files_of_one_name_are_not_taken_for_each_other(tmp_path):
+    frames, files = [{"file_path": f"/gone/{side}/a.png"} for side in "lr"], ["moved/l/a.png", "moved/r/a.png"]
+    photos = read_frames(tmp_path, frames, dict.fromkeys([*files, "a.png"], BLACK), tmp_path / "moved")
+    assert [posed.photo.path for posed in photos] == [tmp_path / name for name in files]
+    shutil.rmtree(tmp_path / "moved")
+    for ambiguous in (frames, [{"file_path": "a.png", "mask_path": "masks/a.png"}]):
+        with pytest.raises(InputError, match="would both be"):
+            read_frames(tmp_path, ambiguous, {})
+
+
+def test_keep_out_masks_are_not_the_objects(tmp_path, toy_views):
+    def kept(masks, count=8):
+        files = {f"{n}.png": BLACK for n in range(count)} | {f"m{n}.png": mask for n, mask in enumerate(masks)}
+        frames = [{"file_path": f"{n}.png", "mask_path": f"m{n % len(masks)}.png"} for n in range(count)]
+        return sum(posed.mask is not None for posed in read_frames(tmp_path, frames, files))
+
+    def circle(radius):
+        return cv2.circle(np.zeros((240, 320), np.uint8), (160, 120), radius, 255, cv2.FILLED)
+
+    with_passers_by = [cv2.rectangle(circle(120), (30 * n, 0), (30 * n + 30, 150), 0, cv2.FILLED) for n in range(8)]
+    assert kept([circle(90)]) == kept([circle(90), circle(70)]) == kept([circle(90)] * 8) == kept(with_passers_by) == 0
+    assert kept([view.mask for view in toy_views[:8]]) == kept([circle(90 + n % 3) for n in range(8)]) == 8
 
 
 def test_damaged_nerfstudio_files_never_crash(tmp_path, mutants):

@@ -1,7 +1,12 @@
-"""Scenes in the BOP format. Its axes and pixel centres are ours; its lengths are millimetres."""
+"""Scenes in the BOP format. Its axes and pixel centres are ours; its lengths are millimetres.
+
+A scene with several sensors ends each entry's name with the sensor's, as in rgb_cam1/ and scene_camera_cam1.json. One
+sensor's part is a scene of its own here, and the path of its images stands for it.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -26,7 +31,7 @@ _Matrix = Annotated[list[float], msgspec.Meta(min_length=9, max_length=9)]
 
 
 class _Camera(msgspec.Struct):
-    cam_K: _Matrix
+    cam_K: _Matrix | None = None
 
 
 class _Instance(msgspec.Struct):
@@ -79,19 +84,45 @@ class _ScenePhoto(Photo):
         return replace(self.calibration, width=self.size[0], height=self.size[1])
 
 
+def sensors(folder: Path) -> list[Path]:
+    """The scenes of one sensor each that a folder stands for. None if it is no scene."""
+    if scene_entry(folder, "scene_camera.json").is_file():
+        return [folder]
+    # Where a sensor has both, its colour images come last and win.
+    by_sensor = {_sensor(images): images for kind in ("gray", "rgb") for images in folder.glob(f"{kind}*/")}
+    return sorted(images for sensor, images in by_sensor.items() if sensor)
+
+
 def is_scene(folder: Path) -> bool:
-    return (folder / "scene_camera.json").is_file()
+    return bool(sensors(folder))
+
+
+def split_by_sensor(path: Path) -> list[Path]:
+    """Any other source stays as it is, also one that cannot be read."""
+    with suppress(OSError):
+        return sensors(path) or [path]
+    return [path]
+
+
+def scene_folder(scene: Path) -> Path:
+    """The folder that all of a scene's sensors share."""
+    return scene.absolute().parent if _sensor(scene) else scene
+
+
+def scene_entry(scene: Path, name: str) -> Path:
+    """Where a scene keeps what one with a single sensor names so, such as "scene_gt.json" or "mask"."""
+    sensor, entry = _sensor(scene), Path(name)
+    return scene_folder(scene) / f"{entry.stem}_{sensor}{entry.suffix}" if sensor else scene / entry
 
 
 def posed_scenes(folder: Path) -> list[Path]:
     """The folder if it is a scene with poses, else those in it, such as onboarding_static's obj_000001_up and _down."""
-    candidates = [folder] if is_scene(folder) else sorted(folder.glob("*/"))
-    return [scene for scene in candidates if is_scene(scene) and (scene / "scene_gt.json").is_file()]
+    return _with_poses(sensors(folder) or [scene for inside in sorted(folder.glob("*/")) for scene in sensors(inside)])
 
 
 def read_scenes(scenes: Sequence[Path], object_id: int | None = None) -> PosedPhotos:
     """One object's poses and masks, from every scene that shows it. Each such scene is one capture."""
-    truths = {scene: read_json(scene / "scene_gt.json", dict[int, list[_Instance]]) for scene in scenes}
+    truths = {scene: _instances(scene) for scene in scenes}
     objects = {scene: {i.obj_id for instances in truth.values() for i in instances} for scene, truth in truths.items()}
     present = sorted(set().union(*objects.values()))
     place = scenes[0] if len(scenes) == 1 else scenes[0].parent
@@ -101,6 +132,8 @@ def read_scenes(scenes: Sequence[Path], object_id: int | None = None) -> PosedPh
         raise InputError(f"{place} holds the objects {', '.join(map(str, present))}. Choose one with --object-id.")
     object_id = present[0] if object_id is None else object_id
     showing = [scene for scene in truths if object_id in objects[scene]]
+    # Grey views would wash out the colours that the others saw.
+    showing = [scene for scene in showing if not (_sensor(scene) and scene.name.startswith("gray"))] or showing
     found = [pair for n, scene in enumerate(showing) for pair in _posed_photos(scene, truths[scene], object_id, n)]
     if len(found) < 2:
         raise InputError(
@@ -116,33 +149,37 @@ def read_poses(scene: Path, object_id: int | None = None) -> PosedPhotos:
 
 
 def read_images(scene: Path) -> list[Photo]:
-    """The scene's images, numbered by their ids, each with its own camera."""
-    cameras = read_json(scene / "scene_camera.json", dict[int, _Camera])
-    folder = next((scene / name for name in ("rgb", "gray") if (scene / name).is_dir()), None)
+    """The images of the scene's one sensor, numbered by their ids, each with its own camera."""
+    scene, *others = sensors(scene) or [scene]
+    if others:
+        raise InputError(f"{scene.parent} has several sensors. Name one: {', '.join(map(str, [scene, *others]))}.")
+    cameras = read_json(cameras_path := scene_entry(scene, "scene_camera.json"), dict[int, _Camera])
+    folder = scene if _sensor(scene) else next((scene / n for n in ("rgb", "gray") if (scene / n).is_dir()), None)
     paths = {int(path.stem): path for path in (photo_paths(folder) if folder else []) if path.stem.isdecimal()}
     if not paths:
         raise InputError(f"The BOP scene {scene} has no images. They belong in rgb/ or gray/, named by their ids.")
-    if missing := sorted(paths.keys() - cameras.keys()):
-        raise InputError(f"{scene / 'scene_camera.json'} has no camera for image {missing[0]}.")
-    return [_ScenePhoto(n, path, Camera.from_matrix(cameras[n].cam_K, 1, 1), True) for n, path in paths.items()]
+    photos: list[Photo] = []
+    for number, path in paths.items():
+        if number not in cameras:
+            raise InputError(f"{cameras_path} has no camera for image {number}.")
+        if (matrix := cameras[number].cam_K) is None:
+            raise InputError(
+                f"{cameras_path} has no cam_K for image {number}. If it has a cam_model, undistort the images first."
+            )
+        photos.append(_ScenePhoto(number, path, Camera.from_matrix(matrix, 1, 1), True))
+    return photos
 
 
 def read_truth(scene: Path) -> tuple[list[Photo], list[list[Truth]]]:
-    """The images that scene_gt.json lists, and the objects in each."""
-    if scene not in (scenes := posed_scenes(scene)):
-        remedy = f"Name one scene, such as {scenes[0]}" if scenes else "It needs scene_camera.json and scene_gt.json"
+    """The images that scene_gt.json lists, sensor after sensor, and the objects in each."""
+    if not (parts := _with_poses(sensors(scene))):
+        inner = posed_scenes(scene)
+        remedy = f"Name one scene, such as {inner[0]}" if inner else "It needs scene_camera.json and scene_gt.json"
         raise InputError(f"{scene} is not a BOP scene with true poses. {remedy}.")
-    truth, info = read_json(scene / "scene_gt.json", dict[int, list[_Instance]]), _visibilities(scene)
-    photos, truths = [photo for photo in read_images(scene) if photo.index in truth], []
-    if not photos:
+    truths = dict(pair for part in parts for pair in _sensor_truth(part))
+    if not truths:
         raise InputError(f"The scene_gt.json of {scene} lists none of its images.")
-    for photo in photos:
-        instances, where = truth[photo.index], f"image {photo.index} in {scene}"
-        shares = info.get(photo.index, [1.0] * len(instances))
-        if len(shares) != len(instances):
-            raise InputError(f"scene_gt.json and scene_gt_info.json list different numbers of objects for {where}.")
-        truths.append([Truth(one.obj_id, one.pose(where), share) for one, share in zip(instances, shares, strict=True)])
-    return photos, truths
+    return list(truths), list(truths.values())
 
 
 def read_models_info(path: Path, object_ids: Iterable[int]) -> dict[int, ObjectInfo]:
@@ -171,6 +208,34 @@ def object_id_in(name: str) -> int | None:
     return int(match[1]) if match else None
 
 
+def _sensor(images: Path) -> str | None:
+    """Whose images a folder holds, in a scene with several sensors."""
+    images = images.absolute()
+    if not images.name.startswith(("rgb", "gray")):
+        return None
+    sensor = re.sub("^(rgb|gray)_", "", images.name)
+    return sensor if (images.parent / f"scene_camera_{sensor}.json").is_file() else None
+
+
+def _with_poses(scenes: Iterable[Path]) -> list[Path]:
+    return [scene for scene in scenes if scene_entry(scene, "scene_gt.json").is_file()]
+
+
+def _instances(scene: Path) -> dict[int, list[_Instance]]:
+    return read_json(scene_entry(scene, "scene_gt.json"), dict[int, list[_Instance]])
+
+
+def _sensor_truth(scene: Path) -> Iterator[tuple[Photo, list[Truth]]]:
+    truth, info = _instances(scene), _visibilities(scene)
+    for photo in read_images(scene):
+        if photo.index in truth:
+            instances, where = truth[photo.index], f"image {photo.index} in {scene}"
+            shares = info.get(photo.index, [1.0] * len(instances))
+            if len(shares) != len(instances):
+                raise InputError(f"scene_gt.json and scene_gt_info.json list different numbers of objects for {where}.")
+            yield photo, [Truth(i.obj_id, i.pose(where), share) for i, share in zip(instances, shares, strict=True)]
+
+
 def _posed_photos(
     scene: Path, truth: dict[int, list[_Instance]], object_id: int, capture: int
 ) -> Iterator[tuple[float, PosedPhoto]]:
@@ -192,12 +257,12 @@ def _posed_photos(
 
 
 def _visibilities(scene: Path) -> dict[int, list[float]]:
-    path = scene / "scene_gt_info.json"
+    path = scene_entry(scene, "scene_gt_info.json")
     info = read_json(path, dict[int, list[_Visibility]]) if path.is_file() else {}
     return {image: [entry.visib_fract for entry in entries] for image, entries in info.items()}
 
 
 def _mask_paths(scene: Path) -> dict[str, Path]:
     """By stem. The visible part's mask wins over the whole outline's."""
-    folders = [scene / name for name in ("mask", "mask_visib") if (scene / name).is_dir()]
+    folders = [folder for name in ("mask", "mask_visib") if (folder := scene_entry(scene, name)).is_dir()]
     return {path.stem: path for folder in folders for path in photo_paths(folder)}

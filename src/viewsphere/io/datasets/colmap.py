@@ -49,22 +49,25 @@ class _Image(NamedTuple):
 
 
 def find_model(folder: Path) -> Path | None:
-    """The folder of the model, given that folder or a project that keeps it in the usual place."""
-    for candidate in (folder / place for place in ("", "0", "sparse", "sparse/0", "colmap/sparse/0")):
-        for suffix in (".bin", ".txt"):
-            if (candidate / f"cameras{suffix}").is_file() and (candidate / f"images{suffix}").is_file():
-                return candidate
+    """The folder of the model, given that folder or a project that keeps it in the usual place.
+
+    COLMAP numbers the pieces of a capture as it makes them, so 0 may be a false start. The largest is taken.
+    """
+    for place in (folder, folder / "sparse", folder / "colmap/sparse"):
+        if _suffix(place):
+            return place
+        pieces = [piece for piece in place.glob("[0-9]*/") if piece.name.isdecimal() and _suffix(piece)]
+        if pieces:
+            return max(sorted(pieces, key=natural_order), key=lambda piece: len(_images(piece)))
     return None
 
 
 def read_poses(model: Path, images: Path | None = None) -> PosedPhotos:
     """Frames are numbered in the natural order of their names."""
-    binary = (model / "cameras.bin").is_file() and (model / "images.bin").is_file()
+    binary = _suffix(model) == ".bin"
     points_path = model / ("points3D.bin" if binary else "points3D.txt")
-    if binary:
-        cameras, entries = _binary_cameras(model / "cameras.bin"), _binary_images(model / "images.bin")
-    else:
-        cameras, entries = _text_cameras(model / "cameras.txt"), _text_images(model / "images.txt")
+    cameras = _binary_cameras(model / "cameras.bin") if binary else _text_cameras(model / "cameras.txt")
+    entries = _images(model)
     if not entries:
         raise InputError(f"The COLMAP model {model} has no registered images.")
     points = (_binary_points if binary else _text_points)(points_path) if points_path.is_file() else []
@@ -78,6 +81,18 @@ def read_poses(model: Path, images: Path | None = None) -> PosedPhotos:
         photos.append(PosedPhoto(Photo(index, folder / name, as_stored=True), cameras[camera_id], pose))
     cloud = np.reshape(points[:: len(points) // MAX_POINTS + 1], (-1, 3))
     return PosedPhotos(photos, metres=False, points=cloud[(np.abs(cloud) < 1e12).all(1)])
+
+
+def _suffix(model: Path) -> str | None:
+    """Of the model's files, if the folder holds a model."""
+    for suffix in (".bin", ".txt"):
+        if (model / f"cameras{suffix}").is_file() and (model / f"images{suffix}").is_file():
+            return suffix
+    return None
+
+
+def _images(model: Path) -> list[_Image]:
+    return _binary_images(model / "images.bin") if _suffix(model) == ".bin" else _text_images(model / "images.txt")
 
 
 def _image_folder(model: Path, name: str, given: Path | None) -> Path:
