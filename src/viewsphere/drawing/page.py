@@ -16,7 +16,7 @@ from PIL import Image
 from viewsphere.errors import InputError
 from viewsphere.io.files import replacing
 from viewsphere.learning.coverage import COVERED_DEG, Coverage
-from viewsphere.learning.summary import advice, check_text, facts, size_text
+from viewsphere.learning.summary import advice, box_text, check_text, facts
 from viewsphere.model import Model, SelfCheck, Survey
 
 MAP_PX = 360
@@ -37,7 +37,7 @@ def page(model: Model) -> str:
         name=escape(model.name),
         facts="".join(f"<dt>{escape(label)}</dt><dd>{escape(text)}</dd>" for label, text in facts(model).items()),
         advice="".join(f"<li>{_with_code(text)}</li>" for text in advice(model) or ["Nothing is missing."]),
-        size=escape(size_text(model)),
+        size=escape(box_text(model)),
         survey=_survey_sections(model, model.survey) if model.survey else "",
         scene=json.dumps(_scene(model), separators=(",", ":")),
         script=script,

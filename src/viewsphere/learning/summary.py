@@ -15,8 +15,19 @@ FLAT_HEIGHT = 0.02
 
 
 def size_text(model: Model) -> str:
+    """The sides that `--size` measures. Along slanted axes, such as COLMAP's, the bounding box is not the object's."""
+    along_axes, as_filmed = np.ptp(model.shape.bounds, axis=0), filmed_sides(model)
+    if np.allclose(np.sort(along_axes), np.sort(as_filmed), rtol=0, atol=1e-4 * model.shape.diameter):
+        return box_text(model)
+    return f"{_sides_text(model, as_filmed)} as it stood"
+
+
+def box_text(model: Model) -> str:
     """The bounding box along x, y and z."""
-    sides = np.ptp(model.shape.bounds, axis=0)
+    return _sides_text(model, np.ptp(model.shape.bounds, axis=0))
+
+
+def _sides_text(model: Model, sides: np.ndarray) -> str:
     if model.unit == "diameter":
         return " × ".join(f"{side:.2f}" for side in sides) + " diameters"
     return " × ".join(f"{1000 * side:.{1 if sides.max() < 0.1 else 0}f}" for side in sides) + " mm"
@@ -47,7 +58,9 @@ def check_text(check: SelfCheck) -> str:
 
 def facts(model: Model) -> dict[str, str]:
     """The lines of the summary, by their labels."""
-    lines = {"Method": model.method, "Size (x, y, z)": size_text(model), "Symmetry": symmetry_text(model.symmetry)}
+    size, box = size_text(model), box_text(model)
+    sizes = {"Size (x, y, z)": size} if size == box else {"Size": size, "Box (x, y, z)": box}
+    lines = {"Method": model.method, **sizes, "Symmetry": symmetry_text(model.symmetry)}
     if survey := model.survey:
         coverage, captures = Coverage.of(model, survey), len(np.unique(survey.capture))
         bands = ", ".join(f"{name} {coverage.share(low, high):.0%}" for name, (low, high, _) in BANDS.items())

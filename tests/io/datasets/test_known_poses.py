@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from contextlib import suppress
 
@@ -7,7 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import viewsphere
+from viewsphere.cli.main import run
 from viewsphere.errors import InputError
+from viewsphere.geometry.pose import Pose, rotation_from_vector
 from viewsphere.io.datasets import bop, colmap, nerfstudio
 from viewsphere.io.datasets.posed import load_views
 from viewsphere.io.media.sources import open_media
@@ -219,6 +223,27 @@ def test_keep_out_masks_are_not_the_objects(tmp_path, toy_views):
     with_passers_by = [cv2.rectangle(circle(120), (30 * n, 0), (30 * n + 30, 150), 0, cv2.FILLED) for n in range(8)]
     assert kept([circle(90)]) == kept([circle(90), circle(70)]) == kept([circle(90)] * 8) == kept(with_passers_by) == 0
     assert kept([view.mask for view in toy_views[:8]]) == kept([circle(90 + n % 3) for n in range(8)]) == 8
+
+
+def test_a_capture_with_slanted_axes_and_a_keep_out_circle_gives_the_object_at_its_size(
+    tmp_path, capsys, toy, toy_views
+):
+    circle, frames = cv2.circle(np.zeros((240, 320), np.uint8), (160, 120), 140, 1, cv2.FILLED), []
+    Image.fromarray(255 * circle).save(tmp_path / "mask.png")
+    T_world_object, camera = Pose(rotation_from_vector((1, 2, 0.5)), (3, -1, 2)), toy_views[0].camera
+    for n, view in enumerate(toy_views[::2]):
+        Image.fromarray(view.image * circle[..., None]).save(tmp_path / f"{n}.bmp")
+        matrix = (T_world_object @ view.T_camera_object.inverse()).matrix @ np.diag([1, -1, -1, 1])
+        frames.append({"file_path": f"{n}.bmp", "mask_path": "mask.png", "transform_matrix": matrix.tolist()})
+    lens = {"fl_x": camera.fx, "fl_y": camera.fy, "cx": camera.cx + 0.5, "cy": camera.cy + 0.5}
+    (tmp_path / "transforms.json").write_text(json.dumps(lens | {"frames": frames}))
+    assert run(["learn", str(tmp_path), "--size", "80mm", "-o", str(tmp_path / "toy.vsm")]) == 0
+    sides = re.search(r"Learned toy, (.*) mm as it stood", capsys.readouterr().out)[1].split(" × ")
+    true_sides = np.ptp(toy.mesh.bounds, axis=0)
+    assert max(map(float, sides)) == 80
+    assert sorted(map(float, sides)) == pytest.approx(sorted(80 * true_sides / true_sides.max()), rel=0.15)
+    diameter = viewsphere.load(tmp_path / "toy.vsm").shape.diameter
+    assert diameter == pytest.approx(0.08 * toy.mesh.diameter / true_sides.max(), rel=0.06)
 
 
 def test_damaged_nerfstudio_files_never_crash(tmp_path, mutants):
