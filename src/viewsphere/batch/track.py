@@ -11,10 +11,13 @@ import numpy as np
 
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import prefetched
+from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.io.camera_file import Calibration
-from viewsphere.io.media.live import Stream, Webcam
+from viewsphere.io.media.pixels import Size
 from viewsphere.io.media.sources import Media, MediaFrame, open_media
+from viewsphere.io.media.stream import Stream
+from viewsphere.io.media.webcam import Webcam
 from viewsphere.tracking.tracker import Lost, TrackedDetection, Tracker
 
 # A pause in a video's timestamps is played for at most this long.
@@ -32,13 +35,25 @@ class TrackedFrame:
     lost: Sequence[Lost]
 
 
-def open_source(source: str) -> Source:
-    """A path, a webcam's number or /dev/videoN, or a stream's address. A file wins over a webcam of its name."""
-    if "://" in source:
-        return Stream(source)
+def open_source(source: str, calibration: Calibration | None = None, resolution: str | None = None) -> Source:
+    """A path, a webcam's number or /dev/videoN, or a stream's address. A file wins over a webcam of its name.
+
+    A webcam is set to the `resolution`, such as "1280x720", or else asked for the size that it was calibrated at.
+    """
     if (webcam := re.fullmatch(r"(/dev/video)?([0-9]{1,3})", source)) and (webcam[1] or not Path(source).exists()):
-        return Webcam(int(webcam[2]))
-    return open_media(source)
+        if resolution is not None:
+            return Webcam(int(webcam[2]), _size(resolution), exact=True)
+        camera = calibration.camera if calibration and calibration.sized else None
+        return Webcam(int(webcam[2]), (camera.width, camera.height) if camera else None)
+    if resolution is not None:
+        raise InputError("--resolution chooses a webcam's mode. Leave it out for a file or a stream.")
+    return Stream(source) if "://" in source else open_media(source)
+
+
+def _size(resolution: str) -> Size:
+    if not (sides := re.fullmatch(r"\s*([1-9][0-9]{0,4})\s*[xX×*,]\s*([1-9][0-9]{0,4})\s*", resolution)):
+        raise InputError(f"Cannot read the resolution {resolution!r}. Give the width and height, such as 1280x720.")
+    return int(sides[1]), int(sides[2])
 
 
 def is_live(source: Source) -> TypeGuard[Webcam | Stream]:

@@ -25,6 +25,7 @@ def track(
     *,
     models: Models,
     camera: CameraText = None,
+    resolution: str | None = None,
     as_json: AsJson = False,
     min_probability: float = 0.5,
     draw: Path | None = None,
@@ -41,6 +42,8 @@ def track(
     ----------
     source
         A video, a folder of images, a webcam's number such as 0, or a stream's address such as rtsp://host/path.
+    resolution
+        A webcam's mode, such as 1280x720. By default it is the size in the camera file, or else the webcam's own.
     as_json
         Print one line of JSON for each frame. Otherwise, print when an object is found or lost.
     min_probability
@@ -59,7 +62,7 @@ def track(
     check_probability(min_probability)
     use_threads(threads)
     limits, calibration = read_limits(region, distances, max_count), read_calibration(camera)
-    opened, events = open_source(source), TrackEvents()
+    opened, events = open_source(source, calibration, resolution), TrackEvents()
     with working_on_all_cores(bars=False), ExitStack() as stack:
         writers = [stack.enter_context(recording(draw, opened))] if draw else []
         tracker = Tracker(read_recognizer(models, prior), min_probability, **vars(limits))
