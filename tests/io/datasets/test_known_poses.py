@@ -231,7 +231,7 @@ def test_a_capture_with_slanted_axes_and_a_keep_out_circle_gives_the_object_at_i
     circle, frames = cv2.circle(np.zeros((240, 320), np.uint8), (160, 120), 140, 1, cv2.FILLED), []
     Image.fromarray(255 * circle).save(tmp_path / "mask.png")
     T_world_object, camera = Pose(rotation_from_vector((1, 2, 0.5)), (3, -1, 2)), toy_views[0].camera
-    for n, view in enumerate(toy_views[::2]):
+    for n, view in enumerate(toy_views):
         Image.fromarray(view.image * circle[..., None]).save(tmp_path / f"{n}.bmp")
         matrix = (T_world_object @ view.T_camera_object.inverse()).matrix @ np.diag([1, -1, -1, 1])
         frames.append({"file_path": f"{n}.bmp", "mask_path": "mask.png", "transform_matrix": matrix.tolist()})
