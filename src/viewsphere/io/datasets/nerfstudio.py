@@ -119,5 +119,5 @@ def _are_keep_out(masks: Sequence[Photo]) -> bool:
     kept = np.array([mask.coverage(COMPARED_SIZE) > 127 for mask in evenly(masks, COMPARED_MASKS)])
     ever = np.asarray(kept.any(0))
     # A circle only grazes the border, so the outermost pixels do not count.
-    spans = any(ever.any(axis)[1:-1].all() for axis in (0, 1))
+    spans = ever[:, 1:-1].any(0).all() or ever[1:-1].any(1).all()
     return bool((kept == ever).all() or (spans and np.median(kept.sum((1, 2))) > STEADY_SHARE * ever.sum()))
