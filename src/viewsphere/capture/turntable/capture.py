@@ -42,6 +42,9 @@ STEREO_VIEWS = 18
 """From here on, neighbours are near enough for stereo, which removes a patterned plate or a large shadow."""
 MAX_SIDE_PX = 800
 ELEVATIONS_DEG = (3, 14, 25, 36, 48, 62)
+LEVEL_DEG = 8
+"""Below this, the tangents are an outline's top and bottom, which a crop's own scale and shift always fit. So a
+level orbit can outdo the true one, and only its shape shows that."""
 USUAL_ELEVATION_DEG = 22
 """A plain, round object fits any elevation, and fits steep ones a little better, since less seems to move."""
 MAX_FIXED_COST = 1.0
@@ -72,7 +75,16 @@ def capture_turntable(
     if not _tightly_cropped(views):
         check_steps(views)
     turns = 2 * np.pi * np.arange(len(sizes)) / len(sizes)
-    orbit, unknowns, sense = _find_orbit(views, turns[places])
+    orbit, unknowns, sense = _find_orbit(views, turns[places], ELEVATIONS_DEG)
+    progress("Carving the shape", 0, None)
+    trust_masks = all(mask is not None for mask in given)
+    try:
+        carved = _shape(_posed(views, orbit, unknowns), orbit.cropped, trust_masks)
+    except CaptureError:
+        if not orbit.cropped or np.degrees(unknowns[0]) > LEVEL_DEG:
+            raise
+        orbit, unknowns, sense = _find_orbit(views, turns[places], [e for e in ELEVATIONS_DEG if e > LEVEL_DEG])
+        carved = _shape(_posed(views, orbit, unknowns), orbit.cropped, trust_masks)
     _log.debug(
         "%d frames came in, and %d go on as views: %.0f° above the turntable, %s",
         len(sizes),
@@ -80,8 +92,6 @@ def capture_turntable(
         np.degrees(unknowns[0]),
         "each cropped on its own" if orbit.cropped else "by a fixed camera",
     )
-    progress("Carving the shape", 0, None)
-    carved = _shape(_posed(views, orbit, unknowns), orbit.cropped, trust_masks=all(mask is not None for mask in given))
     numbers = [view.frame for view in views] if orbit.cropped else list(sizes)
     poses = dict(zip(numbers, orbit.poses(unknowns, orbit.angles if orbit.cropped else sense * turns), strict=True))
     assert carved.S_given_capture
@@ -123,7 +133,7 @@ def _masked(views: list[View], given: list[np.ndarray | None]) -> list[View]:
     return masked
 
 
-def _find_orbit(views: list[View], turns: np.ndarray) -> tuple[Orbit, np.ndarray, int]:
+def _find_orbit(views: list[View], turns: np.ndarray, elevations_deg: Sequence[float]) -> tuple[Orbit, np.ndarray, int]:
     """The orbit, its unknowns, and the sense of turning.
 
     Outlines alone cannot tell the sense for a mirror-symmetric object, nor the elevation for a round one, so each
@@ -131,7 +141,7 @@ def _find_orbit(views: list[View], turns: np.ndarray) -> tuple[Orbit, np.ndarray
     """
     few = np.unique(np.arange(SEARCH_VIEWS) * len(views) // SEARCH_VIEWS)
     some = [views[index] for index in few]
-    starts = [(sense, np.radians(elevation)) for sense in (1, -1) for elevation in ELEVATIONS_DEG]
+    starts = [(sense, np.radians(elevation)) for sense in (1, -1) for elevation in elevations_deg]
     for cropped in (True,) if _tightly_cropped(views) else (False, True):
         orbits = {sense: _orbit(some, sense * turns[few], cropped) for sense in (1, -1)}
         fits = [orbits[sense].fit(elevation, np.radians(0.7), max_steps=5) for sense, elevation in starts]
