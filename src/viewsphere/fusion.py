@@ -128,6 +128,14 @@ def rigid_pose(matrix: Pose | ArrayLike) -> Pose:
     raise InputError("Each T_camera_rig must be a 4×4 matrix, row by row, of a rotation and a translation in metres.")
 
 
+def check_metres(models: Sequence[Model]) -> None:
+    if unscaled := [model.name for model in models if model.unit != "m"]:
+        raise InputError(
+            f"Several cameras need models in metres, and {unscaled[0]} has no size. Give it one with "
+            "`viewsphere edit MODEL --size 95mm`."
+        )
+
+
 def _searched_views(
     recognizer: Recognizer,
     images: Sequence[np.ndarray],
@@ -136,11 +144,7 @@ def _searched_views(
 ) -> list[_View]:
     if not 0 < len(images) == len(cameras) == len(T_camera_rig) or any(camera is None for camera in cameras):
         raise InputError("Give one camera and one T_camera_rig for each image.")
-    if unscaled := [model.name for model in recognizer.models if model.unit != "m"]:
-        raise InputError(
-            f"Several cameras need models in metres, and {unscaled[0]} has no size. Give it one with "
-            "`viewsphere edit MODEL --size 95mm`."
-        )
+    check_metres(recognizer.models)
     inputs, poses = list(map(checked_input, images, cameras)), list(map(rigid_pose, T_camera_rig))
     bids = parallel_map(lambda pair: recognizer.bids(*pair, pair[1]), inputs)
     return [_View(*pair, pose, own) for pair, pose, own in zip(inputs, poses, bids, strict=True)]

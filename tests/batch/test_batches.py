@@ -146,7 +146,7 @@ def test_a_photo_from_windows_opens_on_a_worker_that_lacks_its_kind_of_path(arch
             return Path("photos/0.jpg").read_bytes()
 
     content = _packed(Searched(Photo(0, ForeignPath(r"C:\photos\0.jpg")), None, toy_views[0].camera)).content
-    photo, _ = pickle.loads(content)
+    photo = pickle.loads(content).frame
     assert b"pathlib" not in content and (str(photo.path), photo.size) == (r"C:\photos\0.jpg", (320, 240))
 
 

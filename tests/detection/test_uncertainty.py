@@ -61,6 +61,13 @@ def test_other_poses_at_the_place_are_weighed_by_their_odds(posed_model):
     assert (detection.weight, alternative.weight) == pytest.approx(np.array([np.e, 1]) / (np.e + 1))
 
 
+@pytest.mark.parametrize("doubt, deviation", [(0, 0.03), (0.1, 0.1)])
+def test_doubt_about_a_stated_lens_widens_the_covariance(posed_model, doubt, deviation):
+    camera = replace(CAMERA, origin="exif", focal_doubt=doubt)
+    covariance = concluded(posed_model, [(Pose(np.eye(3), (0, 0, 1.5)), 9.0)], camera).covariance
+    assert np.sqrt(covariance[2, 2]) == pytest.approx(deviation * 1.5, rel=0.05)
+
+
 def test_an_assumed_lens_widens_the_covariance_the_way_that_a_wrong_lens_moves_the_pose(posed_model):
     T, camera = Pose(np.eye(3), (0.3, -0.2, 1.5)), replace(CAMERA, origin="assumed")
     variances, axes = np.linalg.eigh(concluded(posed_model, [(T, 9.0)], camera).covariance)

@@ -4,7 +4,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 import viewsphere
 from viewsphere import Camera, CaptureError, InputError, Pose, Recognizer, View
@@ -96,6 +96,16 @@ def test_photos_of_the_board_give_the_camera_file(tmp_path):
         Image.fromarray(picture).save(tmp_path / f"{n}.bmp")
     assert run(["calibrate", str(tmp_path), "-o", str(tmp_path / "camera.yml")]) == 0
     assert_same_lens(viewsphere.read_camera(tmp_path / "camera.yml"), camera)
+
+
+def test_a_camera_held_any_way_up_is_calibrated_as_one(tmp_path):
+    camera, exif = Camera(480, 360, 420, 422, 259, 170), Image.Exif()
+    for n, picture in enumerate(board_pictures(camera, 0.33)):
+        exif[ExifTags.Base.Orientation] = (3, 1, 6, 8)[n % 4]
+        Image.fromarray(picture).save(tmp_path / f"{n}.tif", exif=exif)
+    assert run(["calibrate", str(tmp_path), "-o", str(tmp_path / "camera.yml")]) == 0
+    assert_same_lens(viewsphere.read_camera(tmp_path / "camera.yml", tmp_path / "1.tif"), camera)
+    assert viewsphere.read_camera(tmp_path / "camera.yml", tmp_path / "0.tif").cx == pytest.approx(479 - 259, abs=2)
 
 
 def test_a_fisheye_is_calibrated():

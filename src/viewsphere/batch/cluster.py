@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import count
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
@@ -18,12 +18,12 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from viewsphere.batch.search import Searched, Unreadable, planned
+from viewsphere.batch.search import Searched, Unreadable, planned, searched
 from viewsphere.compute.threads import single_threaded, started_ahead
 from viewsphere.detection.recognizer import Recognizer
 from viewsphere.errors import InputError, ViewsphereError
 from viewsphere.io.camera_file import Calibration
-from viewsphere.io.media.photo import PackedPhoto, Photo
+from viewsphere.io.media.photo import ArrayPhoto, PackedPhoto, Photo
 from viewsphere.io.media.sources import Media
 
 # The scheduler holds every image that has been sent and not yet answered.
@@ -118,10 +118,13 @@ def _packed(job: Searched | Unreadable) -> _Parcel:
     if isinstance(job, Unreadable):
         return _Parcel(job)
     try:
-        picture = PackedPhoto.of(job.frame) if isinstance(job.frame, Photo) else job.image
-    except InputError as error:
-        return _Parcel(Unreadable(job.frame.path, job.frame.index, str(error)))
-    return _Parcel(job, _pickled((picture, job.camera)))
+        frame = job.frame
+        photo = (
+            PackedPhoto.of(frame) if isinstance(frame, Photo) else ArrayPhoto(frame.index, frame.path, pixels=job.image)
+        )
+        return _Parcel(job, _pickled(Searched(photo, None, job.camera)))
+    except Exception as error:
+        return _Parcel(Unreadable.of(job.frame.path, job.frame.index, error))
 
 
 def _answer(job: Searched, future: Any, recognizer: Recognizer, workforce: _Workforce) -> Searched | Unreadable:
@@ -143,17 +146,13 @@ def _answer(job: Searched, future: Any, recognizer: Recognizer, workforce: _Work
 
 
 def _work(release: str, setup: bytes, content: bytes) -> bytes | str:
-    """On a worker: the pickled detections, or why the picture cannot be read."""
+    """On a worker: the pickled detections, or why there are none."""
     if release != _release():
         raise InputError(f"A worker has viewsphere {_release()}, and this is {release}. Install the same on all.")
     with single_threaded():
-        (recognizer, options), (picture, camera) = _set_up(setup), pickle.loads(content)
-        try:
-            image = picture.rgb(picture.size) if isinstance(picture, Photo) else picture
-        except InputError as error:
-            return str(error)
-        detections = recognizer.find(image, camera, **options)
-    return _pickled(detections, _shared(recognizer))
+        recognizer, options = _set_up(setup)
+        result = searched(partial(recognizer.find, **options), options.get("region"), pickle.loads(content))
+    return result.reason if isinstance(result, Unreadable) else _pickled(result.detections, _shared(recognizer))
 
 
 @lru_cache(2)

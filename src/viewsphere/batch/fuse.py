@@ -4,20 +4,23 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from viewsphere.batch.search import MAX_PIXELS_IN_HAND
+from viewsphere.batch.search import MAX_PIXELS_IN_HAND, Unreadable
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import parallel_map, streamed_map
+from viewsphere.detection.large_images import held_size
 from viewsphere.detection.recognizer import Recognizer
 from viewsphere.errors import InputError
-from viewsphere.fusion import FusedDetection, fuse
+from viewsphere.fusion import FusedDetection, check_metres, fuse
 from viewsphere.io.media.sources import MediaFrame, open_media
 from viewsphere.io.rig import read_rig
+
+Moment = tuple[Sequence[MediaFrame], list[FusedDetection] | Unreadable]
 
 
 def fuse_sources(
     sources: Sequence[Path], rig_file: Path, recognizer: Recognizer, min_probability: float = 0.5
-) -> Iterator[tuple[Sequence[MediaFrame], list[FusedDetection]]]:
-    """The nth frames of all sources are taken to show one moment."""
+) -> Iterator[Moment]:
+    """The nth frames of all sources are taken to show one moment. One that fails is reported, and the rest go on."""
     rig, opened = read_rig(rig_file), [open_media(source) for source in sources]
     if len(rig) != len(sources):
         raise InputError(f"{rig_file} lists {len(rig)} cameras, so name that many sources, not {len(sources)}.")
@@ -25,11 +28,16 @@ def fuse_sources(
         counts = ", ".join(f"{source} has {len(media)}" for source, media in zip(sources, opened, strict=True))
         raise InputError(f"Every camera needs the same number of frames, but {counts}. Trim them to the same moments.")
 
-    def fused(frames: Sequence[MediaFrame]) -> tuple[Sequence[MediaFrame], list[FusedDetection]]:
-        cameras = [camera.calibration.for_frame(frame) for camera, frame in zip(rig, frames, strict=True)]
-        images = parallel_map(lambda frame: frame.rgb(frame.size), frames)
-        return frames, fuse(recognizer, images, cameras, [camera.T_camera_rig for camera in rig], min_probability)
+    def fused(frames: Sequence[MediaFrame]) -> Moment:
+        try:
+            cameras = [camera.calibration.for_frame(frame) for camera, frame in zip(rig, frames, strict=True)]
+            images = parallel_map(lambda frame: frame.rgb(held_size(frame.size)), frames)
+            cameras = [camera.resized(*held_size(frame.size)) for camera, frame in zip(cameras, frames, strict=True)]
+            return frames, fuse(recognizer, images, cameras, [camera.T_camera_rig for camera in rig], min_probability)
+        except Exception as error:
+            return frames, Unreadable.of(frames[0].path, frames[0].index, error)
 
+    check_metres(recognizer.models)
     with serial_blas():
         yield from streamed_map(fused, zip(*opened, strict=False), _share_of_memory)
 
@@ -38,5 +46,5 @@ def _share_of_memory(frames: Sequence[MediaFrame]) -> float:
     """An unreadable photo is reported in its turn, after the moments before it."""
     try:
         return sum(math.prod(frame.size) for frame in frames) / MAX_PIXELS_IN_HAND
-    except InputError:
+    except Exception:
         return 0

@@ -1,33 +1,33 @@
 """Search a batch of photos, folders, scenes and videos."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import streamed_map
 from viewsphere.detection.detection import Detection
+from viewsphere.detection.large_images import Find, find_in_reduced, held_size
 from viewsphere.detection.recognizer import Recognizer
-from viewsphere.errors import InputError
+from viewsphere.errors import ViewsphereError
 from viewsphere.geometry.camera import Camera
 from viewsphere.io.camera_file import Calibration
+from viewsphere.io.media.photo import PHOTO_SUFFIXES
 from viewsphere.io.media.sources import Media, MediaFrame, open_media
 
 # However many cores there are, the images in hand hold no more pixels than this, unless one alone does.
 MAX_PIXELS_IN_HAND = 100_000_000
-
-Find: TypeAlias = Callable[[np.ndarray, Camera], Sequence[Detection]]
 
 
 @dataclass(frozen=True, eq=False)
 class Searched:
     frame: MediaFrame
     pixels: np.ndarray | None = field(repr=False)
-    """None if they were not decoded in this process."""
+    """None if they were not decoded in this process, or not at full size."""
     camera: Camera
     detections: Sequence[Detection] = ()
 
@@ -48,14 +48,24 @@ class Unreadable:
     frame: int | None
     reason: str
 
+    @staticmethod
+    def of(path: Path, frame: int | None, error: Exception) -> "Unreadable":
+        if isinstance(error, ViewsphereError):
+            return Unreadable(path, frame, str(error))
+        place = f"frame {frame} of {path}" if frame and path.suffix.lower() not in PHOTO_SUFFIXES else path
+        # OpenCV has an error of its own for this.
+        if isinstance(error, MemoryError) or "Insufficient memory" in str(error):
+            return Unreadable(path, frame, f"Memory ran out on {place}. Reduce it, or use fewer --threads.")
+        return Unreadable(path, frame, f"viewsphere failed on {place}, which is a bug: {error!r}.")
+
 
 def open_sources(sources: Sequence[Path]) -> list[Media | Unreadable]:
     opened: list[Media | Unreadable] = []
     for source in sources:
         try:
             opened.append(open_media(source))
-        except InputError as error:
-            opened.append(Unreadable(source, None, str(error)))
+        except Exception as error:
+            opened.append(Unreadable.of(source, None, error))
     return opened
 
 
@@ -69,7 +79,9 @@ def search(
     """One result an image, in order, with an image on each thread. `options` go to `Recognizer.find`."""
     find = partial(recognizer.find, min_probability=min_probability, **options)
     with serial_blas():
-        yield from streamed_map(partial(_searched, find), planned(sources, calibration), _share_of_memory)
+        yield from streamed_map(
+            partial(searched, find, options.get("region")), planned(sources, calibration), _share_of_memory
+        )
 
 
 def planned(sources: Sequence[Media | Unreadable], calibration: Calibration | None) -> Iterator[Searched | Unreadable]:
@@ -86,23 +98,27 @@ def planned(sources: Sequence[Media | Unreadable], calibration: Calibration | No
             for photo in source:
                 try:
                     yield plan(photo)
-                except InputError as error:
-                    yield Unreadable(photo.path, photo.index, str(error))
+                except Exception as error:
+                    yield Unreadable.of(photo.path, photo.index, error)
         else:
             try:
                 yield from map(plan, source)
-            except InputError as error:
-                yield Unreadable(source.path, None, str(error))
+            except Exception as error:
+                yield Unreadable.of(source.path, None, error)
 
 
-def _searched(find: Find, job: Searched | Unreadable) -> Searched | Unreadable:
+def searched(find: Find, region: Sequence[float] | None, job: Searched | Unreadable) -> Searched | Unreadable:
+    """A large picture is never decoded whole, and no failure goes further than its own picture."""
     if isinstance(job, Unreadable):
         return job
     try:
-        image = job.image
-    except InputError as error:
-        return Unreadable(job.frame.path, job.frame.index, str(error))
-    return replace(job, pixels=image).with_detections(find(image, job.camera))
+        if (size := held_size(job.frame.size, region)) != job.frame.size:
+            return job.with_detections(find_in_reduced(find, job.frame.rgb(size), job.camera, region))
+        return replace(job, pixels=job.image).with_detections(find(job.image, job.camera, region=region))
+    except Exception as error:
+        failure = Unreadable.of(job.frame.path, job.frame.index, error)
+        # What is wrong with a camera or a region is said without knowing the file.
+        return failure if str(failure.path) in failure.reason else replace(failure, reason=f"{failure.path}: {error}")
 
 
 def _share_of_memory(job: Searched | Unreadable) -> float:

@@ -45,7 +45,7 @@ def calibrate(
         checked_camera_suffix(output)
         check_output(output)
         with working() as progress:
-            camera, views, error_px = calibrate(sources, fisheye, progress)
-        write_camera(output, camera)
+            (camera, views, error_px), orientation = calibrate(sources, fisheye, progress)
+        write_camera(output, camera, orientation)
         say(f"Calibrated from {views} views with an error of {error_px:.2f} px, and saved the camera as {output}.")
         say(f"{camera.width}×{camera.height} px, f {camera.fx:.1f} px, centre ({camera.cx:.1f}, {camera.cy:.1f})")

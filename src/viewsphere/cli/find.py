@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from viewsphere.cli.options import (
     AsJson,
@@ -23,6 +23,9 @@ from viewsphere.cli.options import (
 )
 from viewsphere.cli.terminal import complain, notice, say, say_json, working_on_all_cores
 from viewsphere.errors import InputError
+
+if TYPE_CHECKING:
+    from viewsphere.batch.search import Searched, Unreadable
 
 
 def find(
@@ -67,7 +70,7 @@ def find(
         Search on the Dask cluster at this address, such as tcp://127.0.0.1:8786.
     """
     from viewsphere.batch.outputs import Outputs
-    from viewsphere.batch.search import Unreadable, open_sources
+    from viewsphere.batch.search import Searched, Unreadable, open_sources
     from viewsphere.cli.lines import searched_json
     from viewsphere.cli.table import DetectionTable
     from viewsphere.compute.threads import use_threads
@@ -88,27 +91,47 @@ def find(
     readable = [source for source in opened if not isinstance(source, Unreadable)]
     total, failures = sum(map(len, readable)), 0
     with working_on_all_cores(bars=total > 1) as progress, ExitStack() as files:
-        writers = [files.enter_context(drawings(draw, readable))] if draw else []
+        write_drawing = files.enter_context(drawings(draw, readable)) if draw else None
         recognizer = read_recognizer(models, prior)
         limits.check_units(recognizer.models)
         table = DetectionTable(readable, recognizer.models)
-        writers.append(files.enter_context(outputs.writer(paths, opened, recognizer.models)))
-        results = _searcher(scheduler)(opened, recognizer, calibration, min_probability, **vars(limits))
-        for done, result in enumerate(results, 1):
+        write_outputs = files.enter_context(outputs.writer(paths, opened, recognizer.models))
+
+        def show(result: Searched | Unreadable) -> None:
             if as_json:
                 say_json(searched_json(result, masks))
-            if isinstance(result, Unreadable):
-                failures += 1
-                complain(result.reason)
-                continue
-            if not as_json:
+            elif isinstance(result, Searched):
                 say(*table.rows(result))
-            for write in writers:
-                write(result)
+
+        results = _searcher(scheduler)(opened, recognizer, calibration, min_probability, **vars(limits))
+        for done, result in enumerate(results, 1):
+            failure = result if isinstance(result, Unreadable) else _failure_of(show, result)
+            if failure:
+                show(failure)
+            elif isinstance(result, Searched):
+                # A photo's drawing is a file of its own. The other outputs are the whole batch's.
+                undrawn = write_drawing and _failure_of(write_drawing, result, own_file=result.frame.time is None)
+                failure = _failure_of(write_outputs, result) or undrawn
+            if failure:
+                failures += 1
+                complain(failure.reason)
             progress("Searching", done, total)
     for note in table.notes():
         notice(note)
     return 1 if failures else 0
+
+
+def _failure_of(step: Callable[["Searched"], None], result: "Searched", own_file: bool = False) -> "Unreadable | None":
+    """What went wrong with this one picture. An output that can take no more results does end the batch."""
+    from viewsphere.batch.search import Unreadable
+
+    try:
+        step(result)
+    except Exception as error:
+        if isinstance(error, OSError | InputError) and not own_file:
+            raise
+        return Unreadable.of(result.frame.path, result.frame.index, error)
+    return None
 
 
 def _searcher(scheduler: str | None) -> Callable[..., Iterator[Any]]:

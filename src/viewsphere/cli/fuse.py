@@ -10,7 +10,7 @@ from viewsphere.cli.options import (
     check_probability,
     read_recognizer,
 )
-from viewsphere.cli.terminal import say, say_json, working_on_all_cores
+from viewsphere.cli.terminal import complain, say, say_json, working_on_all_cores
 
 
 def fuse(
@@ -20,7 +20,7 @@ def fuse(
     as_json: AsJson = False,
     min_probability: float = 0.5,
     prior: Priors = None,
-) -> None:
+) -> int:
     """Find learned objects with several cameras at once, whose relative poses are known. Each model must have a size.
 
     Parameters
@@ -28,20 +28,28 @@ def fuse(
     sources
         One photo, video or folder of photos for each camera, in the rig file's order.
     rig
-        A JSON file that gives each camera's calibration and T_camera_rig, in metres.
+        A JSON file that gives each camera's calibration and T_camera_rig, in metres. Or Kalibr's camera chain.
     as_json
         Print one line of JSON for each moment.
     min_probability
         Leave out detections that are less probable.
     """
     from viewsphere.batch.fuse import fuse_sources
+    from viewsphere.batch.search import Unreadable
     from viewsphere.cli.lines import fused_json, fused_lines
 
     check_probability(min_probability)
+    status = 0
     with working_on_all_cores(bars=False):
         moments = fuse_sources(sources, rig, read_recognizer(models, prior), min_probability)
         for number, (frames, detections) in enumerate(moments):
-            if as_json:
+            if isinstance(detections, Unreadable):
+                status = 1
+                if as_json:
+                    say_json(fused_json(number, frames, []) | {"error": detections.reason})
+                complain(detections.reason)
+            elif as_json:
                 say_json(fused_json(number, frames, detections))
             else:
                 say(*fused_lines(number, detections))
+    return status

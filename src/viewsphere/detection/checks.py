@@ -18,7 +18,7 @@ def check_probability(least: float) -> None:
 def checked_input(image: np.ndarray, camera: Camera | np.ndarray | None) -> tuple[np.ndarray, Camera]:
     image = checked_image(image)
     height, width = image.shape[:2]
-    return image, Camera.assumed(width, height) if camera is None else _checked_camera(camera, width, height)
+    return image, checked_camera(camera, width, height)
 
 
 def checked_models(models: Iterable[Model]) -> tuple[Model, ...]:
@@ -33,7 +33,9 @@ def checked_models(models: Iterable[Model]) -> tuple[Model, ...]:
     return listed
 
 
-def _checked_camera(camera: Camera | np.ndarray, width: int, height: int) -> Camera:
+def checked_camera(camera: Camera | np.ndarray | None, width: int, height: int) -> Camera:
+    if camera is None:
+        return Camera.assumed(width, height)
     if isinstance(camera, Camera):
         if not camera.fits(width, height):
             raise InputError(
@@ -43,7 +45,13 @@ def _checked_camera(camera: Camera | np.ndarray, width: int, height: int) -> Cam
         return camera.resized(width, height)
     if np.shape(camera) != (3, 3):
         raise InputError(f"Pass a Camera or a 3×3 camera matrix, not {camera!r}.")
-    return Camera.from_matrix(camera, width, height)
+    # A matrix does not say what size it was made for, so its principal point has to.
+    if (sized := Camera.from_matrix(camera, width, height)).is_off_centre:
+        raise InputError(
+            f"The matrix's principal point ({sized.cx:g}, {sized.cy:g}) is far from the centre of this "
+            f"{width}×{height} image. Pass Camera.from_matrix(matrix, width, height), with the size it was made for."
+        )
+    return sized
 
 
 def checked_image(image: np.ndarray) -> np.ndarray:

@@ -17,8 +17,6 @@ from viewsphere.methods.interface import Portrait
 
 # Another pose is reported if it is at least this likely beside the best, and turned further than this from it.
 MIN_WEIGHT_RATIO, DISTINCT_ANGLE = 0.05, np.radians(20)
-# The deviation of the log focal length. EXIF rounds it and ignores focusing; an assumed lens is a guess.
-FOCAL_DEVIATION = {"given": 0.0, "estimated": 0.03, "exif": 0.03, "assumed": 0.3}
 # Only detections this probable hide others.
 LIKELY = 0.5
 
@@ -71,7 +69,7 @@ def _finished_pose(bid: Bid, weight: float, camera: Camera) -> tuple[Alternative
     hypothesis, S = bid.claim.finished(), bid.model.S_object_learned
     T = S.pose(hypothesis.T_camera_object)
     covariance = S.covariance(hypothesis.T_camera_object, hypothesis.covariance) + bid.model.symmetry.spread(T)
-    if deviation := FOCAL_DEVIATION[camera.origin]:
+    if deviation := camera.focal_deviation:
         twist = _twist_with_focal_length(T, bid.model.shape.centre)
         covariance += deviation**2 * np.outer(twist, twist)
     return Alternative(T, covariance, weight), hypothesis.portrait

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from viewsphere.detection.checks import check_probability, checked_input, checke
 from viewsphere.detection.conclude import LIKELY, conclude
 from viewsphere.detection.decide import Bid, Verdict, decide
 from viewsphere.detection.detection import Detection
+from viewsphere.detection.large_images import find_in_large_array, is_large, searchable
 from viewsphere.detection.lens import search_with_best_lens
 from viewsphere.detection.limits import Limits
 from viewsphere.geometry.camera import Camera
@@ -63,6 +65,9 @@ class Recognizer:
         `distances` in the models' unit, and the `max_count` of detections.
         """
         check_probability(min_probability)
+        if is_large(image, region):
+            find = partial(self.find, min_probability=min_probability, distances=distances, max_count=max_count)
+            return find_in_large_array(find, image, camera, region)
         (image, camera), limits = checked_input(image, camera), Limits(region, distances, max_count)
         limits.check_units(self.models)
         if camera.origin == "assumed":
@@ -109,7 +114,7 @@ class Recognizer:
         return verdicts
 
     def _search(self, image: np.ndarray, camera: Camera, limits: Limits, again: Hints | None = None) -> list[Bid]:
-        cropped, bids = limits.cropped(image, camera), []
+        cropped, bids = searchable(*limits.cropped(image, camera)), []
         # A search knows nothing of priors or of the region's edge, which change which detections come first.
         max_count = limits.max_count if limits.region is None and not np.ptp(np.exp(self._log_priors)) else None
         for members, search in self._searches:

@@ -15,6 +15,10 @@ CameraOrigin = Literal["given", "exif", "estimated", "assumed"]
 
 # A phone's main lens: 28 mm on the 43.3 mm diagonal of 35 mm film.
 ASSUMED_FOCAL_PER_DIAGONAL = 0.65
+# The least deviation of the log focal length. EXIF rounds it and ignores focusing; an assumed lens is a guess.
+FOCAL_DEVIATION = {"given": 0.0, "estimated": 0.03, "exif": 0.03, "assumed": 0.3}
+# A real principal point lies within a few percent of the centre. One from another image size lies much further off.
+MAX_OFF_CENTRE = 0.12
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,8 @@ class Camera:
     """Intrinsics in pixels of an image of this size.
 
     `distortion` is OpenCV's (k1, k2, p1, p2, k3, k4, k5, k6), or (k1, k2, k3, k4) of its fisheye model. Trailing
-    zeros may be left out. `origin` says where the numbers came from.
+    zeros may be left out. `origin` says where the numbers came from. `focal_doubt` is a deviation of the log focal
+    length, for one that is less sure than is usual for its origin.
     """
 
     width: int
@@ -34,6 +39,7 @@ class Camera:
     distortion: tuple[float, ...] = ()
     fisheye: bool = False
     origin: CameraOrigin = "given"
+    focal_doubt: float = 0.0
 
     def __post_init__(self) -> None:
         for name, kind in {"width": int, "height": int, "fx": float, "fy": float, "cx": float, "cy": float}.items():
@@ -42,7 +48,7 @@ class Camera:
         while distortion and not distortion[-1]:
             distortion.pop()
         object.__setattr__(self, "distortion", tuple(distortion))
-        numbers = [self.width, self.height, self.fx, self.fy, self.cx, self.cy, *self.distortion]
+        numbers = [self.width, self.height, self.fx, self.fy, self.cx, self.cy, self.focal_doubt, *self.distortion]
         if not all(map(math.isfinite, numbers)) or min(numbers[:4]) <= 0:
             raise InputError(f"A camera needs finite numbers and a positive size and focal length, not {self}.")
         if len(self.distortion) > (4 if self.fisheye else 8):
@@ -55,8 +61,10 @@ class Camera:
         return Camera(width, height, K[0, 0], K[1, 1], K[0, 2], K[1, 2], tuple(np.ravel(distortion)))
 
     @staticmethod
-    def centred(width: int, height: int, focal_px: float, origin: CameraOrigin = "given") -> "Camera":
-        return Camera(width, height, focal_px, focal_px, (width - 1) / 2, (height - 1) / 2, origin=origin)
+    def centred(width: int, height: int, focal_px: float, origin: CameraOrigin = "given", doubt: float = 0) -> "Camera":
+        return Camera(
+            width, height, focal_px, focal_px, (width - 1) / 2, (height - 1) / 2, origin=origin, focal_doubt=doubt
+        )
 
     @staticmethod
     def assumed(width: int, height: int) -> "Camera":
@@ -65,6 +73,16 @@ class Camera:
     @property
     def matrix(self) -> np.ndarray:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
+    @property
+    def focal_deviation(self) -> float:
+        """Of the log focal length. It widens the covariance of every pose."""
+        return max(FOCAL_DEVIATION[self.origin], self.focal_doubt)
+
+    @property
+    def is_off_centre(self) -> bool:
+        """As when the numbers were made for images of another size."""
+        return max(abs(self.cx / self.width - 0.5), abs(self.cy / self.height - 0.5)) > MAX_OFF_CENTRE
 
     @property
     def coefficients(self) -> np.ndarray:

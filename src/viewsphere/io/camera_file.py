@@ -1,31 +1,25 @@
-"""Calibrations: OpenCV's YAML, XML and JSON, ROS's YAML, and numbers typed on the command line."""
+"""Calibrations: OpenCV's YAML, XML and JSON, ROS's and Kalibr's YAML, and numbers typed on the command line."""
 
-import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import cv2
 import numpy as np
 
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
+from viewsphere.io.camera_fields import Fields, camera_of, check_coefficients, parse_fields
 from viewsphere.io.files import PathLike, read_text, replacing
 from viewsphere.io.limits import MAX_CAMERA_FILE_BYTES
-from viewsphere.io.media.pixels import fitted_camera
-from viewsphere.io.media.sources import MediaFrame
+from viewsphere.io.media.pixels import ORIENTATIONS, Orientation, fitted_camera
+from viewsphere.io.media.sources import MediaFrame, first_frame, open_media
+from viewsphere.io.quantities import decimal, split_numbers
 
-# OpenCV leaves the keys to the caller. These are its samples' and tutorials', and those of ROS and our own output,
-# without case or underscores.
-_MATRIX_KEYS = ("cameramatrix", "k", "mtx", "intrinsicmatrix", "intrinsics", "camk")
-_DISTORTION_KEYS = ("distortioncoefficients", "distcoeffs", "distcoeff", "distortioncoeffs", "distortion", "dist", "d")
-_MODELS = {"plumb_bob": False, "rational_polynomial": False, "equidistant": True, "fisheye": True}
 _FISHEYE_PREFIX = "fisheye:"
-# A real principal point lies within a few percent of the centre. One from another image size lies much further off.
-MAX_OFF_CENTRE = 0.12
-MAX_SKEW = 0.005
 
 
 @dataclass(frozen=True)
@@ -35,14 +29,16 @@ class Calibration:
     camera: Camera
     sized: bool = True
     centred: bool = False
+    made_in: Orientation | None = None
+    """The orientation of the pictures that it was made from. None if it is for any upright picture."""
 
     def for_frame(self, frame: MediaFrame) -> Camera:
         if self.sized:
-            return fitted_camera(self.camera, frame.size, frame.orientation, frame.path)
+            return fitted_camera(self.camera, frame.size, frame.orientation, frame.path, self.made_in)
         if self.centred:
             return Camera.centred(*frame.size, self.camera.fx)
         camera = replace(self.camera, width=frame.size[0], height=frame.size[1])
-        if max(abs(camera.cx / camera.width - 0.5), abs(camera.cy / camera.height - 0.5)) > MAX_OFF_CENTRE:
+        if camera.is_off_centre:
             raise InputError(
                 f"The calibration's principal point ({camera.cx:g}, {camera.cy:g}) is far from the centre of "
                 f"{frame.path}, which is {camera.width}×{camera.height}. Use a camera file that states "
@@ -52,35 +48,63 @@ class Calibration:
 
 
 def calibration_from(given: Camera | PathLike, folder: Path = Path()) -> Calibration:
-    """From a camera, a file, or the text "f", "fx,fy,cx,cy[,k1,k2,p1,p2,…]" or "fisheye:fx,fy,cx,cy,k1,k2,k3,k4"."""
+    """From a camera, a file, or the text "f", "fx,fy,cx,cy[,k1,k2,p1,p2,…]" or "fisheye:fx,fy,cx,cy,k1,k2,k3,k4".
+
+    "camchain.yaml:cam1" chooses among the cameras of a Kalibr file.
+    """
     if isinstance(given, Camera):
         return Calibration(given)
-    if isinstance(given, str) and re.fullmatch(rf"({_FISHEYE_PREFIX})?[-+.,eE\d\s]*\d[.\s]*", given):
+    if isinstance(given, str) and re.fullmatch(rf"({_FISHEYE_PREFIX})?[-+.,;eE\d\s]*\d[.\s]*", given):
         return _from_numbers(given)
-    path = folder / given
+    choice = re.fullmatch(r"(.+):(cam[0-9]+)", str(given))
+    path = folder / (choice[1] if choice else given)
+    with camera_fields(path) as fields:
+        chain = fields.chain()
+        if choice and choice[2] not in chain:
+            raise ValueError(f"it has no {choice[2]}")
+        if not choice and len(chain) > 1:
+            raise ValueError(f"it holds {len(chain)} cameras. Name one, as in {path.name}:{next(iter(chain))}")
+        return calibration_of(chain[choice[2]] if choice else next(iter(chain.values()), fields))
+
+
+@contextmanager
+def camera_fields(path: Path) -> Iterator[Fields]:
+    """Whatever is found wrong with them within the block is reported as the file's fault."""
     if path.is_file() and path.stat().st_size > MAX_CAMERA_FILE_BYTES:
         raise InputError(f"{path} is too large to be a camera file.")
     text = read_text(path)
     try:
-        return _from_fields({re.sub(r"[\s_-]", "", key).lower(): value for key, value in _parse(text).items()})
-    except (ValueError, TypeError, OverflowError, RecursionError, ElementTree.ParseError) as error:
+        yield parse_fields(text)
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
         reason = str(error).rstrip(".")
         raise InputError(f"Cannot use {path} as a camera file: {reason}. `viewsphere calibrate` makes one.") from error
 
 
-def read_camera(path: PathLike) -> Camera:
-    """The camera in a calibration file, which must state the size of its images."""
+def calibration_of(fields: Fields) -> Calibration:
+    camera, sized = camera_of(fields)
+    (tag,) = fields.numbers("exiforientation") or [1]
+    if tag not in ORIENTATIONS:
+        raise ValueError("its exif_orientation is not one of 1 to 8")
+    # A result's camera, which states its origin, is that of an upright picture.
+    return Calibration(camera, sized, made_in=None if "origin" in fields.values else ORIENTATIONS[int(tag)])
+
+
+def read_camera(path: PathLike, source: PathLike | None = None) -> Camera:
+    """The camera in a calibration file: turned and rescaled for the photo or video `source`, or else as it stands."""
     calibration = calibration_from(Path(path))
+    if source is not None:
+        return calibration.for_frame(first_frame(open_media(source)))
     if not calibration.sized:
         raise InputError(f"{path} does not say what size its images are. Add image_width and image_height to it.")
     return calibration.camera
 
 
-def write_camera(path: Path, camera: Camera) -> None:
+def write_camera(path: Path, camera: Camera, made_in: Orientation = ORIENTATIONS[1]) -> None:
     """In OpenCV's format, as YAML, XML or JSON by the suffix."""
     storage = cv2.FileStorage(checked_camera_suffix(path), cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY)
     storage.write("image_width", camera.width)
     storage.write("image_height", camera.height)
+    storage.write("exif_orientation", next(tag for tag, steps in ORIENTATIONS.items() if steps == made_in))
     storage.write("camera_matrix", camera.matrix)
     storage.write("fisheye_model", int(camera.fisheye))
     count = 4 if camera.fisheye else 5 if len(camera.distortion) <= 5 else 8
@@ -97,15 +121,19 @@ def checked_camera_suffix(path: Path) -> str:
 
 def camera_json(camera: Camera) -> dict[str, Any]:
     """As results state it. Saved alone, this is a camera file too."""
-    return asdict(camera)
+    stated = asdict(camera) | {"focal_deviation": camera.focal_deviation}
+    del stated["focal_doubt"]
+    return stated
 
 
 def _from_numbers(text: str) -> Calibration:
     fisheye = text.startswith(_FISHEYE_PREFIX)
+    words = split_numbers(text.removeprefix(_FISHEYE_PREFIX), least=4)
     try:
-        numbers = [float(word) for word in re.split(r"\s*,\s*|\s+", text.removeprefix(_FISHEYE_PREFIX).strip())]
-    except ValueError:
-        numbers = []
+        numbers = list(map(decimal, words))
+        check_coefficients(words[4:])
+    except ValueError as error:
+        raise InputError(f"Cannot read the camera {text!r}: {error}.") from error
     if len(numbers) == 1 and not fisheye and numbers[0] >= 100:
         return Calibration(Camera.centred(1, 1, numbers[0]), sized=False, centred=True)
     if len(numbers) == 1 and not fisheye and numbers[0] > 0:
@@ -116,84 +144,7 @@ def _from_numbers(text: str) -> Calibration:
     if len(numbers) < 4 or not 0.25 < numbers[0] / (numbers[1] or np.inf) < 4:
         raise InputError(
             f"Cannot read the camera {text!r}. Give a file, a focal length in pixels, or fx,fy,cx,cy and then any "
-            "distortion coefficients."
+            "distortion coefficients. Write decimals with a point."
         )
     fx, fy, cx, cy, *distortion = numbers
     return Calibration(Camera(1, 1, fx, fy, cx, cy, tuple(distortion), fisheye), sized=False)
-
-
-def _parse(text: str) -> dict[str, Any]:
-    """Nested dictionaries and lists, whose leaves may be text."""
-    if text.lstrip().startswith("<"):
-        fields = _xml_value(ElementTree.fromstring(text.lstrip()))
-    elif text.lstrip().startswith("{"):
-        # OpenCV writes comments into its JSON.
-        fields = json.loads(re.sub(r"(?m)^[ \t]*//.*$", "", text))
-    else:
-        import yaml
-
-        try:
-            # OpenCV's first line is not YAML. The base loader builds no objects, and skips OpenCV's tags.
-            fields = next(
-                filter(None, yaml.load_all(re.sub(r"(?m)^%YAML[: ]*[0-9.]*", "", text), yaml.BaseLoader)), None
-            )
-        except yaml.YAMLError as error:
-            mark = getattr(error, "problem_mark", None)
-            detail = f" at line {mark.line + 1} ({getattr(error, 'problem', '')})" if mark else ""
-            raise ValueError(f"it is not valid YAML{detail}") from error
-    if not isinstance(fields, dict):
-        raise ValueError("it holds no named values")
-    return fields
-
-
-def _xml_value(element: ElementTree.Element) -> Any:
-    if len(element):
-        return {child.tag: _xml_value(child) for child in element}
-    words = (element.text or "").split()
-    return words[0] if len(words) == 1 else words
-
-
-def _from_fields(fields: dict[str, Any]) -> Calibration:
-    def numbers(*keys: str, counts: range | tuple[int, ...] = (1,)) -> list[float]:
-        key = next((key for key in keys if key in fields), None)
-        value = fields[key] if key else []
-        value = value.get("data") if isinstance(value, dict) else value
-        rows: list[Any] = value if isinstance(value, list) else [value]
-        try:
-            found = [float(entry) for row in rows for entry in (row if isinstance(row, list) else [row])]
-        except (TypeError, ValueError):
-            raise ValueError(f"its {key} holds something that is not a number") from None
-        if key and len(found) not in counts:
-            raise ValueError(f"its {key} holds {len(found)} numbers")
-        return found
-
-    if matrix := numbers(*_MATRIX_KEYS, counts=(9,)):
-        fx, skew, cx, zero, fy, cy, *last_row = matrix
-        if [zero, *last_row] != [0, 0, 0, 1] or abs(skew) > MAX_SKEW * abs(fx):
-            raise ValueError("its camera matrix is not [fx, 0, cx, 0, fy, cy, 0, 0, 1]")
-    elif all(key in fields for key in ("fx", "fy", "cx", "cy")):
-        fx, fy, cx, cy = (numbers(key)[0] for key in ("fx", "fy", "cx", "cy"))
-    else:
-        raise ValueError("it has no camera_matrix")
-    distortion = numbers(*_DISTORTION_KEYS, counts=range(15))
-    if not distortion and "k1" in fields:
-        order = ("k1", "k2", "k3", "k4") if _is_fisheye(fields) else ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
-        distortion = [sum(numbers(key)) for key in order]
-    # Ignoring a lens that is stated under another name would bend every pose.
-    known = (*_DISTORTION_KEYS, "distortionmodel")
-    if not distortion and (other := [key for key in fields if re.search("distor|coef", key) and key not in known]):
-        raise ValueError(f"its {other[0][:40]} must be named distortion_coefficients")
-    size = numbers("imagesize", "resolution", counts=(2,))
-    size = size or numbers("imagewidth", "width") + numbers("imageheight", "height")
-    if len(size) == 1:
-        raise ValueError("it states only one of image_width and image_height")
-    width, height = map(int, size or (1, 1))
-    return Calibration(Camera(width, height, fx, fy, cx, cy, tuple(distortion), _is_fisheye(fields)), bool(size))
-
-
-def _is_fisheye(fields: dict[str, Any]) -> bool:
-    model = str(fields.get("distortionmodel") or "plumb_bob").strip().lower()
-    if model not in _MODELS:
-        raise ValueError(f"its distortion_model {model[:40]!r} is none of {', '.join(_MODELS)}")
-    flags = (str(fields.get(key)).strip().lower() for key in ("fisheyemodel", "fisheye"))
-    return _MODELS[model] or any(flag in ("1", "true", "yes") for flag in flags)

@@ -156,7 +156,7 @@ def _from_flat(source: Unposed, progress: Progress) -> Capture:
         size, masker = at_most(frame.size, FLAT_PIXELS), source.masks.get(frame.index)
         return np.dstack([frame.rgb(size), mask_coverage(masker, frame, size)]) if masker else frame.rgb(size)
 
-    cameras = [frame.camera or source.camera or Camera.assumed(*frame.size) for frame in frames]
+    cameras = [source.camera or frame.camera or Camera.assumed(*frame.size) for frame in frames]
     capture = capture_flat(map(pixels, frames), cameras)
     views = [replace(view, frame=frames[view.frame].index) for view in capture.views]
     return replace(capture, views=views, poses=[p._replace(frame=frames[p.frame].index) for p in capture.poses])

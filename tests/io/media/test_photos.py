@@ -6,11 +6,14 @@ import numpy as np
 import pillow_heif
 import pytest
 from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL.TiffImagePlugin import IFDRational
 
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.io import limits
+from viewsphere.io.media import colour, decoding
 from viewsphere.io.media.photo import Photo
+from viewsphere.io.media.pixels import ORIENTATIONS
 from viewsphere.io.media.sources import open_media, read_image
 
 PICTURE = cv2.resize(np.random.default_rng(0).integers(30, 220, (3, 4, 3), np.uint8), (128, 96))
@@ -81,9 +84,37 @@ def test_every_kind_of_pixel_becomes_rgb(tmp_path, name, image, expected):
     assert not photo.is_transparent
 
 
-def test_sixteen_bit_colour_is_read(tmp_path):
-    cv2.imwrite(str(tmp_path / "a.png"), PICTURE[..., ::-1] * np.uint16(257))
-    assert difference(read_image(tmp_path / "a.png")[0], PICTURE) == 0
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_any_depth_in_sixteen_bits_is_read_despite_a_hot_pixel(tmp_path, suffix, bits, channels):
+    picture = np.dstack([GREY] * 3) if channels == 1 else PICTURE
+    deep = np.dstack([picture[..., ::-1].astype(np.uint16) << (bits - 8), np.full(GREY.shape, 65535, np.uint16)])
+    deep[0, 0] = 65535
+    cv2.imwrite(str(tmp_path / f"a.{suffix}"), deep[..., :channels])
+    assert difference(read_image(tmp_path / f"a.{suffix}")[0][1:], picture[1:]) == 0
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_deep_tiff_is_upright(tmp_path, orientation):
+    pixels = (PICTURE.astype("<u2") << 4).tobytes()
+    tags = {256: 128, 257: 96, 258: 16, 259: 1, 262: 2, 273: 8, 274: orientation, 277: 3, 278: 96, 279: len(pixels)}
+    directory = struct.pack("<H", len(tags)) + b"".join(struct.pack("<HHII", t, 4, 1, v) for t, v in tags.items())
+    (tmp_path / "a.tif").write_bytes(b"II*\0" + struct.pack("<I", 8 + len(pixels)) + pixels + directory + bytes(4))
+    assert difference(read_image(tmp_path / "a.tif")[0], ORIENTATIONS[orientation].image(PICTURE)) == 0
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "avif", "heic"])
+@pytest.mark.parametrize("orientation", [1, 3, 6, 7])
+def test_the_lean_way_of_large_photos_gives_the_same_picture(tmp_path, monkeypatch, suffix, orientation):
+    picture, path = Image.fromarray(PICTURE), tmp_path / f"a.{suffix}"
+    (pillow_heif.from_pillow(picture) if suffix == "heic" else picture).save(path, exif=exif(orientation).tobytes())
+    photo = Photo(0, path)
+    size = photo.size[0] * 3 // 8, photo.size[1] * 3 // 8
+    usual = cv2.resize(photo.rgb(photo.size), size, interpolation=cv2.INTER_AREA)
+    for module in (decoding, colour):
+        monkeypatch.setattr(module, "LARGE_PIXELS", 100)
+    assert difference(photo.rgb(size), usual) < 2
 
 
 def test_a_colour_profile_is_applied(tmp_path):
@@ -119,23 +150,75 @@ def test_a_reduced_photo_keeps_its_geometry(tmp_path):
     np.testing.assert_allclose([small["m10"] / small["m00"], small["m01"] / small["m00"]], expected, atol=0.05)
 
 
+def camera_of(tmp_path, size, make="", **tags):
+    tagged = exif(**tags)
+    tagged[ExifTags.Base.Make] = make
+    Image.new("L", size).save(tmp_path / "a.jpg", exif=tagged)
+    return Photo(0, tmp_path / "a.jpg").camera
+
+
+def recorded(width, height):
+    return {"ExifImageWidth": width, "ExifImageHeight": height}
+
+
+PHONE = {"FocalLengthIn35mmFilm": 26, "FocalLength": 4.25}
+PHONE_PX = 400 * 26 / 34.616
+APS_C = {"FocalLength": 35.0, "FocalPlaneXResolution": 6000 / 22.3 * 25.4}
+CANON = APS_C | {"FocalPlaneXResolution": IFDRational(6000000, 877), "FocalPlaneYResolution": IFDRational(4000000, 587)}
+
+CANCELLED = APS_C | {
+    "FocalPlaneXResolution": IFDRational(3000000, 439),
+    "FocalPlaneYResolution": IFDRational(2000000, 293),
+}
+
+
+@pytest.mark.parametrize("tags", [{}, {"FocalLengthIn35mmFilm": 0, "FocalLength": 4.2}, {"FocalLengthIn35mmFilm": 2}])
+def test_absent_and_broken_tags_give_no_camera(tmp_path, tags):
+    assert camera_of(tmp_path, (400, 300), **tags) is None
+
+
 @pytest.mark.parametrize(
-    "tags, focal_px",
+    "size, tags, focal_px, most_deviation",
     [
-        ({}, None),
-        ({"FocalLengthIn35mmFilm": 0, "FocalLength": 4.2}, None),
-        ({"FocalLengthIn35mmFilm": 50}, 160 * 50 / 43.27),
-        ({"FocalLengthIn35mmFilm": 50, "ExifImageWidth": 4000, "ExifImageHeight": 2000}, None),
+        ((400, 300), PHONE, PHONE_PX, 0.03),
+        ((400, 225), PHONE | recorded(4032, 2268), PHONE_PX, 0.05),
+        ((300, 300), PHONE | recorded(3024, 3024), PHONE_PX, 0.09),
+        ((180, 400), PHONE, PHONE_PX, 0.07),
         (
-            {"FocalLength": 50.0, "FocalPlaneXResolution": 2540.0, "ExifImageWidth": 3600, "ExifImageHeight": 2700},
-            128 * 50 / 36,
+            (400, 300),
+            PHONE | {"DigitalZoomRatio": 2.0, "FocalLengthIn35mmFilm": 52, "make": "Apple"},
+            2 * PHONE_PX,
+            0.03,
         ),
+        ((360, 240), {"FocalLengthIn35mmFilm": 50}, 500, 0.03),
+        ((360, 203), {"FocalLengthIn35mmFilm": 75, "FocalLength": 50.0}, 750, 0.03),
+        ((360, 240), APS_C | recorded(6000, 4000), 360 * 35 / 22.3, 0.03),
+        ((360, 240), CANON | recorded(360, 240), 360 * 35 / 22.28, 0.03),
+        ((128, 96), {"FocalLength": 50.0, "FocalPlaneXResolution": 2540.0} | recorded(3600, 2700), 128 * 50 / 36, 0.03),
     ],
 )
-def test_exif_gives_the_focal_length_unless_the_photo_was_cropped(tmp_path, tags, focal_px):
-    Image.fromarray(PICTURE).save(tmp_path / "a.jpg", exif=exif(**tags))
-    camera = read_image(tmp_path / "a.jpg")[1]
-    assert (camera and (camera.fx, camera.origin)) == (focal_px and (pytest.approx(focal_px), "exif"))
+def test_exif_gives_the_focal_length_of_any_mode(tmp_path, size, tags, focal_px, most_deviation):
+    camera = camera_of(tmp_path, size, **tags)
+    assert (camera.fx, camera.origin) == (pytest.approx(focal_px, rel=0.003), "exif")
+    assert camera.focal_deviation <= most_deviation
+
+
+@pytest.mark.parametrize(
+    "size, tags, possible_px",
+    [
+        ((1500, 1000), APS_C | recorded(1500, 1000), [1500 * 35 / 22.3, 1500 * 35 / 36]),
+        ((360, 240), CANCELLED | recorded(360, 240), [360 * 35 / 22.3]),
+        ((3840, 2560), {"FocalLength": 35.0, "FocalPlaneXResolution": 4233.3} | recorded(3840, 2560), [3733, 5833]),
+        ((400, 300), PHONE | {"DigitalZoomRatio": 2.0}, [PHONE_PX, 2 * PHONE_PX]),
+        ((400, 300), PHONE | {"DigitalZoomRatio": 4.0}, [PHONE_PX, 4 * PHONE_PX]),
+        ((300, 300), PHONE | recorded(4032, 3024), [PHONE_PX, 1.8 * PHONE_PX]),
+        ((400, 245), PHONE | recorded(400, 245), [PHONE_PX, 1.8 * PHONE_PX]),
+    ],
+)
+def test_a_reduction_zoom_or_crop_that_exif_leaves_open_is_within_the_doubt(tmp_path, size, tags, possible_px):
+    camera = camera_of(tmp_path, size, **tags)
+    assert camera.origin == "assumed" and camera.focal_deviation < 0.7
+    assert np.abs(np.divide(possible_px, camera.fx) - 1).max() < 1.5 * camera.focal_deviation
 
 
 @pytest.mark.parametrize("form", ["0 and 1", "0 and 255", "bits", "red", "alpha", "palette"])

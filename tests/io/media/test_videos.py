@@ -1,3 +1,5 @@
+import io
+import struct
 from fractions import Fraction
 
 import av
@@ -18,8 +20,8 @@ QUIET = {
 }
 
 
-def encode(path, pictures, codec="libx264", layout="yuv420p", tags=(), prepare=None, options=None):
-    with av.open(path, "w", options=options) as container:
+def encode(path, pictures, codec="libx264", layout="yuv420p", tags=(), prepare=None, options=None, kind=None):
+    with av.open(path, "w", kind, options=options) as container:
         stream = container.add_stream(codec, 30, QUIET[codec])
         context = stream.codec_context
         context.height, context.width, context.pix_fmt = *pictures[0].shape[:2], layout
@@ -119,7 +121,16 @@ def test_wide_pixels_are_made_square(tmp_path):
     assert_shows(path, cv2.resize(PICTURE, (192, 96)))
 
 
-@pytest.mark.parametrize("name, options", [("a.mp4", None), ("a.mp4", {"movflags": "faststart"}), ("a.mkv", None)])
+@pytest.mark.parametrize(
+    "name, options",
+    [
+        ("a.mp4", None),
+        ("a.mp4", {"movflags": "faststart"}),
+        ("a.mp4", {"movflags": "dash+global_sidx", "frag_duration": "300000"}),
+        ("a.mkv", None),
+        ("a.avi", None),
+    ],
+)
 def test_a_truncated_video_is_refused_when_it_is_opened(tmp_path, name, options):
     noise = list(np.random.default_rng(1).integers(0, 255, (60, 32, 32, 3), np.uint8))
     content = encode(tmp_path / name, noise, options=options).read_bytes()
@@ -127,6 +138,44 @@ def test_a_truncated_video_is_refused_when_it_is_opened(tmp_path, name, options)
     (tmp_path / name).write_bytes(content[: len(content) // 2])
     with pytest.raises(InputError, match="cut short"):
         open_media(tmp_path / name)
+
+
+class Pipe(io.BytesIO):
+    def seekable(self):
+        return False
+
+
+@pytest.mark.parametrize(
+    "kind, options", [("avi", None), ("mp4", {"movflags": "empty_moov", "frag_duration": "200000"})]
+)
+def test_a_recording_without_a_stated_length_is_read_as_far_as_it_goes(tmp_path, kind, options):
+    noise = list(np.random.default_rng(1).integers(0, 255, (24, 16, 16, 3), np.uint8))
+    content, counts = encode(Pipe(), noise, options=options, kind=kind).getvalue(), []
+    for end in [*range(len(content) - 4000, len(content), 37), len(content)]:
+        (tmp_path / "cut").write_bytes(content[:end])
+        video = open_media(tmp_path / "cut")
+        counts.append(len(video))
+        assert len(list(video)) == len(video)
+    assert counts == sorted(counts) and 0 < counts[0] < counts[-1] == 24
+
+
+@pytest.mark.parametrize("data", [b"\0\0\0\x01\0\0\0\x0027", b"\0\0\0\x15\0\0\0\0\0\0\0\x1b"])
+def test_an_iphones_video_gives_its_lens(tmp_path, data):
+    def box(kind, content):
+        return struct.pack(">I", 8 + len(content)) + kind + content
+
+    path = encode(tmp_path / "a.mov", [PICTURE[:72]], prepare=lambda stream: stream.set_display_rotation(-90))
+    assert first_frame(open_media(path)).camera is None
+    names = (b"com.apple.quicktime.camera." + name for name in (b"lens_model", b"focal_length.35mm_equivalent"))
+    keys = box(b"keys", struct.pack(">II", 0, 2) + b"".join(box(b"mdta", name) for name in names))
+    meta = box(b"hdlr", bytes(8) + b"mdta" + bytes(14)) + keys + box(b"ilst", box(b"\0\0\0\2", box(b"data", data)))
+    content = path.read_bytes()
+    movie, track = content.rindex(b"moov") - 4, content.rindex(b"trak") - 4
+    end = track + int.from_bytes(content[track : track + 4])
+    tagged = box(b"trak", content[track + 8 : end] + box(b"meta", meta))
+    path.write_bytes(content[:movie] + box(b"moov", content[movie + 8 : track] + tagged + content[end:]))
+    camera = first_frame(open_media(path)).camera
+    assert (camera.width, camera.fx, camera.focal_deviation) == (72, pytest.approx(128 * 27 / 34.616), 0.1)
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "notes.mp4", "list.ffconcat"])

@@ -47,7 +47,7 @@ class Optics:
             return self.camera
         zoom = lens[0] / self.focal_px
         fx, fy = self.camera.fx * zoom, self.camera.fy * zoom
-        return replace(self.camera, fx=fx, fy=fy, distortion=(lens[1],), origin="estimated")
+        return replace(self.camera, fx=fx, fy=fy, distortion=(lens[1],), origin="estimated", focal_doubt=0)
 
 
 def optics_of(frame: Frame, camera: Camera | None, size: tuple[int, int]) -> Optics:

@@ -10,11 +10,11 @@ import numpy as np
 from PIL import Image
 
 from viewsphere.compute.threads import parallel_map
+from viewsphere.imaging.reduction import reduced_in_bands
 from viewsphere.io.media import hdr
-from viewsphere.io.media.pixels import Size, resample
+from viewsphere.io.media.decoding import LARGE_PIXELS, Decoded
+from viewsphere.io.media.pixels import Size, bands, resample
 
-# A large photo is worked on in bands of this many pixels, whose intermediate copies stay in the processor's cache.
-BAND_PIXELS = 2**17
 # Light is counted in this many steps, which tells the darkest levels of sRGB apart many times over.
 LIGHT_STEPS = 2**16 - 1
 # In levels of 255. Little CMS rounds by as much.
@@ -23,22 +23,15 @@ MAX_SHORTCUT_ERROR = 2
 Conversion = Callable[[np.ndarray], np.ndarray]
 
 
-def srgb_pixels(image: Image.Image, size: Size) -> np.ndarray:
+def srgb_pixels(decoded: Decoded, size: Size) -> np.ndarray:
     """What a viewer would show, with grey behind anything transparent: uint8 (height, width, 3)."""
-    profile = image.info.get("icc_profile")
-    transfer = image.info.get("nclx_profile", {}).get("transfer_characteristics")
-    if image.mode[0] in "IF":
-        image = _eight_bit(image)
-    elif image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "grey"), image.convert("RGBA"))
-    elif image.mode == "CMYK" and profile:
-        transform, profile = _transform_to_srgb(profile, "CMYK"), None
-        image = transform.apply(image) if transform else image
-    rgb = resample(_array(image if image.mode == "RGB" else image.convert("RGB")), size)
+    profile = decoded.info.get("icc_profile")
+    transfer = decoded.info.get("nclx_profile", {}).get("transfer_characteristics")
+    rgb = _resampled(lambda rows: _opaque(decoded.rows(rows), profile), decoded.size, size)
     if transfer in (hdr.PQ, hdr.HLG):
-        return hdr.tone_map(rgb * np.uint16(257), transfer)
-    if profile and (convert := _conversion_to_srgb(profile)):
-        parallel_map(lambda rows: np.copyto(rgb[rows], convert(rgb[rows])), _bands(*size))
+        _convert_in_place(rgb, lambda band: hdr.tone_map(band * np.uint16(257), transfer))
+    elif profile and (convert := _conversion_to_srgb(profile)):
+        _convert_in_place(rgb, convert)
     return rgb
 
 
@@ -48,26 +41,27 @@ def linear_light(levels: np.ndarray) -> np.ndarray:
     return np.where(shares <= 0.04045, shares / 12.92, ((shares + 0.055) / 1.055) ** 2.4)
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
-    """Cameras keep 10 to 14 bits in such files, so white is the next power of two above the brightest pixel."""
-    values = np.asarray(image, np.float32)
-    white = 2 ** np.ceil(np.log2(np.nanmax(values, initial=1)))
-    return Image.fromarray(np.clip(np.nan_to_num(values) * (256 / white), 0, 255).astype(np.uint8))
+def _opaque(image: Image.Image, profile: bytes | None) -> np.ndarray:
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "grey"), image.convert("RGBA"))
+    elif image.mode == "CMYK" and profile and (transform := _transform_to_srgb(profile, "CMYK")):
+        image = transform.apply(image)
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def _array(image: Image.Image) -> np.ndarray:
-    """`np.array(image)` copies the whole picture three times, which takes as long as decoding a JPEG."""
-    if image.width * image.height <= 4 * BAND_PIXELS:
-        return np.array(image)
-    rgb = np.empty((image.height, image.width, 3), np.uint8)
-    for rows in _bands(*image.size):
-        rgb[rows] = np.asarray(image.crop((0, rows.start, image.width, rows.stop)))
-    return rgb
+def _resampled(read: Callable[[slice], np.ndarray], whole: Size, size: Size) -> np.ndarray:
+    """Band by band, because `np.array(image)` copies a picture three times, which takes as long as decoding a JPEG."""
+    width, height = whole
+    if width * height > LARGE_PIXELS and size[0] < width:
+        return reduced_in_bands(read, height, size)
+    rgb = np.empty((height, width, 3), np.uint8)
+    for rows in bands(width, height):
+        rgb[rows] = read(rows)
+    return resample(rgb, size)
 
 
-def _bands(width: int, height: int) -> list[slice]:
-    step = max(BAND_PIXELS // width, 1)
-    return [slice(top, min(top + step, height)) for top in range(0, height, step)]
+def _convert_in_place(rgb: np.ndarray, convert: Conversion) -> None:
+    parallel_map(lambda rows: np.copyto(rgb[rows], convert(rgb[rows])), bands(rgb.shape[1], rgb.shape[0]))
 
 
 @lru_cache(8)

@@ -18,8 +18,9 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.io.files import read_bytes, replacing
 from viewsphere.io.limits import check_pixels
 from viewsphere.io.media.colour import srgb_pixels
-from viewsphere.io.media.exif import ORIENTATIONS, focal_length_px
-from viewsphere.io.media.pixels import Orientation, Size, resample
+from viewsphere.io.media.decoding import decode
+from viewsphere.io.media.exif import photo_camera
+from viewsphere.io.media.pixels import ORIENTATIONS, Orientation, Size, resample
 
 PHOTO_SUFFIXES = {
     *(".jpg", ".jpeg", ".jfif", ".png", ".heic", ".heif", ".hif", ".avif", ".webp"),
@@ -30,9 +31,11 @@ _FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "GIF", "PPM", "WEBP", "AVIF"]
 
 
 class _Header(NamedTuple):
-    stored_size: Size
+    decoded_size: Size
     orientation: Orientation
-    focal_px: float | None
+    turn: Orientation
+    """What is left to do after decoding. The decoders of HEIC and TIFF make a picture upright themselves."""
+    camera: Camera | None
     has_alpha: bool
 
 
@@ -52,7 +55,7 @@ class Photo:
 
     @property
     def size(self) -> Size:
-        return self.orientation.size(self._header.stored_size)
+        return self._turn.size(self._header.decoded_size)
 
     @property
     def orientation(self) -> Orientation:
@@ -61,8 +64,7 @@ class Photo:
     @property
     def camera(self) -> Camera | None:
         """The data set's camera, else the one that EXIF gives."""
-        focal_px = self._header.focal_px
-        return self.calibration or (Camera.centred(*self.size, focal_px, "exif") if focal_px else None)
+        return self.calibration or (self._header.camera and self._turn.camera(self._header.camera))
 
     @cached_property
     def is_transparent(self) -> bool:
@@ -76,10 +78,10 @@ class Photo:
         return cv2.cvtColor(self.rgb(size), cv2.COLOR_RGB2GRAY)
 
     def rgb(self, size: Size) -> np.ndarray:
-        stored_size = self.orientation.size(size)
+        stored_size = self._turn.size(size)
         with self._open() as image:
-            _decode_reduced(image, stored_size)
-            return self.orientation.image(srgb_pixels(image, stored_size))
+            rgb = srgb_pixels(decode(image, self._content, stored_size), stored_size)
+        return self._turn.image(rgb)
 
     def coverage(self, size: Size) -> np.ndarray:
         """Read as a uint8 mask: the alpha channel if that hides anything, else 255 for each bright pixel."""
@@ -91,20 +93,28 @@ class Photo:
                 values = values.max(2) if values.ndim == 3 else values
                 # Half the brightest value serves masks of 0 and 1, of 0 and 255, and those that JPEG has blurred.
                 values = (values > values.max() / 2) * np.uint8(255)
-        return self.orientation.image(resample(values, self.orientation.size(size)))
+        return self._turn.image(resample(values, self._turn.size(size)))
 
     def _open(self) -> AbstractContextManager[Image.Image]:
         return _opened(self.path)
 
+    def _content(self) -> bytes:
+        return read_bytes(self.path)
+
+    @property
+    def _turn(self) -> Orientation:
+        return Orientation() if self.as_stored else self._header.turn
+
     @cached_property
     def _header(self) -> _Header:
         with self._open() as image:
-            # Pillow decodes a whole PNG in search of late EXIF, and makes a TIFF upright itself.
+            # Pillow decodes a whole PNG in search of late EXIF.
             exif = image.getexif() if image.format != "PNG" or "exif" in image.info else Image.Exif()
-            tag = None if image.format == "TIFF" else exif.get(ExifTags.Base.Orientation)
-            focal_px = focal_length_px(exif.get_ifd(ExifTags.IFD.Exif), image.size)
+            tag = image.info.get("original_orientation") or exif.get(ExifTags.Base.Orientation)
             orientation = ORIENTATIONS.get(tag or 1, Orientation())
-            return _Header(image.size, orientation, focal_px, image.has_transparency_data)
+            turn = Orientation() if image.format in ("TIFF", "HEIF") else orientation
+            camera = photo_camera(exif.get_ifd(ExifTags.IFD.Exif), exif.get(ExifTags.Base.Make), image.size)
+            return _Header(image.size, orientation, turn, camera, image.has_transparency_data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +151,9 @@ class PackedPhoto(Photo):
 
     def _open(self) -> AbstractContextManager[Image.Image]:
         return _opened(self.path, self.content)
+
+    def _content(self) -> bytes:
+        return self.content
 
 
 def natural_order(path: Path | str) -> tuple[list[int | str], str]:
@@ -201,15 +214,6 @@ def _identify(file: io.BufferedReader) -> Image.Image:
 
         return HeifImageFile(file)
     return Image.open(file, formats=_FORMATS)
-
-
-def _decode_reduced(image: Image.Image, size: Size) -> None:
-    """JPEG decodes quickly at a half, quarter or eighth. Only exact divisions keep the camera's geometry."""
-    width, height = image.size
-    for divisor in (8, 4, 2):
-        if width % divisor == height % divisor == 0 and width >= divisor * size[0] and height >= divisor * size[1]:
-            image.draft(None, (width // divisor, height // divisor))
-            return
 
 
 def _alpha(image: Image.Image) -> np.ndarray:

@@ -13,6 +13,9 @@ from viewsphere.geometry.camera import Camera
 Size = tuple[int, int]
 """Width, then height."""
 
+# A large photo is worked on in bands of this many pixels, whose intermediate copies stay in the processor's cache.
+BAND_PIXELS = 2**17
+
 
 class Orientation(NamedTuple):
     """The steps that make a stored picture upright, in this order."""
@@ -24,6 +27,10 @@ class Orientation(NamedTuple):
     def size(self, size: Size) -> Size:
         """The upright size of a stored size, or the reverse."""
         return (size[1], size[0]) if self.transpose else size
+
+    def inverse(self) -> "Orientation":
+        """The steps that take an upright picture back to the stored one."""
+        return Orientation(True, self.mirror_y, self.mirror_x) if self.transpose else self
 
     def image(self, stored: np.ndarray) -> np.ndarray:
         image = cv2.transpose(stored) if self.transpose else stored
@@ -46,6 +53,25 @@ class Orientation(NamedTuple):
         return replace(stored, width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy, distortion=tuple(distortion))
 
 
+# By EXIF's number.
+ORIENTATIONS = {
+    1: Orientation(),
+    2: Orientation(mirror_x=True),
+    3: Orientation(mirror_x=True, mirror_y=True),
+    4: Orientation(mirror_y=True),
+    5: Orientation(transpose=True),
+    6: Orientation(transpose=True, mirror_x=True),
+    7: Orientation(transpose=True, mirror_x=True, mirror_y=True),
+    8: Orientation(transpose=True, mirror_y=True),
+}
+
+
+def bands(width: int, height: int) -> list[slice]:
+    """Of about equal height, and of three rows or more if the picture has them."""
+    count = max(height // max(BAND_PIXELS // width, 3), 1)
+    return [slice(height * n // count, height * (n + 1) // count) for n in range(count)]
+
+
 def resample(image: np.ndarray, size: Size) -> np.ndarray:
     """Halve until within a factor of two, then interpolate. Several times quicker than averaging at an odd ratio."""
     while image.shape[1::-1] != size:
@@ -54,9 +80,17 @@ def resample(image: np.ndarray, size: Size) -> np.ndarray:
     return image
 
 
-def fitted_camera(camera: Camera, size: Size, orientation: Orientation, path: Path) -> Camera:
-    """A calibration for an upright picture of this size: rescaled, and turned if it describes the stored pixels."""
-    for candidate in (camera, orientation.camera(camera)):
+def fitted_camera(
+    camera: Camera, size: Size, orientation: Orientation, path: Path, made_in: Orientation | None = None
+) -> Camera:
+    """A calibration, turned and rescaled for an upright picture of this size and orientation.
+
+    It describes upright pictures whose orientation was `made_in`, or this very one if that is None. A lens stays with
+    the stored pixels, however the camera is held.
+    """
+    stored = made_in.inverse().camera(camera) if made_in and made_in != ORIENTATIONS[1] else camera
+    turned = orientation.camera(stored)
+    for candidate in (camera, turned) if made_in in (None, orientation) else (turned, camera):
         if candidate.fits(*size):
             return candidate.resized(*size)
     raise InputError(

@@ -16,6 +16,8 @@ from viewsphere.errors import InputError
 from viewsphere.io.files import replacing
 from viewsphere.io.limits import check_pixels
 from viewsphere.io.media import hdr
+from viewsphere.io.media.containers import container_facts
+from viewsphere.io.media.exif import video_camera
 from viewsphere.io.media.pixels import Orientation, Size, resample
 
 if TYPE_CHECKING:
@@ -44,12 +46,13 @@ _per_thread = threading.local()
 class VideoFrame:
     """A decoded frame as a `Frame`. It stays valid after the decoder has moved on."""
 
-    camera = None
-
-    def __init__(self, path: Path, index: int, frame: "av.VideoFrame", pixel_aspect: Fraction) -> None:
+    def __init__(
+        self, path: Path, index: int, frame: "av.VideoFrame", pixel_aspect: Fraction, equivalent_mm: float = 0
+    ) -> None:
         self.path, self.index, self.time = path, index, frame.time
         self.orientation = _orientation(frame)
         self.size = self.orientation.size((max(1, round(frame.width * pixel_aspect)), frame.height))
+        self.camera = video_camera(equivalent_mm, self.size) if equivalent_mm else None
         self._frame = frame
         self._hdr = frame.color_trc if frame.color_trc in (hdr.PQ, hdr.HLG) else None
         self._full_range = frame.color_range == _FULL_RANGE or frame.format.name.startswith("yuvj")
@@ -101,16 +104,18 @@ class Video:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with _opened(path) as (container, stream):
+        self._facts = container_facts(path)
+        with _opened(path, self._facts.usable_bytes) as (container, stream):
             check_pixels(path, stream.codec_context.width, stream.codec_context.height)
             self.rate = stream.average_rate or stream.guessed_rate or Fraction(30)
-            self._count = _count_frames(path, container, stream)
+            self._is_open_ended = self._facts.is_open_ended or not container.duration
+            self._count = _count_frames(path, container, stream, self._is_open_ended)
 
     def __len__(self) -> int:
         return self._count
 
     def __iter__(self) -> Iterator[VideoFrame]:
-        with _opened(self.path) as (container, stream):
+        with _opened(self.path, self._facts.usable_bytes) as (container, stream):
             context = stream.codec_context
             is_light = context.width * context.height <= LIGHT_PIXELS
             context.thread_type, context.thread_count = "AUTO", min(max(thread_count() - is_light, 1), MAX_THREADS)
@@ -118,8 +123,9 @@ class Video:
             if not 0.25 <= pixel_aspect <= 4:
                 raise InputError(f"{self.path} claims pixels {pixel_aspect} times as wide as tall. Encode it again.")
             index = None
-            for index, frame in enumerate(container.decode(stream)):
-                yield VideoFrame(self.path, index, frame, pixel_aspect)
+            packets = (packet for packet in container.demux(stream) if not (self._is_open_ended and packet.is_corrupt))
+            for index, frame in enumerate(frame for packet in packets for frame in packet.decode()):
+                yield VideoFrame(self.path, index, frame, pixel_aspect, self._facts.equivalent_mm)
             if index is None:
                 raise InputError(f"No frame of {self.path} can be decoded. Copy it from the camera again.")
 
@@ -172,13 +178,14 @@ def video_comment(path: Path) -> str | None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+def _opened(path: Path, end: int | None = None) -> Iterator[tuple[Any, Any]]:
     import av
 
     # Before version 19, PyAV fails on tags that are not UTF-8 unless told otherwise.
     lenient: Any = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+    address = f"subfile,,end,{end},,:{path.resolve()}" if end else str(path.resolve())
     try:
-        container = av.open(str(path.resolve()), container_options=_OPTIONS, **lenient)
+        container = av.open(address, container_options=_OPTIONS, **lenient)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except av.FFmpegError as error:
@@ -195,16 +202,19 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
             raise InputError(f"{path} is damaged ({error.strerror}). Copy it from the camera again.") from error
 
 
-def _count_frames(path: Path, container: Any, stream: Any) -> int:
-    """Read every packet without decoding it, which takes a hundredth of the time of decoding."""
+def _count_frames(path: Path, container: Any, stream: Any, is_open_ended: bool) -> int:
+    """Read every packet without decoding it, which takes a hundredth of the time of decoding.
+
+    An open-ended recording stops wherever its writer did, so a partial last packet is only left out.
+    """
     count, end_s, cut = 0, 0.0, False
     for packet in container.demux():
-        if packet.size:
+        if packet.size and not (is_open_ended and packet.is_corrupt):
             count += packet.stream.index == stream.index and not packet.is_discard
             cut = packet.is_corrupt
             if (start := packet.dts if packet.pts is None else packet.pts) is not None:
                 end_s = max(end_s, (start + (packet.duration or 0)) * float(packet.time_base))
-    declared_s = (container.duration or 0) / 1e6
+    declared_s = 0 if is_open_ended else (container.duration or 0) / 1e6
     if cut or not count or 0 < end_s < declared_s - MISSING_END_S:
         raise InputError(f"{path} is cut short: it ends after {count} frames. Copy it from the camera again.")
     return count

@@ -1,0 +1,101 @@
+"""From an opened photo to rows of 8-bit pixels, with all the depth that it has and in the least memory."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image
+
+from viewsphere.io.media.pixels import Size, bands
+
+# Pillow holds several copies of some formats as it decodes them, which matters from this size on.
+LARGE_PIXELS = 64_000_000
+_TO_RGB = {3: cv2.COLOR_BGR2RGB, 4: cv2.COLOR_BGRA2RGBA}
+
+
+class Decoded(NamedTuple):
+    size: Size
+    info: dict[Any, Any]
+    """Pillow's."""
+    rows: Callable[[slice], Image.Image]
+
+
+def decode(image: Image.Image, content: Callable[[], bytes], size: Size) -> Decoded:
+    """At no less than this size. `content` gives the file's bytes, for what Pillow does badly."""
+    if image.width * image.height > LARGE_PIXELS and (lean := _decoded_leanly(image, content)):
+        return lean
+    _choose_reduction(image, size)
+    is_deep = _is_deep_colour(image)
+    decoded = Decoded(image.size, image.info, lambda rows: image.crop((0, rows.start, image.width, rows.stop)))
+    if image.mode[0] in "IF":
+        return _eight_bit(decoded, lambda rows: np.asarray(decoded.rows(rows)))
+    # Pillow keeps only the high bytes of 16-bit colour, which is little of a picture that uses 10 to 14 bits.
+    if is_deep and _brightest(lambda rows: np.asarray(decoded.rows(rows))[..., :3], image.size) < 64:
+        return _by_opencv(decoded, content()) or decoded
+    return decoded
+
+
+def _choose_reduction(image: Image.Image, size: Size) -> None:
+    """JPEG decodes quickly at a half, quarter or eighth. Only exact divisions keep the camera's geometry."""
+    width, height = image.size
+    for divisor in (8, 4, 2):
+        if width % divisor == height % divisor == 0 and width >= divisor * size[0] and height >= divisor * size[1]:
+            image.draft(None, (width // divisor, height // divisor))
+            return
+
+
+def _is_deep_colour(image: Any) -> bool:
+    """It can be told only before decoding."""
+    return image.mode in ("RGB", "RGBA") and any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
+
+
+def _decoded_leanly(image: Image.Image, content: Callable[[], bytes]) -> Decoded | None:
+    unread = Decoded(image.size, image.info, lambda _: image)
+    if image.format == "HEIF":
+        from pillow_heif import open_heif
+
+        pixels = np.asarray(open_heif(content(), remove_stride=False))[:, : image.width]
+        return unread._replace(rows=lambda rows: Image.fromarray(pixels[rows]))
+    is_turned_tiff = image.format == "TIFF" and image.getexif().get(ExifTags.Base.Orientation, 1) != 1
+    return _by_opencv(unread, content()) if is_turned_tiff or image.format in ("WEBP", "AVIF") else None
+
+
+def _by_opencv(like: Decoded, content: bytes) -> Decoded | None:
+    """As Pillow does, it makes only a TIFF upright. None if it cannot read the file."""
+    try:
+        pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    except cv2.error:
+        return None
+    if pixels is None or pixels.shape[1::-1] != like.size:
+        return None
+
+    def values(rows: slice) -> np.ndarray:
+        band = pixels[rows]
+        return band if band.ndim == 2 else cv2.cvtColor(band, _TO_RGB[band.shape[2]])
+
+    if pixels.dtype == np.uint8:
+        return like._replace(rows=lambda rows: Image.fromarray(values(rows)))
+    return _eight_bit(like, values)
+
+
+def _eight_bit(like: Decoded, values: Callable[[slice], np.ndarray]) -> Decoded:
+    """Cameras keep 10, 12 or 14 bits in such files, so white is the first of those that holds the picture."""
+    sample = values(slice(0, 1))
+    top = _brightest(lambda rows: values(rows)[..., :3] if sample.ndim == 3 else values(rows), like.size)
+    bits = np.log2(max(top, 1)) if sample.dtype.kind == "f" else 2 * np.ceil(np.log2(top + 1) / 2)
+    # Alpha always spans all 16 bits.
+    whites = 2 ** np.ceil([bits, bits, bits, 16][: sample.shape[2] if sample.ndim == 3 else 1])
+    gains = (256 / whites).astype(np.float32)
+    return like._replace(
+        rows=lambda rows: Image.fromarray((_finite(values(rows)) * gains).clip(0, 255).astype(np.uint8))
+    )
+
+
+def _brightest(values: Callable[[slice], np.ndarray], size: Size) -> float:
+    """Without hot pixels and columns, which a median removes."""
+    return max(0.0, *(float(cv2.medianBlur(_finite(values(rows)), 3).max()) for rows in bands(*size)))
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
