@@ -1,7 +1,7 @@
 """The record in which every kind of source ends."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from viewsphere.geometry.camera import Camera
@@ -34,11 +34,16 @@ class Capture:
     """To the frame of the poses or the shape that came with the source, if any did."""
     colour_known: bool = True
     """If not, the views show the shape in shaded grey, and the real object may have any colour."""
+    given_shape: Mesh | None = None
+    """The shape that came with the source, in its own frame. Then `shape` is a light copy, and the poses are exact."""
+    test_views: list[View] = field(default_factory=list)
+    """For the self-check, from a source that can make more views. Otherwise some of `views` are held back."""
 
     def moved(self, S_new_capture: Similarity) -> "Capture":
         return replace(
             self,
             views=[S_new_capture.view(view) for view in self.views],
+            test_views=[S_new_capture.view(view) for view in self.test_views],
             shape=S_new_capture.mesh(self.shape),
             poses=moved_poses(self.poses, S_new_capture),
             metres=self.metres and float(self.metres / S_new_capture.scale),

@@ -71,6 +71,11 @@ def silhouette(shape: Mesh, view: View) -> np.ndarray:
     return mask
 
 
+def contrasting_level(colours: np.ndarray) -> int:
+    """The grey of a plain background for an object's RGB colours (n, 3): black, or light if it is dark itself."""
+    return 190 if len(colours) and np.median(colours.max(1)) < 60 else 0
+
+
 def intersection_over_union(first: np.ndarray, second: np.ndarray) -> float:
     return int(np.count_nonzero(first & second)) / max(int(np.count_nonzero(first | second)), 1)
 

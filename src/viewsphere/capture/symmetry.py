@@ -5,6 +5,7 @@ the unseen underside is no symmetry. Everything here is in radii from the shape'
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import cv2
@@ -37,12 +38,15 @@ TOLERANCES = np.array([0.09, 0.8, 0.12, 0.12])
 SATURATION_TOLERANCES = np.array([0, 0, 0.3, 0.3])
 # The share of the surface that may differ by more, as highlights and shadows do.
 UNLIKE_SHARE = 0.04
+# An exact shape must also look the same in depth, to within a pixel and this gap, in all but this share of the pixels.
+EXACT_PX, EXACT_GAP, EXACT_STRAY_SHARE = 128, 0.02, 0.001
 
 
-def find_symmetry(views: Sequence[View], shape: Mesh) -> Symmetry:
+def find_symmetry(views: Sequence[View], shape: Mesh, is_exact: bool = False) -> Symmetry:
+    """A shape that `is_exact` was given, not carved, so that a small hole or keyway in it is real."""
     clear = [view for view in views if not view.occluded]
     chosen = spread_views(clear if len(clear) >= VIEWS else views, shape.centre, VIEWS)
-    surface = _Surface(shape, Crops(chosen, shape.centre, 1.1 * shape.radius, CROP_PX))
+    surface = _Surface(shape, Crops(chosen, shape.centre, 1.1 * shape.radius, CROP_PX), is_exact)
     axes: list[tuple[np.ndarray, np.ndarray, int]] = []
     tried, failures = np.zeros((0, 3)), 0
     for direction, angle in surface.rough_axes():
@@ -86,8 +90,9 @@ def _without_repeats(axes: list[tuple[np.ndarray, np.ndarray, int]]) -> Symmetry
 class _Surface:
     """Points spread evenly over a shape, and what the views show at each."""
 
-    def __init__(self, shape: Mesh, crops: Crops) -> None:
-        self._shape, self._crops = shape, crops
+    def __init__(self, shape: Mesh, crops: Crops, is_exact: bool) -> None:
+        self._shape, self._crops, self._is_exact = shape, crops, is_exact
+        self._fine_crops = replace(crops, size=EXACT_PX)
         corners, normals = ((shape.vertices - shape.centre) / shape.radius)[shape.faces], face_normals(shape)
         areas, rng = np.linalg.norm(normals, axis=1), np.random.default_rng(0)
         faces = rng.permutation(np.searchsorted(areas.cumsum(), (np.arange(POINTS) + 0.5) / POINTS * areas.sum()))
@@ -139,6 +144,8 @@ class _Surface:
         beyond = np.linalg.norm(moved[:300] - self._points[match], axis=1) > 3 * GAP
         if np.mean(beyond | (np.abs(self._gaps(moved[:300], match)) > GAP)) > STRAY_SHARE:
             return False
+        if self._is_exact and not self._keeps_depths(turn):
+            return False
         differences = self._colours(moved, self._filmed_normals @ turn.rotation.T) - self._own_colours
         compared = np.isfinite(differences[:, 0])
         if compared.sum() <= MIN_COMPARED * np.isfinite(self._own_colours[:, 0]).sum():
@@ -146,6 +153,23 @@ class _Surface:
         saturation = np.linalg.norm((self._own_colours + differences / 2)[compared, 2:], axis=1, keepdims=True)
         unlike = np.abs(differences[compared]) > TOLERANCES + SATURATION_TOLERANCES * saturation
         return bool(unlike.any(1).mean() < UNLIKE_SHARE)
+
+    def _keeps_depths(self, turn: Pose) -> bool:
+        shape = self._shape
+        turned = shape.centre + shape.radius * turn.apply((shape.vertices - shape.centre) / shape.radius)
+        (nearest, furthest), depths = self._depth_limits, self._fine_depths(Mesh(turned, shape.faces))
+        return bool(((depths < nearest) | (depths > furthest)).sum() <= EXACT_STRAY_SHARE * np.isfinite(depths).sum())
+
+    def _fine_depths(self, shape: Mesh) -> np.ndarray:
+        """The views' depth maps, one below the other."""
+        return np.concatenate([self._fine_crops.draw(shape, n).depth for n in range(len(self._depths))])
+
+    @cached_property
+    def _depth_limits(self) -> tuple[np.ndarray, np.ndarray]:
+        from scipy.ndimage import maximum_filter, minimum_filter
+
+        depths, gap = self._fine_depths(self._shape), EXACT_GAP * self._shape.radius
+        return minimum_filter(depths, 3) - gap, maximum_filter(depths, 3) + gap
 
     def _gaps(self, points: np.ndarray, match: np.ndarray) -> np.ndarray:
         return np.einsum("...k,...k->...", points - self._points[match], self._normals[match])

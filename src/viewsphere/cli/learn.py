@@ -22,6 +22,7 @@ def learn(
     save_poses: Path | None = None,
     save_scene: Path | None = None,
     size: Annotated[str | None, _SCALE] = None,
+    unit: Annotated[str | None, _SCALE] = None,
     marker: Annotated[str | None, _SCALE] = None,
     camera: Annotated[str | None, _SCALE] = None,
     turntable: Annotated[bool, _CAPTURE] = False,
@@ -33,13 +34,13 @@ def learn(
     images: Annotated[Path | None, _POSED] = None,
     pose_unit: Annotated[str | None, _POSED] = None,
 ) -> None:
-    """Learn an object from a video, photos or a posed scene.
+    """Learn an object from a video, photos, a mesh or a posed scene.
 
     Parameters
     ----------
     sources
         A video, photos, a folder of photos, a BOP scene, a COLMAP model or a nerfstudio transforms.json. Several
-        captures of one object are joined.
+        captures of one object are joined. Or one mesh: OBJ, PLY, STL, GLB, glTF or STEP.
     output
         The model file to write, such as mug.vsm.
     name
@@ -54,6 +55,8 @@ def learn(
         Also write the posed, masked views and the shape to this new folder, as a BOP scene.
     size
         The object's longest side, such as 95mm; or height=95mm, or diameter=95mm.
+    unit
+        The unit of a mesh: m, cm, mm or in.
     marker
         The side of an ArUco marker that lies in the scene, such as 60mm.
     camera
@@ -82,6 +85,7 @@ def learn(
     from viewsphere.io.files import check_output
     from viewsphere.io.model_file import check_model_output, save
     from viewsphere.learning.learn import learn_with_poses
+    from viewsphere.learning.mesh import mesh_among
     from viewsphere.learning.options import LearnOptions
     from viewsphere.learning.summary import check_text, size_text
 
@@ -97,7 +101,10 @@ def learn(
         write_poses(save_poses, poses, model.unit)
     save(model, output)
     assert model.survey
-    say(f"Learned {name or output.stem}, {size_text(model)}, from {len(poses)} posed frame{'s' * (len(poses) != 1)}.")
+    source = f"{len(poses)} posed frame{'s' * (len(poses) != 1)}"
+    if mesh_among(sources, options):
+        source = f"a mesh of {len(model.shape.faces)} faces"
+    say(f"Learned {name or output.stem}, {size_text(model)}, from {source}.")
     say(f"Self-check: {check_text(model.survey.check)}.")
     ending = ", replacing the model that was there" * replaces
     say(f"Saved {output}{ending}. `viewsphere inspect` shows what to film next.")

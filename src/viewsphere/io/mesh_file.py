@@ -10,7 +10,8 @@ from viewsphere.geometry.mesh.painted import GREY, PaintedMesh
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.io.files import PathLike
 
-MESH_SUFFIXES = (".obj", ".ply", ".stl", ".glb", ".gltf", ".step", ".stp")
+STEP_SUFFIXES = (".step", ".stp")
+MESH_SUFFIXES = (".obj", ".ply", ".stl", ".glb", ".gltf", *STEP_SUFFIXES)
 
 
 class _Part(NamedTuple):

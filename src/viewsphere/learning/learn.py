@@ -25,8 +25,9 @@ from viewsphere.learning.capture import capture_source
 from viewsphere.learning.edit import edit
 from viewsphere.learning.export import coloured_shape
 from viewsphere.learning.join import join_captures
+from viewsphere.learning.mesh import capture_mesh_file, mesh_among
 from viewsphere.learning.options import LearnOptions
-from viewsphere.learning.self_check import check_masks, check_model, split_views
+from viewsphere.learning.self_check import ViewSplit, check_masks, check_model, split_views
 from viewsphere.learning.sources import Source, Sources, open_captures
 from viewsphere.methods.registry import method_named
 from viewsphere.model import CutoutCameras, Model, SelfCheck, Survey
@@ -45,7 +46,7 @@ class Learned(NamedTuple):
 
 
 def learn(sources: Sources, *, progress: Progress = silent, **options: Any) -> Model:
-    """Learn an object from a video, photos, a posed scene, RGB arrays or posed views, or from a list of captures.
+    """Learn an object from a video, photos, a mesh, a posed scene, RGB arrays, posed views, or a list of captures.
 
     `LearnOptions` lists the keywords. Raises `InputError` for a source that cannot be read, and `CaptureError` for
     one that gives no sound model.
@@ -57,13 +58,13 @@ def learn(sources: Sources, *, progress: Progress = silent, **options: Any) -> M
 def learn_with_poses(sources: Sources, options: LearnOptions | None = None, progress: Progress = silent) -> Learned:
     options = options or LearnOptions()
     keep_freed_memory()
-    opened = open_captures(sources, options)
     if options.save_scene:
-        _check_scene(Path(options.save_scene), opened, options)
+        check_new_folder(Path(options.save_scene))
+    mesh = mesh_among(sources, options)
+    opened = [] if mesh else open_captures(sources, options)
     with _naming_suspects(options):
-        captures = _capture_all(opened, options, progress)
-        capture = join_captures(captures, [source.label for source in opened], options, progress)
-        model = checked_model(capture, Path(opened[0].label).resolve().stem, options, progress)
+        capture = capture_mesh_file(mesh, options, progress) if mesh else _capture_all(opened, options, progress)
+        model = checked_model(capture, Path(mesh or opened[0].label).resolve().stem, options, progress)
     model = _in_users_frame(model, capture, options)
     if options.save_scene:
         progress("Saving the scene", 0, None)
@@ -87,21 +88,22 @@ def _naming_suspects(options: LearnOptions) -> Iterator[None]:
         raise
 
 
-def _check_scene(folder: Path, sources: Sequence[Source], options: LearnOptions) -> None:
-    check_new_folder(folder)
+def _check_scale(sources: Sequence[Source], options: LearnOptions) -> None:
     posed = [source.content for source in sources if isinstance(source.content, PosedPhotos)]
     if not (any(map(options.is_given, ("size", "marker", "pose_unit"))) or any(photos.metres for photos in posed)):
         raise InputError("A BOP scene is in millimetres, so --save-scene needs the scale. Add --size or --marker.")
 
 
-def _capture_all(sources: Sequence[Source], options: LearnOptions, progress: Progress) -> list[Capture]:
+def _capture_all(sources: Sequence[Source], options: LearnOptions, progress: Progress) -> Capture:
+    if options.save_scene:
+        _check_scale(sources, options)
     if len(sources) == 1:
-        return [capture_source(sources[0], options, progress)]
+        return capture_source(sources[0], options, progress)
     captures: list[Capture] = []
     for source in sources:
         number = captures[-1].poses[-1].capture + 1 if captures else 0
         captures.append(_one_of_several(source, options, progress, number))
-    return captures
+    return join_captures(captures, [source.label for source in sources], options, progress)
 
 
 def _one_of_several(source: Source, options: LearnOptions, progress: Progress, number: int) -> Capture:
@@ -119,10 +121,14 @@ def _one_of_several(source: Source, options: LearnOptions, progress: Progress, n
 
 
 def _in_users_frame(model: Model, capture: Capture, options: LearnOptions) -> Model:
-    """Given poses keep their origin and axes. Lengths become metres if the scale is known, and diameters if not."""
+    """Given poses and meshes keep their frame. Lengths become metres if the scale is known, and diameters if not."""
     S_frame_capture = capture.S_given_capture or Similarity(1, np.eye(3), -capture.shape.centre)
-    S_unit_frame = Similarity.scaling((capture.metres or 1 / capture.shape.diameter) / S_frame_capture.scale)
-    return edit(model.moved(S_unit_frame @ S_frame_capture), name=options.name, size=options.size)
+    diameter = capture.given_shape.diameter / S_frame_capture.scale if capture.given_shape else capture.shape.diameter
+    S_unit_frame = Similarity.scaling((capture.metres or 1 / diameter) / S_frame_capture.scale)
+    model = model.moved(S_unit_frame @ S_frame_capture)
+    if capture.given_shape:
+        model = replace(model, shape=S_unit_frame.mesh(capture.given_shape))
+    return edit(model, name=options.name, size=options.size)
 
 
 def checked_model(capture: Capture, name: str, options: LearnOptions, progress: Progress) -> Model:
@@ -137,10 +143,13 @@ def checked_model(capture: Capture, name: str, options: LearnOptions, progress: 
         return Model(name, options.method, "m" if capture.metres else "diameter", capture.shape, densities)
 
     progress("Checking the model", 0, None)
-    check_masks(capture.views, capture.shape)
-    # A flat object's views are all drawn from the same few photos.
-    split = split_views(capture.views, capture.shape, independent=not options.flat)
-    with beside(lambda: find_symmetry(capture.views, capture.shape)) as found_symmetry:
+    if capture.test_views:
+        split = ViewSplit(capture.views, capture.test_views, held_back=True, spare=True)
+    else:
+        check_masks(capture.views, capture.shape)
+        # A flat object's views are all drawn from the same few photos.
+        split = split_views(capture.views, capture.shape, independent=not options.flat)
+    with beside(lambda: find_symmetry(capture.views, capture.shape, capture.given_shape is not None)) as found_symmetry:
         model, symmetry = learn_from(split.learning), found_symmetry()
     _log.debug("The orders of the axes of symmetry are %s, where 0 is continuous", symmetry.orders.tolist())
     progress("Checking the model", 0, None)
@@ -151,10 +160,12 @@ def checked_model(capture: Capture, name: str, options: LearnOptions, progress: 
     return replace(model, survey=_survey(capture, check), symmetry=symmetry)
 
 
-def _remedy(capture: Capture, options: LearnOptions) -> str:
+def _remedy(capture: Capture, options: LearnOptions) -> str | None:
     """What to do about a model that fails its self-check."""
     if options.method != "default":
         return f"The {options.method} method suits fewer objects than the default one. Try --method default."
+    if capture.given_shape:
+        return None  # Its views, masks and poses are exact, so no other capture would do better.
     if options.flat:
         return "Photograph it again, square on, sharp and closer, on a plain surface of another colour."
     if options.turntable:

@@ -14,7 +14,7 @@ from viewsphere.model import checked_name
 BOX_LAYOUT = "left,top,right,bottom"
 # Each pair asks for two different ways of doing one step.
 _EXCLUSIVE = [
-    *(("size", "marker"), ("size", "pose_unit"), ("marker", "pose_unit")),
+    *(("size", "marker"), ("size", "pose_unit"), ("marker", "pose_unit"), ("size", "unit")),
     *(("flat", "turntable"), ("flat", "marker"), ("flat", "box"), ("turntable", "marker"), ("turntable", "box")),
 ]
 
@@ -31,6 +31,8 @@ class LearnOptions:
     """A camera, a calibration file, or "fx,fy,cx,cy". By default it is estimated."""
     size: str | float | None = None
     """The object's longest side, such as "95mm" or 0.095; or "height=95mm", or "diameter=95mm"."""
+    unit: str | None = None
+    """The unit of a mesh: "m", "cm", "mm" or "in". glTF is in metres and STEP states its own; other files have none."""
     marker: str | float | None = None
     """The side of the black square of an ArUco marker in the scene, such as "60mm"."""
     turntable: bool = False
@@ -63,8 +65,9 @@ class LearnOptions:
             numbers(self.box, BOX_LAYOUT)
         elif self.box_frame:
             raise InputError("--box-frame says which frame the box is in, so it needs --box.")
-        if self.pose_unit not in (None, *METRES):
-            raise InputError(f"The unit of the poses must be one of {', '.join(METRES)}, not {self.pose_unit!r}.")
+        for what, unit in {"poses": self.pose_unit, "mesh": self.unit}.items():
+            if unit not in (None, *METRES):
+                raise InputError(f"The unit of the {what} must be one of {', '.join(METRES)}, not {unit!r}.")
         if not 0 <= self.seed < 2**31:
             raise InputError(f"The seed must be a whole number from 0 to {2**31 - 1}, not {self.seed}.")
         for first, second in _EXCLUSIVE:

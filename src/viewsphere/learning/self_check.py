@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from viewsphere.capture.crops import Crops
-from viewsphere.capture.shape import intersection_over_union, mask_overlap
+from viewsphere.capture.shape import contrasting_level, intersection_over_union, mask_overlap
 from viewsphere.compute.threads import parallel_map
 from viewsphere.detection.recognizer import Recognizer
 from viewsphere.errors import CaptureError
@@ -73,15 +73,18 @@ def split_views(views: Sequence[View], shape: Mesh, independent: bool = True) ->
     return ViewSplit(learning, [views[n] for n in sorted(held)], held_back=True, spare=spare)
 
 
-def check_model(model: Model, split: ViewSplit, symmetry: Symmetry, remedy: str) -> SelfCheck:
-    """Search each test view with its background removed, so that the room cannot help. Half must be found."""
+def check_model(model: Model, split: ViewSplit, symmetry: Symmetry, remedy: str | None) -> SelfCheck:
+    """Search each test view with its background removed, so that the room cannot help.
+
+    Half must be found, unless there is no remedy. Then the outcome is only recorded.
+    """
     recognizer = Recognizer([model])
     crops = Crops(split.testing, model.shape.centre, MARGIN * model.shape.radius, PICTURE_PX)
     outcomes = parallel_map(lambda index: _search(recognizer, symmetry, crops, index), range(len(split.testing)))
     passed, probability, error_deg, overlap = map(np.array, zip(*outcomes, strict=True))
     for view, outcome in zip(split.testing, outcomes, strict=True):
         _log.debug("Frame %d: passed %s, probability %.2f, %.1f° off, overlap %.2f", view.frame, *outcome)
-    if 2 * passed.sum() < len(passed):
+    if remedy and 2 * passed.sum() < len(passed):
         raise CaptureError(
             f"The model failed its self-check: it found the object in {passed.sum()} of {len(passed)} views of its "
             f"own capture. {remedy}"
@@ -128,10 +131,9 @@ def _still_share(first: View, second: View) -> float:
 
 
 def on_plain_background(crops: Crops, index: int) -> np.ndarray:
-    """A crop with nothing of its room: on black, or on light grey if the object is dark itself."""
+    """A crop with nothing of its room."""
     image, mask = crops.cut_out(index)
-    is_dark = mask.any() and np.median(image[mask].max(1)) < 60
-    return np.where(mask[..., None], image, np.uint8(190 if is_dark else 0))
+    return np.where(mask[..., None], image, np.uint8(contrasting_level(image[mask])))
 
 
 def _search(recognizer: Recognizer, symmetry: Symmetry, crops: Crops, index: int) -> tuple[bool, float, float, float]:

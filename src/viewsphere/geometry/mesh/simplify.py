@@ -7,8 +7,11 @@ from viewsphere.geometry.mesh.surface import face_normals, sum_at
 from viewsphere.geometry.mesh.triangles import Mesh
 
 
-def simplify(mesh: Mesh, face_count: int) -> Mesh:
-    """Collapse the edges that change the surface least, by Garland and Heckbert's quadric error."""
+def simplify(mesh: Mesh, face_count: int, tolerance: float = np.inf) -> Mesh:
+    """Collapse the edges that change the surface least, by Garland and Heckbert's quadric error.
+
+    It stops short of `face_count` rather than move the surface by more than `tolerance`, in radii.
+    """
     vertices, faces = (mesh.vertices - mesh.centre) / mesh.radius, mesh.faces
     quadrics = _quadrics(Mesh(vertices, faces))
     while len(faces) > face_count + 1:
@@ -16,13 +19,23 @@ def simplify(mesh: Mesh, face_count: int) -> Mesh:
         edges = np.c_[faces[faces < ends], ends[faces < ends]]
         targets, errors = _best_merges(quadrics, edges)
         cheapest = np.argsort(errors, kind="stable")[: len(edges) // 3]
+        areas = np.einsum("nii->n", quadrics[:, :3, :3])[edges[cheapest]].sum(1)
+        cheapest = cheapest[errors[cheapest] / areas <= tolerance**2]
         fewer = _collapse(vertices, faces, quadrics, edges[cheapest], targets[cheapest], len(faces) - face_count)
         fewer = fewer[(fewer != np.roll(fewer, 1, axis=1)).all(1)]
         if len(fewer) == len(faces):
             break
         faces = fewer
-    used, faces = np.unique(faces, return_inverse=True)
-    return Mesh(vertices[used] * mesh.radius + mesh.centre, faces.reshape(-1, 3))
+    return Mesh.of_used(vertices * mesh.radius + mesh.centre, faces)
+
+
+def clustered(mesh: Mesh, cell: float) -> tuple[Mesh, np.ndarray]:
+    """The vertices in each cell of a grid merged at their mean, and which faces (n_faces,) are left."""
+    x, y, z = ((mesh.vertices - mesh.bounds[0]) / cell).astype(np.int64).T
+    merged = np.unique((x * (y.max() + 1) + y) * (z.max() + 1) + z, return_inverse=True)[1]
+    faces = merged[mesh.faces]
+    kept = (faces != np.roll(faces, 1, axis=1)).all(1)
+    return Mesh(sum_at(merged[:, None], mesh.vertices) / np.bincount(merged)[:, None], faces[kept]), kept
 
 
 def _quadrics(mesh: Mesh) -> np.ndarray:
@@ -32,12 +45,19 @@ def _quadrics(mesh: Mesh) -> np.ndarray:
     planes = np.c_[normals, -(normals * vertices[faces[:, 0]]).sum(1)] / np.sqrt(areas)[:, None]
     quadrics = sum_at(faces, (planes[:, :, None] * planes[:, None]).reshape(-1, 16)).reshape(-1, 4, 4)
     # A weak pull to the original vertices keeps triangles well shaped where the surface is flat.
-    pull = 1e-3 * sum_at(faces, areas[:, None])
+    # On the rim of an open surface it is strong, since no face beyond holds the rim in place.
+    pull = np.where(_on_rim(mesh), 10, 1e-3)[:, None] * sum_at(faces, areas[:, None])
     quadrics[:, :3, :3] += pull[:, :, None] * np.eye(3)
     quadrics[:, 3, :3] -= pull * vertices
     quadrics[:, :3, 3] -= pull * vertices
     quadrics[:, 3, 3] += (pull * vertices**2).sum(1)
     return quadrics
+
+
+def _on_rim(mesh: Mesh) -> np.ndarray:
+    """Within a surface, each neighbour of a vertex follows it in one face and comes before it in another."""
+    balance = np.roll(mesh.faces, 1, axis=1) - np.roll(mesh.faces, -1, axis=1)
+    return np.bincount(mesh.faces.ravel(), balance.ravel()) != 0
 
 
 @kernel

@@ -22,6 +22,13 @@ class Mesh(ArrayRecord):
         if not len(self.faces) or not self.radius > 0:
             raise InputError("A mesh needs at least one face, and some extent.")
 
+    @staticmethod
+    def of_used(vertices: np.ndarray, faces: np.ndarray) -> "Mesh":
+        """Without the vertices that no face uses."""
+        used = np.zeros(len(vertices), bool)
+        used[faces] = True
+        return Mesh(vertices[used], (used.cumsum() - 1)[faces])
+
     @cached_property
     def bounds(self) -> np.ndarray:
         """The lowest and highest corner (2, 3) of the bounding box."""
@@ -39,5 +46,7 @@ class Mesh(ArrayRecord):
     @cached_property
     def diameter(self) -> float:
         """The largest distance between two vertices, sought among those that are extreme in some direction."""
-        extremes = self.vertices[np.unique((sphere_directions(256) @ self.vertices.T).argmax(1))]
+        # A large mesh takes the directions a few at a time, to bound the memory.
+        groups = np.array_split(sphere_directions(256), min(len(self.vertices) // 50_000 + 1, 256))
+        extremes = self.vertices[np.unique(np.concatenate([(group @ self.vertices.T).argmax(1) for group in groups]))]
         return float(np.linalg.norm(extremes - extremes[:, None], axis=2).max())
