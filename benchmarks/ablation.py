@@ -17,13 +17,13 @@ from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.view import View
+from viewsphere.imaging.observation import Observation
 from viewsphere.methods.default.cues.keypoint_index import FeatureIndex
 from viewsphere.methods.default.cues.keypoint_matches import voted_poses
-from viewsphere.methods.default.evidence import MATCHES
+from viewsphere.methods.default.evidence import TERMS
+from viewsphere.methods.default.prepared import PreparedImage
 from viewsphere.methods.default.probes import COLUMNS, Resolution
 from viewsphere.methods.default.refine import ProbeTable, Schedule, refine
-from viewsphere.methods.default.rendering import unit_frame
-from viewsphere.methods.default.scene import Scene
 from viewsphere.methods.default.search import KEYPOINT_MATCHES, VOTED_POSES
 from viewsphere.model import Model
 from viewsphere.synthetic.objects import plain_object, textured_object
@@ -81,16 +81,16 @@ def whole_search(model: Model) -> Locator:
 
 def structure_search(model: Model) -> Locator:
     """The voted poses, each fitted to its matches by the same solver; the one that explains most wins."""
-    index, shape = FeatureIndex([model.densities.structure]), model.shape
+    index = FeatureIndex([model.densities.structure])
     no_probes = ProbeTable.single(Resolution(40, 0, 0, 0), np.zeros((0, COLUMNS, WIDTH)))
 
     def locate(view: View) -> Pose | None:
-        scene = Scene.of(view.image, view.camera)
-        scene = scene._replace(matches=index.match(scene.chart, KEYPOINT_MATCHES))
-        candidates = voted_poses(scene.matches, VOTED_POSES)
-        fits = refine(scene, no_probes, candidates, Schedule(6, 0, np.array([3.0, 2, 1]), pulled=True))
-        best = candidates._replace(score=fits.terms[:, MATCHES].copy()).best(1, 1)
-        return unit_frame(shape).pose(best.pose(0)) if len(best.model) else None
+        image = PreparedImage.of(Observation(view.image, view.camera))
+        image = image._replace(matches=index.match(image.pyramid, KEYPOINT_MATCHES))
+        candidates = voted_poses(image.matches, VOTED_POSES)
+        fits = refine(image, no_probes, candidates, Schedule(6, 0, np.array([3.0, 2, 1]), pulled=True))
+        best = fits.candidates.best(fits.terms[:, TERMS.index("keypoints")], 1, 1)
+        return model.S_object_unit.pose(fits.candidates.pose(best[0])) if len(best) else None
 
     return locate
 

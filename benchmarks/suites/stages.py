@@ -14,22 +14,22 @@ from unittest.mock import patch
 # Each stage's Python functions, in viewsphere. They may be called on any thread, and inside each other.
 STAGES = {
     "find": {
-        "chart": ["methods.default.scene:Scene.of"],
+        "pyramid": ["methods.default.prepared:PreparedImage.of"],
         "keypoints": ["methods.default.search:DefaultSearch._match_and_vote"],
         "windows": ["methods.default.propose.proposer:WindowProposer.windows"],
         "propose": [
             "methods.default.propose.proposer:WindowProposer.propose",
-            "methods.default.cascade:Contest._propose_again",
+            "methods.default.cascade:Cascade._propose_again",
         ],
-        "refine": ["methods.default.cascade:Contest.heat"],
-        "judge": ["methods.default.finalist:Finalist.judged"],
-        "decide": ["detection.decide:decide"],
+        "refine": ["methods.default.cascade:Cascade.stage"],
+        "final": ["methods.default.final:FinalFit.of"],
+        "decide": ["detection.clusters:clustered", "detection.decide:decide"],
         "conclude": ["detection.conclude:conclude"],
     },
     "track": {
-        "follow": ["tracking.target:Target.bids_near"],
-        "search": ["detection.recognizer:Recognizer.bids"],
-        "decide": ["detection.decide:decide"],
+        "follow": ["tracking.local:Seeker.near"],
+        "search": ["detection.searches:Searches.find"],
+        "decide": ["detection.clusters:clustered", "detection.decide:decide"],
         "smooth": ["tracking.tracker:_Track.see"],
         "conclude": ["detection.conclude:conclude"],
     },

@@ -5,8 +5,9 @@ near the common pose and stands for itself by its peak and covariance (Laplace's
 and in any view the object may be hidden.
 """
 
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -15,16 +16,22 @@ from numpy.typing import ArrayLike
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import parallel_map
 from viewsphere.detection.checks import check_probability, checked_input
-from viewsphere.detection.decide import Bid, decide
+from viewsphere.detection.clusters import clustered
+from viewsphere.detection.decide import decide
 from viewsphere.detection.detection import Detection
 from viewsphere.detection.recognizer import Recognizer
+from viewsphere.detection.searches import Searches
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.pose_errors import pose_gap
+from viewsphere.imaging.observation import Observation
+from viewsphere.methods.interface import Hypothesis
 from viewsphere.model import Model, Unit
-from viewsphere.tracking.target import EXPECTED_LOG_ODDS, Target
+from viewsphere.tracking.local import EXPECTED_LOG_ODDS, Seeker, nearest_twin
 from viewsphere.tracking.tiles import window_around
+
+log = logging.getLogger(__name__)
 
 # A pose starts a joint fit if one view alone gives it these log-odds, and no joint fit has come this near it.
 SEED_LOG_ODDS, SAME_GAP = -4.0, 0.1
@@ -61,6 +68,10 @@ class _Estimate(NamedTuple):
     pose: Pose
     covariance: np.ndarray
 
+    @staticmethod
+    def of(finished: Hypothesis) -> "_Estimate":
+        return _Estimate(finished.T_camera_unit, finished.finished_covariance)
+
     def seen_from(self, T_new_old: Pose) -> "_Estimate":
         return _Estimate(T_new_old @ self.pose, T_new_old.apply_to_covariance(self.covariance))
 
@@ -74,20 +85,19 @@ class _Estimate(NamedTuple):
 
 
 class _View(NamedTuple):
-    image: np.ndarray
-    camera: Camera
+    observation: Observation
     T_camera_rig: Pose
-    bids: list[Bid]
+    found: list[Hypothesis]
 
-    def in_radii(self, target: Target) -> Pose:
-        return Pose(self.T_camera_rig.rotation, self.T_camera_rig.translation / target.S_object_unit.scale)
+    def in_radii(self, model: Model) -> Pose:
+        return Pose(self.T_camera_rig.rotation, self.T_camera_rig.translation / model.S_object_unit.scale)
 
 
 class _Joint(NamedTuple):
-    target: Target
+    model: Model
     estimate: _Estimate
     log_odds: float
-    bids: dict[int, Bid]
+    found: dict[int, Hypothesis]
     """Of the views that bear it out."""
 
 
@@ -105,13 +115,22 @@ def fuse(
     """
     check_probability(min_probability)
     views = _searched_views(recognizer, images, cameras, T_camera_rig)
-    seeds = [(n, bid) for n, view in enumerate(views) for bid in view.bids if bid.log_odds > SEED_LOG_ODDS]
-    targets = {model: Target(recognizer, model) for model in {bid.model for _, bid in seeds}}
+    seeds = [(n, one) for n, view in enumerate(views) for one in view.found if one.log_odds > SEED_LOG_ODDS]
+    seekers = {model: Seeker(recognizer.searches, model) for model in {one.model for _, one in seeds}}
     joints: list[_Joint] = []
-    for number, bid in sorted(seeds, key=lambda seed: -seed[1].log_odds):
-        if not any(_explains(joint, views[number], bid) for joint in joints):
-            joints.append(_fit_jointly(targets[bid.model], views, number, bid))
-    decided = sorted(zip(_probabilities(joints, len(views)), joints, strict=True), key=lambda pair: -pair[0])
+    for number, one in sorted(seeds, key=lambda seed: -seed[1].log_odds):
+        if not any(_explains(joint, views[number], one) for joint in joints):
+            joints.append(_fit_jointly(seekers[one.model], views, number, one))
+    log.debug(
+        "%d hypotheses of %d views are above %.0f, and start %d joint fits",
+        len(seeds),
+        len(views),
+        SEED_LOG_ODDS,
+        len(joints),
+    )
+    decided = sorted(
+        zip(_probabilities(joints, len(views), recognizer.searches), joints, strict=True), key=lambda pair: -pair[0]
+    )
     return [_detection(joint, p, views) for p, joint in decided if p > 0 and p >= min_probability]
 
 
@@ -145,64 +164,66 @@ def _searched_views(
     if not 0 < len(images) == len(cameras) == len(T_camera_rig) or any(camera is None for camera in cameras):
         raise InputError("Give one camera and one T_camera_rig for each image.")
     check_metres(recognizer.models)
-    inputs, poses = list(map(checked_input, images, cameras)), list(map(rigid_pose, T_camera_rig))
-    bids = parallel_map(lambda pair: recognizer.bids(*pair, pair[1]), inputs)
-    return [_View(*pair, pose, own) for pair, pose, own in zip(inputs, poses, bids, strict=True)]
+    inputs = [Observation(*checked_input(*pair)) for pair in zip(images, cameras, strict=True)]
+    poses = list(map(rigid_pose, T_camera_rig))
+    found = parallel_map(lambda observation: recognizer.searches.find(observation, observation.camera), inputs)
+    return [_View(*parts) for parts in zip(inputs, poses, found, strict=True)]
 
 
-def _explains(joint: _Joint, view: _View, bid: Bid) -> bool:
-    expected = view.in_radii(joint.target) @ joint.estimate.pose
-    return bid.model is joint.target.model and pose_gap(expected, joint.target.pose_of(bid, expected)) < SAME_GAP
+def _explains(joint: _Joint, view: _View, one: Hypothesis) -> bool:
+    expected = view.in_radii(joint.model) @ joint.estimate.pose
+    return one.model is joint.model and pose_gap(expected, nearest_twin(one, expected)) < SAME_GAP
 
 
-def _fit_jointly(target: Target, views: Sequence[_View], first: int, seed: Bid) -> _Joint:
+def _fit_jointly(seeker: Seeker, views: Sequence[_View], first: int, seed: Hypothesis) -> _Joint:
     """Each further view is sought where those before it put the object."""
-    measurement = target.measured(seed)
-    estimate = _Estimate(measurement.pose, measurement.covariance).seen_from(views[first].in_radii(target).inverse())
-    log_odds, bids = seed.log_odds, {first: target.settled(seed, measurement)}
+    finished = seeker.finished(seed)
+    estimate = _Estimate.of(finished).seen_from(views[first].in_radii(seeker.model).inverse())
+    log_odds, found = seed.log_odds, {first: finished}
     for number, view in enumerate(views):
-        T_camera_rig = view.in_radii(target)
+        T_camera_rig = view.in_radii(seeker.model)
         expected = estimate.seen_from(T_camera_rig)
-        if number == first or not window_around(expected.pose.translation, view.camera):
+        if number == first or not window_around(expected.pose.translation, view.observation.camera):
             continue
-        log_ratio, product, bid = max(_sightings(target, view, expected), key=lambda sighting: sighting[0])
+        log_ratio, product, one = max(_sightings(seeker, view, expected), key=lambda sighting: sighting[0])
         log_odds += float(np.logaddexp(log_ratio, HIDDEN_LOG_CHANCE))
-        if bid and log_ratio > 0:
-            estimate, bids[number] = product.seen_from(T_camera_rig.inverse()), bid
-    return _Joint(target, estimate, log_odds, bids)
+        if one and log_ratio > 0:
+            estimate, found[number] = product.seen_from(T_camera_rig.inverse()), one
+    return _Joint(seeker.model, estimate, log_odds, found)
 
 
-def _sightings(target: Target, view: _View, expected: _Estimate) -> list[tuple[float, _Estimate, Bid | None]]:
-    """Each fit near the expected pose: its log-likelihood ratio at the joint pose, that pose, and its bid."""
-    found = [bid for bid in view.bids if bid.model is target.model]
-    sightings: list[tuple[float, _Estimate, Bid | None]] = [(-np.inf, expected, None)]
-    for bid in found + target.bids_near(view.image, view.camera, expected.pose):
-        log_ratio = bid.claim.log_odds + EXPECTED_LOG_ODDS
-        if log_ratio > HIDDEN_LOG_CHANCE and pose_gap(expected.pose, target.pose_of(bid, expected.pose)) < MAX_GAP:
-            measurement = target.measured(bid, expected.pose)
-            product, chi_squared = expected.times(_Estimate(measurement.pose, measurement.covariance))
+def _sightings(seeker: Seeker, view: _View, expected: _Estimate) -> list[tuple[float, _Estimate, Hypothesis | None]]:
+    """Each fit near the expected pose: its log-likelihood ratio at the joint pose, that pose, and its hypothesis."""
+    searched = [one for one in view.found if one.model is seeker.model]
+    sightings: list[tuple[float, _Estimate, Hypothesis | None]] = [(-np.inf, expected, None)]
+    for one in searched + seeker.near(view.observation, expected.pose):
+        log_ratio = one.evidence + EXPECTED_LOG_ODDS
+        if log_ratio > HIDDEN_LOG_CHANCE and pose_gap(expected.pose, nearest_twin(one, expected.pose)) < MAX_GAP:
+            finished = seeker.finished(one, expected.pose)
+            product, chi_squared = expected.times(_Estimate.of(finished))
             if chi_squared < MAX_CHI_SQUARED:
                 misfit = (FREEDOM + 6) / 2 * np.log1p(chi_squared / FREEDOM)
-                sightings.append((log_ratio - misfit, product, target.settled(bid, measurement)))
+                sightings.append((log_ratio - misfit, product, finished))
     return sightings
 
 
-def _probabilities(joints: Sequence[_Joint], view_count: int) -> list[float]:
+def _probabilities(joints: Sequence[_Joint], view_count: int, searches: Searches) -> list[float]:
     """The one decision, with the joint log-odds. Objects that any one camera sees apart are not rivals."""
     probabilities = [0.0] * len(joints)
     for number in range(view_count):
-        present = {joint.bids[number].claim: n for n, joint in enumerate(joints) if number in joint.bids}
-        for verdict in decide(replace(joints[n].bids[number], log_odds=joints[n].log_odds) for n in present.values()):
-            n = present[verdict.bids[0].claim]
+        present = {joint.found[number].footprint: n for n, joint in enumerate(joints) if number in joint.found}
+        sightings = [(joints[n].found[number], joints[n].log_odds) for n in present.values()]
+        for verdict in decide(clustered((one.adjusted(odds - one.log_odds) for one, odds in sightings), searches)):
+            n = present[verdict.best.footprint]
             probabilities[n] = max(probabilities[n], verdict.probability)
     return probabilities
 
 
 def _detection(joint: _Joint, probability: float, views: Sequence[_View]) -> FusedDetection:
-    model, S, (pose, covariance) = joint.target.model, joint.target.S_object_unit, joint.estimate
+    model, S, (pose, covariance) = joint.model, joint.model.S_object_unit, joint.estimate
     in_rig = _Estimate(S.pose(pose), S.covariance(pose, covariance) + model.symmetry.spread(S.pose(pose)))
     in_views = {
-        n: Detection(model, probability, *in_rig.seen_from(views[n].T_camera_rig), views[n].camera)
-        for n in sorted(joint.bids)
+        n: Detection(model, probability, *in_rig.seen_from(views[n].T_camera_rig), views[n].observation.camera)
+        for n in sorted(joint.found)
     }
     return FusedDetection(model, probability, *in_rig, in_views)

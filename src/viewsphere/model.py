@@ -2,6 +2,7 @@
 
 import unicodedata
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Generic, Literal, TypeVar
 
 import numpy as np
@@ -62,7 +63,8 @@ class Model(Generic[Densities]):
     """One learned object. The method that learned it sets the type of `densities`.
 
     `shape`, `symmetry` and `survey` are in the object's frame, as the user last set it. The densities stay in the
-    frame in which they were learned, and `S_object_learned` leads from that to this.
+    frame in which they were learned, and `S_object_learned` leads from that to this. Every search works in the unit
+    frame, which has the learned axes and the bounding sphere as its unit sphere, so no edit changes what is found.
     """
 
     name: str
@@ -75,6 +77,8 @@ class Model(Generic[Densities]):
     named: bool = field(default=False, repr=False)
     """Whether the user chose the name. If not, the model takes the name of whatever file it is loaded from."""
     symmetry: Symmetry = field(default=NO_SYMMETRY, repr=False)
+    light_shape: Mesh | None = field(default=None, repr=False)
+    """In the learned frame. It stands in for a given shape that has too many faces to search with."""
 
     def renamed(self, name: str) -> "Model[Densities]":
         return replace(self, name=checked_name(name), named=True)
@@ -95,10 +99,32 @@ class Model(Generic[Densities]):
             S_object_learned=S_new_object @ self.S_object_learned,
         )
 
-    def as_learned(self) -> "Model[Densities]":
-        """The model in the frame of its densities, which is how a search must see it."""
+    @cached_property
+    def learned_shape(self) -> Mesh:
+        """The shape that the densities were learned with, in their frame."""
         unmoved = np.array_equal(self.S_object_learned.apply(np.eye(4, 3)), np.eye(4, 3))
-        return self if unmoved else self.moved(self.S_object_learned.inverse())
+        return self.light_shape or (self.shape if unmoved else self.S_object_learned.inverse().mesh(self.shape))
+
+    @cached_property
+    def unit_shape(self) -> Mesh:
+        return unit_mesh(self.learned_shape)
+
+    @cached_property
+    def S_object_unit(self) -> Similarity:
+        return self.S_object_learned @ unit_frame(self.learned_shape)
+
+    @cached_property
+    def unit_symmetry(self) -> Symmetry:
+        return self.symmetry.moved(self.S_object_unit.inverse())
+
+
+def unit_frame(shape: Mesh) -> Similarity:
+    """Leads from the frame in which the shape's bounding sphere is the unit sphere, to the shape's own."""
+    return Similarity(shape.radius, np.eye(3), shape.centre)
+
+
+def unit_mesh(shape: Mesh) -> Mesh:
+    return Mesh((shape.vertices - shape.centre) / shape.radius, shape.faces)
 
 
 def checked_name(name: str) -> str:

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
+from viewsphere.methods.default.scene import Scene
 
 import viewsphere
 from viewsphere.batch.search import open_sources, search
@@ -16,7 +17,6 @@ from viewsphere.errors import InputError
 from viewsphere.imaging.reduction import reduced_in_bands
 from viewsphere.io.camera_file import calibration_from, write_camera
 from viewsphere.io.media.photo import Photo
-from viewsphere.methods.default.scene import Scene
 
 
 def test_bands_give_the_means_of_areas():

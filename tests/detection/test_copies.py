@@ -2,12 +2,10 @@ import numpy as np
 import pytest
 
 import viewsphere
-from viewsphere.detection.decide import Bid, decide
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.pose import Pose
+from viewsphere.geometry.pose import Pose, rotation_from_vector
 from viewsphere.geometry.pose_errors import misplacement
 from viewsphere.geometry.similarity import Similarity
-from viewsphere.methods.interface import Hypothesis
 from viewsphere.synthetic.crowds import crowded_picture
 from viewsphere.synthetic.scene import Scene
 from viewsphere.synthetic.shots import VGA, looking_from, standing
@@ -47,48 +45,47 @@ def test_a_copy_behind_another_is_no_rival_to_it(recognizer, toy):
     assert back.visible_fraction == pytest.approx(1 - picture.hidden_share(1), abs=0.1)
 
 
-class Stated:
-    """A claim whose log-odds are given, in the open and behind another."""
+@pytest.fixture
+def probabilities(decided):
+    def of(*found):
+        posed = ((model, Pose(np.eye(3), position), *evidence) for model, position, *evidence in found)
+        return [verdict.probability for verdict in decided(Camera.centred(640, 480, 600), *posed)]
 
-    def __init__(self, position, log_odds, when_behind=None):
-        self.T_camera_object, self.log_odds, self.when_behind = Pose(np.eye(3), position), log_odds, when_behind
-
-    def behind(self, outlines):
-        return Stated(self.T_camera_object.translation, self.when_behind)
-
-
-def probabilities(*claims):
-    camera = Camera.centred(640, 480, 600)
-    return [verdict.probability for verdict in decide(Bid.of(claim, model, 0.0, camera) for model, claim in claims)]
+    return of
 
 
 def chance(log_odds):
     return pytest.approx(1 / (1 + np.exp(-log_odds)), abs=1e-4)
 
 
-def test_objects_that_need_the_same_pixels_share_the_probability(posed_model):
-    claims = (posed_model, Stated((0, 0, 0.5), 5, 5)), (posed_model.renamed("twin"), Stated((0.002, 0, 0.5), 4, 4))
-    assert probabilities(*claims) == pytest.approx(np.exp([5, 4]) / (1 + np.exp(5) + np.exp(4)))
+def test_objects_that_need_the_same_pixels_share_the_probability(posed_model, probabilities):
+    rivals = (posed_model, (0, 0, 0.5), 5, 5), (posed_model.renamed("twin"), (0.002, 0, 0.5), 4, 4)
+    assert probabilities(*rivals) == pytest.approx(np.exp([5, 4]) / (1 + np.exp(5) + np.exp(4)))
 
 
-def test_a_part_that_a_surer_nearer_object_hides_does_not_count(posed_model):
-    front, other = (posed_model, Stated((0, 0, 0.5), 9)), posed_model.renamed("other")
-    assert probabilities(front, (other, Stated((0.06, 0.02, 0.6), -1, 3))) == [chance(9), chance(3)]
+def test_a_part_that_a_surer_nearer_object_hides_does_not_count(posed_model, probabilities):
+    front, other = (posed_model, (0, 0, 0.5), 9), posed_model.renamed("other")
+    assert probabilities(front, (other, (0.06, 0.02, 0.6), -1, 3)) == [chance(9), chance(3)]
     # An object in front of it, or one that is not sure itself, explains nothing.
-    assert probabilities(front, (other, Stated((0.05, 0.02, 0.4), -1, 3))) == [chance(9), chance(-1)]
-    unsure = posed_model, Stated((0, 0, 0.5), 0.5)
-    assert probabilities(unsure, (other, Stated((0.06, 0.02, 0.6), -1, 3))) == [chance(0.5), chance(-1)]
+    assert probabilities(front, (other, (0.05, 0.02, 0.4), -1, 3)) == [chance(9), chance(-1)]
+    unsure = posed_model, (0, 0, 0.5), 0.5
+    assert probabilities(unsure, (other, (0.06, 0.02, 0.6), -1, 3)) == [chance(0.5), chance(-1)]
 
 
-def test_a_small_object_before_a_large_one_must_be_worth_the_pixels_that_it_takes(posed_model):
+def test_a_small_object_before_a_large_one_must_be_worth_the_pixels_that_it_takes(posed_model, probabilities):
     scale = 0.3
-    small = posed_model.moved(Similarity.scaling(scale)), Stated((0, 0, 0.4 / scale), 7)
-    assert probabilities((posed_model, Stated((0, 0, 0.5), 12, 11)), small) == [chance(12), chance(7 - 1 - 2)]
-    assert probabilities((posed_model, Stated((0, 0, 0.5), 12, 3)), small)[1] < 0.01
+    small = posed_model.moved(Similarity.scaling(scale)), (0, 0, 0.4 / scale), 7
+    assert probabilities((posed_model, (0, 0, 0.5), 12, 11), small) == [chance(12), chance(7 - 1 - 2)]
+    assert probabilities((posed_model, (0, 0, 0.5), 12, 3), small)[1] < 0.01
 
 
-def test_a_method_that_cannot_judge_parts_reports_overlapping_poses_once(posed_model):
-    claims = [
-        Hypothesis(0, Pose(np.eye(3), (x, 0, z)), np.eye(6), 6.0) for x, z in ((0, 0.5), (0.015, 0.6), (0.2, 0.5))
-    ]
-    assert probabilities(*((posed_model, claim) for claim in claims)) == [chance(6), chance(6)]
+def test_a_method_that_cannot_judge_parts_reports_overlapping_poses_once(posed_model, probabilities):
+    rivals = [(posed_model, (x, 0, z), 6.0) for x, z in ((0, 0.5), (0.015, 0.6), (0.2, 0.5))]
+    assert probabilities(*rivals) == [chance(6), chance(6)]
+
+
+def test_turning_a_models_axes_changes_nothing_that_is_found(recognizer, toy_model, toy):
+    picture = crowded_picture(toy, 10, seed=2, touching=True, elevation_deg=30)
+    turned = toy_model.moved(Similarity(1.0, rotation_from_vector([0.6, 0.5, 0.4]), np.array([0.3, 0, 0])))
+    before, after = (r.find(picture.image, picture.camera, 0.01) for r in (recognizer, viewsphere.Recognizer([turned])))
+    assert len(before) >= 6 and [d.probability for d in after] == pytest.approx([d.probability for d in before])

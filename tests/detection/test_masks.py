@@ -4,13 +4,10 @@ import numpy as np
 import pytest
 
 import viewsphere
-from viewsphere.detection.conclude import conclude
-from viewsphere.detection.decide import Bid, decide
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh.raster import rasterise
 from viewsphere.geometry.pose import Pose
 from viewsphere.io.exports.rle import mask_rle
-from viewsphere.methods.interface import Hypothesis
 from viewsphere.synthetic.shots import VGA, cluttered_picture
 
 
@@ -30,11 +27,10 @@ def test_the_mask_leaves_out_an_unknown_occluder(toy_model, toy, camera):
     np.testing.assert_allclose(detection.box, (columns.min(), rows.min(), columns.max(), rows.max()), atol=5)
 
 
-def test_without_pixel_evidence_the_mask_is_the_outline_less_nearer_detections(posed_model):
+def test_without_pixel_evidence_the_mask_is_the_outline_less_nearer_detections(posed_model, concluded):
     camera, models = Camera.centred(320, 240, 400), (posed_model, posed_model.renamed("near"))
     poses = Pose(np.eye(3), (0, 0, 0.6)), Pose(np.eye(3), (0.05, 0.02, 0.45))
-    bids = [Bid.of(Hypothesis(0, T, np.eye(6), 9.0), model, 0, camera) for model, T in zip(models, poses, strict=True)]
-    far, near = conclude(decide(bids), np.zeros((240, 320, 3), np.uint8), camera)
+    far, near = concluded(camera, *((model, T, 9.0) for model, T in zip(models, poses, strict=True)))
     behind, before = (rasterise(posed_model.shape, camera, T).mask for T in poses)
     assert np.array_equal(far.mask, behind & ~before) and np.array_equal(far.hidden_mask, behind & before)
     assert np.array_equal(near.mask, before) and near.visible_fraction == 1

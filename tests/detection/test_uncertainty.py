@@ -5,12 +5,9 @@ import pytest
 from scipy.stats import chi2
 
 import viewsphere
-from viewsphere.detection.conclude import conclude
-from viewsphere.detection.decide import Bid, decide
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, rotation_from_vector
 from viewsphere.methods.default.uncertainty import NEW_SCENE, learn_noise
-from viewsphere.methods.interface import Hypothesis
 from viewsphere.synthetic.shots import cluttered_picture
 
 CAMERA = Camera.centred(320, 240, 340)
@@ -47,30 +44,25 @@ def test_a_capture_with_rough_poses_gives_a_less_sure_model(toy_model, toy_views
     assert viewsphere.learn(shaken).densities.noise.deviations[0] > 3 * toy_model.densities.noise.deviations[0]
 
 
-def concluded(model, claims, camera=CAMERA):
-    bids = [Bid.of(Hypothesis(0, T, 1e-8 * np.eye(6), log_odds), model, 0, camera) for T, log_odds in claims]
-    (detection,) = conclude(decide(bids), np.zeros((240, 320, 3), np.uint8), camera)
-    return detection
-
-
-def test_other_poses_at_the_place_are_weighed_by_their_odds(posed_model):
+def test_other_poses_at_the_place_are_weighed_by_their_odds(posed_model, concluded):
     best, same, flipped, unlikely = (Pose(rotation_from_vector((0, 0, a)), (0, 0, 0.5)) for a in (0, 0.1, 3, 1.5))
-    detection = concluded(posed_model, [(best, 9.0), (same, 8.9), (flipped, 8.0), (unlikely, 2.0)])
+    found = (best, 9.0), (same, 8.9), (flipped, 8.0), (unlikely, 2.0)
+    (detection,) = concluded(CAMERA, *((posed_model, *one) for one in found))
     (alternative,) = detection.alternatives
     assert alternative.T_camera_object.angle_to(flipped) < 1e-9
     assert (detection.weight, alternative.weight) == pytest.approx(np.array([np.e, 1]) / (np.e + 1))
 
 
 @pytest.mark.parametrize("doubt, deviation", [(0, 0.03), (0.1, 0.1)])
-def test_doubt_about_a_stated_lens_widens_the_covariance(posed_model, doubt, deviation):
+def test_doubt_about_a_stated_lens_widens_the_covariance(posed_model, concluded, doubt, deviation):
     camera = replace(CAMERA, origin="exif", focal_doubt=doubt)
-    covariance = concluded(posed_model, [(Pose(np.eye(3), (0, 0, 1.5)), 9.0)], camera).covariance
+    covariance = concluded(camera, (posed_model, Pose(np.eye(3), (0, 0, 1.5)), 9.0))[0].covariance
     assert np.sqrt(covariance[2, 2]) == pytest.approx(deviation * 1.5, rel=0.05)
 
 
-def test_an_assumed_lens_widens_the_covariance_the_way_that_a_wrong_lens_moves_the_pose(posed_model):
+def test_an_assumed_lens_widens_the_covariance_the_way_that_a_wrong_lens_moves_the_pose(posed_model, concluded):
     T, camera = Pose(np.eye(3), (0.3, -0.2, 1.5)), replace(CAMERA, origin="assumed")
-    variances, axes = np.linalg.eigh(concluded(posed_model, [(T, 9.0)], camera).covariance)
+    variances, axes = np.linalg.eigh(concluded(camera, (posed_model, T, 9.0))[0].covariance)
     assert np.sqrt(variances[-1]) == pytest.approx(0.3 * 1.5, rel=0.05) and variances[-2] < 1e-7
     moved, longer = T.moved(axes[:, -1] * 0.15 / axes[2, -1]), Camera.centred(320, 240, 1.1 * camera.fx)
     points = posed_model.shape.vertices

@@ -6,7 +6,13 @@ import pytest
 from viewsphere.compute.kernels import kernel
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, rotation_from_vector, sphere_directions
-from viewsphere.imaging.pyramid import chart_pixels, chart_rays, draw_chart, project_posed, spheres_at
+from viewsphere.imaging.pyramid import (
+    project_posed,
+    rectified_pyramid,
+    spheres_at,
+    stereographic_pixels,
+    stereographic_rays,
+)
 from viewsphere.imaging.sampling import peak_shift
 
 LENS = np.array([300.0, 160, 120])
@@ -24,18 +30,18 @@ def test_a_spot_lands_where_its_ray_says_on_every_level(camera):
     spot = np.array([238.3, 61.6])
     grid = np.dstack(np.meshgrid(np.arange(320), np.arange(240)))
     image = np.dstack([250 * np.exp(-((grid - spot) ** 2).sum(2) / 50)] * 3).round().astype(np.uint8)
-    chart = draw_chart(image, camera)
+    pyramid = rectified_pyramid(image, camera)
     for level in range(7):
-        moments = cv2.moments(chart.level(level)[..., 0])
+        moments = cv2.moments(pyramid.level(level)[..., 0])
         seen = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
-        assert seen == pytest.approx(chart_pixels(camera.rays(spot), chart.lens[level]), abs=0.15)
+        assert seen == pytest.approx(stereographic_pixels(camera.rays(spot), pyramid.lens[level]), abs=0.15)
 
 
 def test_a_sphere_is_a_circle_far_from_the_axis():
     centre = spheres_at(np.array([[420.0, -60]]), LENS, 20)[0]
-    rim = chart_pixels(centre + sphere_directions(20_000), LENS)
+    rim = stereographic_pixels(centre + sphere_directions(20_000), LENS)
     assert np.ptp(rim, axis=0) == pytest.approx([40, 40], rel=0.01)
-    assert chart_rays(np.array([420.0, -60]), LENS) == pytest.approx(centre / np.linalg.norm(centre))
+    assert stereographic_rays(np.array([420.0, -60]), LENS) == pytest.approx(centre / np.linalg.norm(centre))
 
 
 def test_the_jacobian_matches_finite_differences():
@@ -43,7 +49,7 @@ def test_the_jacobian_matches_finite_differences():
     x, y, *jacobian = numba.njit(lambda *arguments: project_posed(*arguments))(T.rotation, T.translation, LENS, point)
 
     def pixel(twist):
-        return chart_pixels(T.moved(twist).apply(np.array(point)), LENS)
+        return stereographic_pixels(T.moved(twist).apply(np.array(point)), LENS)
 
     assert (x, y) == pytest.approx(pixel(np.zeros(6)))
     differences = [(pixel(step) - pixel(-step)) / 2e-6 for step in 1e-6 * np.eye(6)]
@@ -52,8 +58,8 @@ def test_the_jacobian_matches_finite_differences():
 
 @pytest.mark.parametrize("size", [(333, 251), (701, 467), (17, 40)])
 def test_a_plain_image_keeps_its_colour_wherever_a_level_has_data(size):
-    chart = draw_chart(np.full((*size[::-1], 3), (9, 130, 255), np.uint8), Camera.assumed(*size))
-    for level in map(chart.level, range(len(chart.lens))):
+    pyramid = rectified_pyramid(np.full((*size[::-1], 3), (9, 130, 255), np.uint8), Camera.assumed(*size))
+    for level in map(pyramid.level, range(len(pyramid.lens))):
         known = level[..., 3] > 0
         assert known.mean() > 0.6 and (level[known] == (9, 130, 255, 255)).all()
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.special import logit
 
 import viewsphere
 from viewsphere.cli.main import run
@@ -15,9 +16,11 @@ def pair(shoot):
     return [shoot((-0.07, -0.04, 0.3), (0.08, 0.06, 2), azimuth=azimuth) for azimuth in (-1.2, -2.0)]
 
 
-def fused(recognizer, pictures, images=None):
+def fused(recognizer, pictures, images=None, least=0.5):
     images = images or [picture.image for picture in pictures]
-    found = viewsphere.fuse(recognizer, images, [p.camera for p in pictures], [p.T_camera_world for p in pictures])
+    found = viewsphere.fuse(
+        recognizer, images, [p.camera for p in pictures], [p.T_camera_world for p in pictures], least
+    )
     return sorted(found, key=lambda detection: detection.T_rig_object.translation[0])
 
 
@@ -32,11 +35,14 @@ def test_two_views_give_each_copy_once_and_fix_its_depth(recognizer, pair):
         np.testing.assert_allclose(two.views[1].T_camera_object, pair[1].T_camera_world @ two.T_rig_object)
 
 
-def test_a_blocked_camera_does_not_move_the_pose(recognizer, pair):
-    blocked = fused(recognizer, pair, [pair[0].image, np.full_like(pair[1].image, 90)])
-    for detection, alone in zip(blocked, fused(recognizer, pair[:1]), strict=True):
+def test_a_blocked_camera_lowers_the_odds_and_does_not_move_the_pose(toy_model, pair):
+    """The prior makes the toy so rare that its probability is not rounded to 1."""
+    recognizer = viewsphere.Recognizer([toy_model], {toy_model.name: 1e-6})
+    blocked = fused(recognizer, pair, [pair[0].image, np.full_like(pair[1].image, 90)], 0.01)
+    assert len(blocked) == 2
+    for detection, alone in zip(blocked, fused(recognizer, pair[:1], None, 0.01), strict=True):
         assert list(detection.views) == [0]
-        assert detection.probability < alone.probability or alone.probability == 1
+        assert logit(alone.probability) - logit(detection.probability) == pytest.approx(2, abs=0.1)
         np.testing.assert_allclose(detection.T_rig_object, alone.T_rig_object)
 
 

@@ -7,6 +7,7 @@ import viewsphere
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.symmetry import CONTINUOUS
+from viewsphere.imaging.observation import Observation
 from viewsphere.synthetic.objects import plain_object
 from viewsphere.synthetic.shots import scattered_views
 from viewsphere.synthetic.solids import assemble, cylinder
@@ -152,7 +153,8 @@ def test_a_shrunken_window_has_the_right_camera():
     camera, centre = Camera(1920, 1080, 1500, 1500, 950, 530, (-0.2,)), np.array([1.0, 0.5, 7])
     image, (x, y) = np.zeros((1080, 1920, 3), np.uint8), camera.project(centre)[0].round().astype(int)
     image[y - 20 : y + 21, x - 20 : x + 21] = 255
-    part, part_camera = window_around(centre, camera).cut(image, camera)
+    window = window_around(centre, camera).cut(Observation(image, camera))
+    part, part_camera = window.image, window.camera
     weights = part[..., 0] / part[..., 0].sum()
     assert len(part) < 300
     found = [(weights * axis).sum() for axis in np.indices(weights.shape)[::-1]]

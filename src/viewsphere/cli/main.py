@@ -2,6 +2,7 @@
 
 import _thread
 import gc
+import logging
 import os
 import signal
 import sys
@@ -30,6 +31,7 @@ FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 app = App(
     name="viewsphere",
     help="Film an object for a few seconds, then find its 6-DoF pose in any image or video.",
+    help_epilogue="With any command, --verbose says on stderr what each stage took in, what went on, and why.",
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
     result_action="return_value",
@@ -42,7 +44,8 @@ for order, command in enumerate(COMMANDS):
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status."""
     try:
-        return app(list(arguments), exit_on_error=False) or 0
+        with _logging("--verbose" in arguments):
+            return app([word for word in arguments if word != "--verbose"], exit_on_error=False) or 0
     except CycloptsError as error:
         if isinstance(error, MissingArgumentError) and _lists_several_models(arguments):
             notice("--models takes every name after it, so put the photos and videos first: photo.jpg --models mug.vsm")
@@ -52,6 +55,22 @@ def run(arguments: Sequence[str]) -> int:
     except (ViewsphereError, OSError) as error:
         complain(str(error))
         return FAILED
+
+
+@contextmanager
+def _logging(verbose: bool) -> Iterator[None]:
+    if not verbose:
+        yield
+        return
+    logger, handler = logging.getLogger("viewsphere"), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(relativeCreated)7.0f ms %(threadName)s %(module)s: %(message)s"))
+    logger.addHandler(handler)
+    logger.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(logging.NOTSET)
 
 
 def _lists_several_models(arguments: Sequence[str]) -> bool:

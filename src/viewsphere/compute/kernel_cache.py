@@ -15,6 +15,7 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from types import CodeType, EllipsisType, FunctionType, ModuleType
 from typing import Any
@@ -22,39 +23,30 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-from numba.core import serialize
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.runtime import rtsys
 from numba.extending import is_jitted
-from numba.misc.appdirs import user_cache_dir
 
-# numba sets its options as it is imported, where the type checker cannot see them.
-config: Any = numba.config
+from viewsphere.compute import numba_internals as internals
+from viewsphere.compute.numba_internals import config, user_cache_dir
 
 
-class KernelCache(NullCache):
+class KernelCache(internals.Cache):
     def __init__(self, kernel: Any) -> None:
         self._kernel = kernel
 
-    def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
+    def load_overload(self, signature: Any, context: Any) -> Any:
         name = self._file_name(signature, context)
         for folder in self._folders(writing=False):
             with suppress(OSError, zlib.error):
                 stored = zlib.decompress((folder / name).read_bytes())
-                rtsys.initialize(context)
-                return CompileResult._rebuild(context, *pickle.loads(stored))
+                return internals.rebuilt(context, pickle.loads(stored))
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         """With nowhere to write, each run compiles."""
-        if compiled.library.has_dynamic_globals:
-            return  # It holds addresses that are this process's alone.
-        *parts, environments = compiled._reduce()
-        # Those of numba's own routines are empty, and to restore them would import the routines.
-        needed = tuple(one for one in environments if one.consts or not one.globals["__name__"].startswith("numba."))
+        if (serialised := internals.serialised(compiled)) is None:
+            return
         # Level 0 only adds a checksum, by which a damaged file is passed over.
-        content = zlib.compress(serialize.dumps((*parts, needed)), 0)
+        content = zlib.compress(serialised, 0)
         name = self._file_name(signature, compiled.target_context)
         for folder in self._folders(writing=True):
             partial = folder / f"{os.urandom(6).hex()}.partial"
@@ -75,7 +67,7 @@ class KernelCache(NullCache):
             np.__version__,
             config.BOUNDSCHECK,
         )
-        processor = context.codegen().magic_tuple()
+        processor = internals.processor(context)
         recipe = [tools, processor, *_layouts(signature), *_ingredients(self._kernel, set())]
         return f"{self._kernel.__name__.strip('<>')}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:24]}.kernel"
 
@@ -134,11 +126,12 @@ def _ingredients(value: Any, seen: set[int]) -> Iterator[Any]:
             return
         seen.add(id(value))
         if is_jitted(value):
-            yield sorted((name, sorted(o) if isinstance(o, set) else o) for name, o in value.targetoptions.items())
+            options = internals.options_of(value).items()
+            yield sorted((name, sorted(o) if isinstance(o, set) else o) for name, o in options)
             yield from _code_ingredients(value.py_func, seen)
         elif isinstance(function := inspect.unwrap(value), FunctionType) and _is_ours(function.__module__):
-            # An intrinsic or an overload, whose code may be anywhere in its file.
-            yield Path(function.__code__.co_filename).read_bytes()
+            # An intrinsic or an overload, whose code may be anywhere in its file, or among the internals.
+            yield _digest(function.__code__.co_filename), _digest(internals.__file__)
 
 
 def _code_ingredients(function: Any, seen: set[int]) -> Iterator[Any]:
@@ -152,6 +145,11 @@ def _code_ingredients(function: Any, seen: set[int]) -> Iterator[Any]:
         named += [vars(module).get(name) for module in modules for name in code.co_names]
         yield code.co_code, code.co_names, code.co_varnames
         yield from _ingredients((code.co_consts, *named), seen)
+
+
+@cache
+def _digest(path: str) -> bytes:
+    return hashlib.sha256(Path(path).read_bytes()).digest()
 
 
 def _is_ours(module_name: str) -> bool:

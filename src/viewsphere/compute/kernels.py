@@ -7,8 +7,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
 
+from viewsphere.compute import numba_internals as internals
 from viewsphere.compute.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,9 +25,9 @@ def kernel(function: Function, releases_gil: bool = True) -> Function:
     """Compile a loop over plain arrays on first use, and cache it on disk. Indices are not checked."""
     # A kernel that calls another gets its own copy. A shared one would be whichever was loaded first, and round
     # differently in the run that compiles than in those that follow.
-    options: Any = {"nogil": releases_gil, "forceinline": True, "no_cfunc_wrapper": True}
+    options: Any = {"nogil": releases_gil, "forceinline": True, **internals.CALLED_FROM_PYTHON}
     compiled: Any = numba.njit(fastmath=_FAST_MATH, error_model="numpy", **options)(function)
-    compiled._cache = KernelCache(compiled)
+    internals.set_cache(compiled, KernelCache(compiled))
     return cast(Function, compiled)
 
 
@@ -41,22 +41,13 @@ def inlined(function: Function) -> Function:
 
     It counts no references to its arrays, which would cost more than its arithmetic, and compiles faster.
     """
-    options: Any = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options: Any = {"forceinline": True, **internals.CALLED_FROM_KERNELS}
     return cast(Function, numba.njit(fastmath=_FAST_MATH, error_model="numpy", **options)(function))
 
 
 @contextmanager
-def on_first_compilation(notify: Callable[[], None]) -> Iterator[None]:
+def on_first_compilation(notify: Callable[[], object]) -> Iterator[None]:
     """Call `notify` once if a kernel is not in the disk cache."""
     once = threading.Lock()
-
-    class Listener(event.Listener):
-        def on_start(self, _: event.Event) -> None:
-            if once.acquire(blocking=False):
-                notify()
-
-        def on_end(self, _: event.Event) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Listener()):
+    with internals.compilation_listener(lambda: once.acquire(blocking=False) and notify()):
         yield

@@ -17,10 +17,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
 from viewsphere.compute.kernels import inlined
+from viewsphere.compute.numba_internals import declared, frozen, item_pointer, members, pointers_at
 
 WIDTH = 16
 Lanes: TypeAlias = Any
@@ -112,43 +112,36 @@ class _Call:
         """Call one of LLVM's own functions. LLVM completes its name from the types, so ours need only differ."""
         kind = ir.FunctionType(result, [value.type for value in values])
         suffix = "".join(filter(str.isalnum, str(kind)))
-        return self.builder.call(
-            cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}.{suffix}"), values
-        )
+        return self.builder.call(declared(self.builder, kind, f"llvm.{name}.{suffix}"), values)
 
-    def array(self) -> Any:
+    def item(self, indices: Sequence[ir.Value] = ()) -> ir.Value:
+        """A pointer into the first argument."""
         if self.types[0].layout != "C":
             raise TypeError(f"Lanes are read from contiguous arrays only, not from {self.types[0]}.")
-        return self.context.make_array(self.types[0])(self.context, self.builder, self.values[0])
+        return item_pointer(self.context, self.builder, self.types[0], self.values[0], indices)
 
     def pointer(self) -> tuple[ir.Value, ir.VectorType]:
         """To the vector that starts at array[index], where missing indices are 0, and that vector's type."""
         array, index = self.types[:2]
         given = [(self.values[1], index)]
         if isinstance(index, types.BaseTuple):
-            given = list(zip(cgutils.unpack_tuple(self.builder, self.values[1]), self.types[1], strict=True))
+            given = list(zip(members(self.builder, self.values[1]), self.types[1], strict=True))
         indices = [self.context.cast(self.builder, *pair, types.intp) for pair in given]
         indices += [self.context.get_constant(types.intp, 0)] * (array.ndim - len(indices))
-        pointer = cgutils.get_item_pointer(self.context, self.builder, array, self.array(), indices)
-        stored = self.of(self.context.get_data_type(array.dtype))
-        return self.builder.bitcast(pointer, stored.as_pointer()), stored
+        return self.item(indices), self.of(self.context.get_data_type(array.dtype))
 
-    def words(self, vector: ir.VectorType) -> ir.Value:
-        """For the arguments (array, position): a pointer to the vector that starts at that 32-bit word."""
-        return self.builder.bitcast(self.builder.gep(self.first_word(), [self.values[1]]), vector.as_pointer())
+    def words(self) -> ir.Value:
+        """For the arguments (array, position): a pointer to that 32-bit word."""
+        return self.builder.gep(self.first_word(), [self.values[1]], source_etype=_I32)
 
     def first_word(self) -> ir.Value:
         if self.types[0].dtype.bitwidth > 32:
             raise TypeError(f"32-bit words cannot be taken from {self.types[0]}.")
-        return self.builder.bitcast(self.array().data, _I32.as_pointer())
+        return self.item()
 
     def gathered(self, element: ir.Type) -> ir.Value:
         """For the arguments (array, positions, wanted). Positions count 32-bit words from the array's start."""
-        start = self.first_word()
-        pointers = self.builder.gep(start, [self.vector(1, _INT)], source_etype=_I32)
-        # llvmlite does not know that a vector of indices gives a vector of pointers.
-        pointers.type = self.of(start.type)
-        pointers = self.builder.bitcast(pointers, self.of(element.as_pointer()))
+        pointers = pointers_at(self.builder, self.first_word(), _I32, self.vector(1, _INT))
         zeros = self.of(element)(None)
         return self.llvm("masked.gather", zeros.type, pointers, _I32(1), self.vector(2, _BOOL), zeros)
 
@@ -174,7 +167,7 @@ def doubles(_: Any, values: Any) -> Any:
 
     def emit(call: _Call) -> ir.Value:
         vector = call.of(_ELEMENTS[_DOUBLE])(None)
-        for lane, value in enumerate(cgutils.unpack_tuple(call.builder, call.values[0])):
+        for lane, value in enumerate(members(call.builder, call.values[0])):
             vector = call.builder.insert_element(vector, value, _I32(lane))
         return vector
 
@@ -198,10 +191,7 @@ def ints(_: Any, value: Any) -> Any:
 
     def emit(call: _Call) -> ir.Value:
         # Otherwise LLVM may assume that the value fits, and draw conclusions about whatever depends on it.
-        vector = call.vector(0, _INT)
-        frozen = ir.instructions.Instruction(call.builder.block, vector.type, "freeze", [vector])
-        call.builder._insert(frozen)
-        return call.result(frozen)
+        return call.result(frozen(call.builder, call.vector(0, _INT)))
 
     return _like([value], _INT)(value), _writing(emit)
 
@@ -228,7 +218,8 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """Lanes of a contiguous float, int32, int16 or uint8 array, from array[index] on. Missing indices are 0."""
 
     def emit(call: _Call) -> ir.Value:
-        vector = call.builder.load(call.pointer()[0], align=1)
+        pointer, stored = call.pointer()
+        vector = call.builder.load(pointer, align=1, typ=stored)
         widen = {types.int16: call.builder.sext, types.uint8: call.builder.zext}.get(array.dtype)
         return widen(vector, call.of(_I32)) if widen else vector
 
@@ -254,7 +245,7 @@ def load_words(_: Any, array: Any, position: Any, wanted: Any) -> Any:
 
     def emit(call: _Call) -> ir.Value:
         zeros = call.of(_ELEMENTS[kind])(None)
-        return call.llvm("masked.load", zeros.type, call.words(zeros.type), _I32(1), call.vector(2, _BOOL), zeros)
+        return call.llvm("masked.load", zeros.type, call.words(), _I32(1), call.vector(2, _BOOL), zeros)
 
     return _LanesType(kind)(array, types.intp, wanted), _writing(emit)
 
@@ -265,7 +256,7 @@ def store_words(_: Any, array: Any, position: Any, value: Any, wanted: Any) -> A
 
     def emit(call: _Call) -> None:
         vector = call.vector(2, _kind(array.dtype))
-        call.llvm("masked.store", ir.VoidType(), vector, call.words(vector.type), _I32(1), call.vector(3, _BOOL))
+        call.llvm("masked.store", ir.VoidType(), vector, call.words(), _I32(1), call.vector(3, _BOOL))
 
     return types.void(array, types.intp, value, wanted), _writing(emit)
 

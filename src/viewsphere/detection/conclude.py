@@ -1,19 +1,20 @@
-"""From verdicts to detections: finished poses, their alternatives, and what hides them."""
+"""From verdicts to detections: finished poses in the object's own frame, their alternatives, and what hides them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from viewsphere.compute.threads import parallel_map
-from viewsphere.detection.decide import Bid, Verdict, depth_order
+from viewsphere.detection.clusters import depth_order
+from viewsphere.detection.decide import Verdict
 from viewsphere.detection.detection import Alternative, Detection
-from viewsphere.detection.footprint import Footprint
+from viewsphere.detection.searches import Searches
 from viewsphere.detection.visibility import Visibility, pixel_evidence
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, cross_matrix
-from viewsphere.methods.interface import Portrait
+from viewsphere.imaging.observation import Observation
+from viewsphere.methods.interface import Hypothesis
 
 # Another pose is reported if it is at least this likely beside the best, and turned further than this from it.
 MIN_WEIGHT_RATIO, DISTINCT_ANGLE = 0.05, np.radians(20)
@@ -23,56 +24,56 @@ LIKELY = 0.5
 
 class _Finished(NamedTuple):
     probability: float
-    bid: Bid
+    best: Hypothesis
     poses: list[Alternative]
-    footprint: Footprint
-    evidence: np.ndarray | None
+    showing: np.ndarray | None
+    """See `Visibility.evidence`."""
 
 
-def conclude(verdicts: Sequence[Verdict], image: np.ndarray, camera: Camera) -> list[Detection]:
-    finished = parallel_map(lambda verdict: _finish(verdict, image, camera), verdicts)
-    detections = []
+def conclude(verdicts: Sequence[Verdict], observation: Observation, searches: Searches) -> list[Detection]:
+    finished = parallel_map(lambda verdict: _finish(verdict, observation, searches), verdicts)
+    detections, camera = [], observation.camera
     for one in finished:
         (T_camera_object, covariance, _), *alternatives = one.poses
-        occluders = [other.footprint for other in finished if other is not one and _hides(other, one)]
-        visibility = Visibility(one.footprint, one.evidence, occluders)
+        occluders = [other.best.footprint for other in finished if other is not one and _hides(other, one)]
+        visibility = Visibility(one.best.footprint, one.showing, occluders)
         detections.append(
-            Detection(one.bid.model, one.probability, T_camera_object, covariance, camera, (*alternatives,), visibility)
+            Detection(
+                one.best.model, one.probability, T_camera_object, covariance, camera, (*alternatives,), visibility
+            )
         )
     return detections
 
 
-def _finish(verdict: Verdict, image: np.ndarray, camera: Camera) -> _Finished:
-    best, *others = verdict.bids
-    symmetry = best.model.symmetry
-    first, portrait = _finished_pose(best, 1.0, camera)
-    poses = [first]
+def _finish(verdict: Verdict, observation: Observation, searches: Searches) -> _Finished:
+    best = searches.finished(verdict.best)
+    model, weighted = best.model, [(best, 1.0)]
 
     def is_new(T: Pose) -> bool:
-        return all(T.angle_to(symmetry.nearest_twin(pose.T_camera_object, T)) > DISTINCT_ANGLE for pose in poses)
+        twins = (model.unit_symmetry.nearest_twin(known.T_camera_unit, T) for known, _ in weighted)
+        return all(T.angle_to(twin) > DISTINCT_ANGLE for twin in twins)
 
-    for bid in others:
-        ratio = min(float(np.exp(bid.log_odds - best.log_odds)), 1.0)
-        if ratio > MIN_WEIGHT_RATIO and is_new(bid.footprint.T_camera_object):
-            pose = _finished_pose(bid, ratio, camera)[0]
-            poses += [pose] if is_new(pose.T_camera_object) else []
-    total = sum(pose.weight for pose in poses) * len(symmetry.turns)
-    twins = [_turned(pose, turn)._replace(weight=pose.weight / total) for pose in poses for turn in symmetry.turns]
-    footprint = Footprint(best.model.shape, camera, first.T_camera_object)
-    return _Finished(
-        verdict.probability, best, twins, footprint, portrait and pixel_evidence(image, footprint, portrait)
-    )
+    for other in verdict.hypotheses[1:]:
+        ratio = min(float(np.exp(other.log_odds - best.log_odds)), 1.0)
+        if ratio > MIN_WEIGHT_RATIO and is_new(other.T_camera_unit):
+            other = searches.finished(other)
+            weighted += [(other, ratio)] if is_new(other.T_camera_unit) else []
+    total = sum(weight for _, weight in weighted) * len(model.symmetry.turns)
+    poses = [_in_object_frame(one, weight / total, observation.camera) for one, weight in weighted]
+    twins = [_turned(pose, turn) for pose in poses for turn in model.symmetry.turns]
+    showing = best.rendering and pixel_evidence(observation.image, best.footprint, best.rendering)
+    return _Finished(verdict.probability, best, twins, showing)
 
 
-def _finished_pose(bid: Bid, weight: float, camera: Camera) -> tuple[Alternative, Portrait | None]:
-    """In the object's frame, with all that widens its covariance."""
-    hypothesis, S = bid.claim.finished(), bid.model.S_object_learned
-    T = S.pose(hypothesis.T_camera_object)
-    covariance = S.covariance(hypothesis.T_camera_object, hypothesis.covariance) + bid.model.symmetry.spread(T)
+def _in_object_frame(finished: Hypothesis, weight: float, camera: Camera) -> Alternative:
+    """With all that widens its covariance."""
+    model, T_camera_unit, S = finished.model, finished.T_camera_unit, finished.model.S_object_unit
+    T = S.pose(T_camera_unit)
+    covariance = S.covariance(T_camera_unit, finished.finished_covariance) + model.symmetry.spread(T)
     if deviation := camera.focal_deviation:
-        twist = _twist_with_focal_length(T, bid.model.shape.centre)
+        twist = _twist_with_focal_length(T, S.translation)
         covariance += deviation**2 * np.outer(twist, twist)
-    return Alternative(T, covariance, weight), hypothesis.portrait
+    return Alternative(T, covariance, weight)
 
 
 def _twist_with_focal_length(T_camera_object: Pose, centre: np.ndarray) -> np.ndarray:
@@ -93,16 +94,16 @@ def _turned(pose: Alternative, turn: Pose) -> Alternative:
 
 def _hides(first: _Finished, second: _Finished) -> bool:
     """Whether the first is in front where they overlap: by distance if that is clear, else by who looks right there."""
-    front, back = first.footprint, second.footprint
+    front, back = first.best.footprint, second.best.footprint
     if first.probability < LIKELY or front.apart_from(back) > 1:
         return False
-    if order := depth_order(replace(first.bid, footprint=front), replace(second.bid, footprint=back)):
+    if order := depth_order(first.best, second.best):
         return order > 0
-    if first.evidence is not None and second.evidence is not None:
+    if first.showing is not None and second.showing is not None:
         support = [
             float(evidence[own.area][own.covered_by(other)].sum()) * own.step**2
-            for evidence, own, other in ((first.evidence, front, back), (second.evidence, back, front))
+            for evidence, own, other in ((first.showing, front, back), (second.showing, back, front))
         ]
         if support[0] != support[1]:
             return support[0] > support[1]
-    return first.bid.log_odds > second.bid.log_odds
+    return first.best.log_odds > second.best.log_odds

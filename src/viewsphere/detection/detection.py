@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viewsphere.detection.footprint import Footprint
 from viewsphere.detection.visibility import Visibility
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.footprint import Footprint
 from viewsphere.geometry.pose import Pose
 from viewsphere.model import Model, Unit
 

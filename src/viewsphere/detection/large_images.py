@@ -10,10 +10,11 @@ import numpy as np
 
 from viewsphere.detection.checks import checked_camera, checked_image
 from viewsphere.detection.detection import Detection
-from viewsphere.detection.footprint import Footprint
 from viewsphere.detection.limits import Limits
 from viewsphere.detection.visibility import Visibility
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.footprint import Footprint
+from viewsphere.imaging.observation import Observation
 from viewsphere.imaging.reduction import reduced_in_bands, size_within
 
 # A search takes about 24 bytes a pixel. This leaves the 24 megapixels of many cameras whole.
@@ -52,18 +53,21 @@ def find_in_reduced(find: Find, small: np.ndarray, whole: Camera, region: Sequen
     height, width = small.shape[:2]
     if region is not None:
         # So that a region outside the picture is refused in the user's own numbers.
-        Limits(region).cropped(small[:0], whole)
+        Limits(region).window(whole)
         scales = np.tile([width / whole.width, height / whole.height], 2)
         region = ((np.ravel(region) + 0.5) * scales - 0.5).tolist()
     return [_enlarged(detection, whole) for detection in find(small, whole.resized(width, height), region=region)]
 
 
-def searchable(image: np.ndarray, camera: Camera) -> tuple[np.ndarray, Camera]:
-    """What a method is handed. Its claims are in rays and poses, which hold at any size."""
+def searchable(observation: Observation) -> Observation:
+    """What a method is handed. Its hypotheses are in rays and poses, which hold at any size."""
+    image, camera = observation.image, observation.camera
     if not is_large(image, None):
-        return image, camera
+        return observation
     size = held_size((camera.width, camera.height))
-    return reduced_in_bands(image.__getitem__, camera.height, size), camera.resized(*size)
+    return replace(
+        observation, image=reduced_in_bands(image.__getitem__, camera.height, size), camera=camera.resized(*size)
+    )
 
 
 def _enlarged(detection: Detection, whole: Camera) -> Detection:

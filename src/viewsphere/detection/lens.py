@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from viewsphere.detection.decide import Bid
 from viewsphere.geometry.camera import Camera
+from viewsphere.methods.interface import Hypothesis
 
 # Nearer than this, perspective shapes the picture, and a wrongly assumed lens spoils the fit.
 CLOSE_UP_RADII = 3.5
@@ -19,7 +19,9 @@ CROP_PX = 200
 DOUBTFUL = -3.0, 4.0
 
 
-def search_with_best_lens(usual: Camera, search: Callable[[Camera], list[Bid]]) -> tuple[Camera, list[Bid]]:
+def search_with_best_lens(
+    usual: Camera, search: Callable[[Camera], list[Hypothesis]]
+) -> tuple[Camera, list[Hypothesis]]:
     """An object that fills the picture is as likely cropped or zoomed as close, so a long lens is tried too.
 
     A smaller object fits either lens, and says nothing against the usual one.
@@ -29,22 +31,22 @@ def search_with_best_lens(usual: Camera, search: Callable[[Camera], list[Bid]]) 
         rivals = search(long_lens)
         if _is_led_by_close_up(rivals) and not DOUBTFUL[0] <= _best(rivals) <= DOUBTFUL[1]:
             return long_lens, rivals
-        bids = search(usual)
+        found = search(usual)
     else:
-        bids = search(usual)
-        rivals = search(long_lens) if _best(_close_ups(bids, 1)) > _best(bids) - CONTENDER_LOG_ODDS else []
-    wins = _is_led_by_close_up(rivals) and _best(rivals) > _best(bids) + MARGIN_LOG_ODDS
-    return (long_lens, rivals) if wins else (usual, bids)
+        found = search(usual)
+        rivals = search(long_lens) if _best(_close_ups(found, 1)) > _best(found) - CONTENDER_LOG_ODDS else []
+    wins = _is_led_by_close_up(rivals) and _best(rivals) > _best(found) + MARGIN_LOG_ODDS
+    return (long_lens, rivals) if wins else (usual, found)
 
 
-def _is_led_by_close_up(rivals: list[Bid]) -> bool:
-    """Of bids under the long lens."""
+def _is_led_by_close_up(rivals: list[Hypothesis]) -> bool:
+    """Of hypotheses under the long lens."""
     return _best(_close_ups(rivals, ZOOM)) == _best(rivals) > -np.inf
 
 
-def _close_ups(bids: list[Bid], zoom: float) -> list[Bid]:
-    return [bid for bid in bids if bid.footprint.distance < zoom * CLOSE_UP_RADII * bid.model.shape.radius]
+def _close_ups(found: list[Hypothesis], zoom: float) -> list[Hypothesis]:
+    return [one for one in found if one.footprint.distance < zoom * CLOSE_UP_RADII * one.footprint.radius]
 
 
-def _best(bids: list[Bid]) -> float:
-    return max((bid.claim.log_odds for bid in bids), default=-np.inf)
+def _best(found: list[Hypothesis]) -> float:
+    return max((one.evidence for one in found), default=-np.inf)

@@ -6,9 +6,10 @@ from numbers import Integral
 
 import numpy as np
 
-from viewsphere.detection.footprint import Footprint
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.footprint import Footprint
+from viewsphere.imaging.observation import Observation
 from viewsphere.model import Model
 
 # The search also sees this share of a region's longer side, and these pixels, around it: an outline has two sides.
@@ -46,8 +47,9 @@ class Limits:
             raise InputError(f"The greatest count must be a whole number from 1 up, not {self.max_count!r}.")
 
     def check_units(self, models: Sequence[Model]) -> None:
-        if (radii := self.in_radii(models)) is None:
+        if self.distances is None:
             return
+        radii = _floats(self.distances, 2) / [[model.S_object_unit.scale] for model in models]
         if len({model.unit for model in models}) > 1:
             unscaled = next(model.name for model in models if model.unit != "m")
             raise InputError(
@@ -61,24 +63,19 @@ class Limits:
                 f"Give plain numbers, in {'metres' if models[0].unit == 'm' else 'diameters of the object'}."
             )
 
-    def in_radii(self, models: Sequence[Model]) -> np.ndarray | None:
-        """Each model's nearest and farthest distance (n_models, 2)."""
-        if self.distances is None:
-            return None
-        return _floats(self.distances, 2) / [[model.shape.radius] for model in models]
-
-    def cropped(self, image: np.ndarray, camera: Camera) -> tuple[np.ndarray, Camera]:
+    def cropped(self, observation: Observation) -> Observation:
         """The part of an image that must be searched."""
-        if self.region is None:
-            return image, camera
+        return observation if self.region is None else observation.cropped(*self.window(observation.camera))
+
+    def window(self, camera: Camera) -> tuple[int, int, int, int]:
+        """The left, top, width and height of the region with its margin."""
+        assert self.region is not None
         corners, size = _floats(self.region, 4).reshape(2, 2), (camera.width, camera.height)
         if (corners[0] >= size).any() or (corners[1] <= 0).any():
             raise InputError(f"The region {self.region} lies outside the image, which is {size[0]}×{size[1]}.")
         margin = REGION_MARGIN * np.ptp(corners.clip(0, size), axis=0).max() + REGION_MARGIN_PX
         (left, top), (right, bottom) = (corners + np.c_[[-margin, margin]]).clip(0, size).astype(int)
-        return np.ascontiguousarray(image[top:bottom, left:right]), camera.cropped(
-            left, top, right - left, bottom - top
-        )
+        return left, top, right - left, bottom - top
 
     def admit(self, footprint: Footprint) -> bool:
         """Whether an object's centre is within the limits."""

@@ -1,7 +1,7 @@
 """The public entry to recognition."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,17 +9,20 @@ import numpy as np
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.memory import keep_freed_memory
 from viewsphere.detection.checks import check_probability, checked_input, checked_models
+from viewsphere.detection.clusters import clustered
 from viewsphere.detection.conclude import LIKELY, conclude
-from viewsphere.detection.decide import Bid, Verdict, decide
+from viewsphere.detection.decide import Verdict, decide
 from viewsphere.detection.detection import Detection
 from viewsphere.detection.large_images import find_in_large_array, is_large, searchable
 from viewsphere.detection.lens import search_with_best_lens
 from viewsphere.detection.limits import Limits
+from viewsphere.detection.searches import Searches
 from viewsphere.geometry.camera import Camera
-from viewsphere.methods.interface import NO_HINTS, Hints, NarrowableSearch, Search
-from viewsphere.methods.priors import log_priors
-from viewsphere.methods.registry import method_named
+from viewsphere.imaging.observation import Observation
+from viewsphere.methods.interface import NO_HINTS, Hints, Hypothesis
 from viewsphere.model import Model
+
+log = logging.getLogger(__name__)
 
 # Copies this probable are left out of the next search, which tries more poses. Each search finds about ten more.
 SURE, CROWD_EFFORT, MAX_SEARCHES = 0.9, 1.5, 100
@@ -35,13 +38,7 @@ class Recognizer:
     def __init__(self, models: Iterable[Model], priors: Mapping[str, float] | None = None) -> None:
         keep_freed_memory()
         self.models, self._priors = checked_models(models), dict(priors or {})
-        self._log_priors = log_priors(self._priors, [model.name for model in self.models])
-        # Tables that models share depend a little on their order, which must not change the answer.
-        self._searches, by_name = [], sorted(range(len(self.models)), key=lambda n: self.models[n].name)
-        for method in sorted({model.method for model in self.models}):
-            members = [n for n in by_name if self.models[n].method == method]
-            learned = [self.models[n].as_learned() for n in members]
-            self._searches.append((members, method_named(method).search(learned)))
+        self.searches = Searches(self.models, self._priors)
 
     def __reduce__(self) -> tuple:
         """Only the models travel to another process. The searches are larger, and are made again there."""
@@ -70,60 +67,39 @@ class Recognizer:
             return find_in_large_array(find, image, camera, region)
         (image, camera), limits = checked_input(image, camera), Limits(region, distances, max_count)
         limits.check_units(self.models)
+        observation = Observation(image, camera)
         if camera.origin == "assumed":
-            camera, bids = search_with_best_lens(camera, lambda lens: self._search(image, lens, limits))
+            camera, found = search_with_best_lens(camera, lambda lens: self._search(Observation(image, lens), limits))
+            observation = Observation(image, camera)
         else:
-            bids = self._search(image, camera, limits)
-        verdicts = self._decide_with_all_copies(bids, image, camera, limits)
+            found = self._search(observation, limits)
+        verdicts = self._decide_with_all_copies(found, observation, limits)
         # Likely objects hide others whether or not they are reported.
-        verdicts = [verdict for verdict in verdicts if verdict.probability >= min(min_probability, LIKELY)]
-        detections = conclude(verdicts[:max_count], image, camera)
-        return [detection for detection in detections if detection.probability >= min_probability]
-
-    def bids(
-        self,
-        image: np.ndarray,
-        camera: Camera,
-        whole: Camera,
-        hints: Hints = NO_HINTS,
-        distances: Sequence[float] | None = None,
-    ) -> list[Bid]:
-        """One undecided search, for tracking and fusion. The image may be a part of that of the camera `whole`."""
-        bids = self._search(image, camera, Limits(distances=distances), hints)
-        return [replace(bid, footprint=replace(bid.footprint, camera=whole)) for bid in bids]
-
-    def search_for(self, model: Model) -> tuple[Search, int, float]:
-        """The search that holds one of the models, its position there, and its log prior."""
-        number = self.models.index(model)
-        members, search = next(pair for pair in self._searches if number in pair[0])
-        return search, members.index(number), float(self._log_priors[number])
+        likely = [verdict for verdict in verdicts if verdict.probability >= min(min_probability, LIKELY)]
+        detections = conclude(likely[:max_count], observation, self.searches)
+        detections = [detection for detection in detections if detection.probability >= min_probability]
+        log.debug("%d of %d verdicts are reported at probability %g", len(detections), len(verdicts), min_probability)
+        return detections
 
     def _decide_with_all_copies(
-        self, bids: list[Bid], image: np.ndarray, camera: Camera, limits: Limits
+        self, found: list[Hypothesis], observation: Observation, limits: Limits
     ) -> list[Verdict]:
         """Copies crowd each other out of a search, so where there are several, it goes on until no more turn up."""
-        verdicts, before = decide(bids), 0
+        verdicts, before = decide(clustered(found, self.searches)), 0
         for _ in range(MAX_SEARCHES):
-            sure = [verdict.bids[0] for verdict in verdicts if verdict.probability > SURE]
-            has_copies = len({bid.model for bid in sure}) < len(sure)
+            sure = [verdict.best for verdict in verdicts if verdict.probability > SURE]
+            has_copies = len({one.model for one in sure}) < len(sure)
             if not (has_copies and before < len(sure) < (limits.max_count or np.inf)):
                 break
-            hints = Hints(found=[bid.footprint.rims() for bid in sure], effort=CROWD_EFFORT)
-            bids = bids + self._search(image, camera, limits, hints)
-            verdicts, before = decide(bids), len(sure)
+            log.debug("Searching again without the pixels of %d objects, because some are copies", len(sure))
+            hints = Hints(found=[one.footprint.rims() for one in sure], effort=CROWD_EFFORT)
+            found = found + self._search(observation, limits, hints)
+            verdicts, before = decide(clustered(found, self.searches)), len(sure)
         return verdicts
 
-    def _search(self, image: np.ndarray, camera: Camera, limits: Limits, again: Hints | None = None) -> list[Bid]:
-        cropped, bids = searchable(*limits.cropped(image, camera)), []
+    def _search(self, observation: Observation, limits: Limits, hints: Hints = NO_HINTS) -> list[Hypothesis]:
         # A search knows nothing of priors or of the region's edge, which change which detections come first.
-        max_count = limits.max_count if limits.region is None and not np.ptp(np.exp(self._log_priors)) else None
-        for members, search in self._searches:
-            if isinstance(search, NarrowableSearch):
-                distances = limits.in_radii([self.models[n] for n in members])
-                search = search.narrowed((again or NO_HINTS)._replace(distances=distances, max_count=max_count))
-            elif again and again.found:
-                continue
-            for claim in search(*cropped):
-                number = members[claim.model]
-                bids.append(Bid.of(claim, self.models[number], self._log_priors[number], camera))
-        return [bid for bid in bids if limits.admit(bid.footprint)]
+        max_count = limits.max_count if limits.region is None and self.searches.has_even_priors else None
+        hints = hints._replace(distances=limits.distances, max_count=max_count)
+        found = self.searches.find(searchable(limits.cropped(observation)), observation.camera, hints)
+        return [one for one in found if limits.admit(one.footprint)]

@@ -10,12 +10,12 @@ import numpy as np
 
 from viewsphere.compute.kernels import kernel
 from viewsphere.compute.lanes import WIDTH, full, gather, load_words, log, numbers, store, where
-from viewsphere.detection.footprint import Footprint
+from viewsphere.geometry.footprint import Footprint
 from viewsphere.geometry.matches import bell
 from viewsphere.geometry.vectors import dot, minus
 from viewsphere.imaging.colour import colour_bin, colour_density, log_colour
 from viewsphere.imaging.sampling import alpha_of, rgb_of
-from viewsphere.methods.interface import Portrait
+from viewsphere.methods.interface import LitRendering
 
 # Deviations of log colour, a little tighter than the search's, since the pose and the light are known by now.
 BRIGHTNESS_DEVIATION, HUE_DEVIATION, HUE_SHARE = 0.35, 0.07, 0.15
@@ -71,15 +71,15 @@ class Visibility:
         return masks[0], masks[1]
 
 
-def pixel_evidence(image: np.ndarray, footprint: Footprint, portrait: Portrait) -> np.ndarray:
+def pixel_evidence(image: np.ndarray, footprint: Footprint, rendering: LitRendering) -> np.ndarray:
     """The log-odds of object against occluder in each of the footprint's cells.
 
     The object's colour density is set against the occluder's, which is taken from the surroundings: whatever hides
     an object goes on beyond its outline. Neighbouring cells are mostly alike, so each also hears those around it.
     """
-    seen, expected = _cells_of_image(image, footprint), _cells_of_portrait(portrait, footprint)
+    seen, expected = _cells_of_image(image, footprint), _cells_of_rendering(rendering, footprint)
     surroundings = colour_density((seen.view(np.uint32) * (expected[..., 3:] == 0)).view(np.uint8))
-    sums = _weighted_terms(seen, expected, portrait.light, surroundings)[..., : seen.shape[1]]
+    sums = _weighted_terms(seen, expected, rendering.light, surroundings)[..., : seen.shape[1]]
     near, far = (cv2.GaussianBlur(part, (0, 0), sigma) for part, sigma in zip(sums, SIGMAS, strict=True))
     return near + far + np.float32(PRIOR_LOG_ODDS)
 
@@ -130,11 +130,11 @@ def _cells_of_image(image: np.ndarray, footprint: Footprint) -> np.ndarray:
     return cells
 
 
-def _cells_of_portrait(portrait: Portrait, footprint: Footprint) -> np.ndarray:
+def _cells_of_rendering(rendering: LitRendering, footprint: Footprint) -> np.ndarray:
     """RGBA. Across one object, a lens departs little from a homography."""
     rows, columns = footprint.area.shape
     corners = np.array([[1, 1], [5, 1], [5, 5], [1, 5]]) * (columns / 6, rows / 6)
-    targets = footprint.camera.rays(footprint.pixels_at(corners)) @ portrait.homography.T
+    targets = footprint.camera.rays(footprint.pixels_at(corners)) @ rendering.homography.T
     targets = targets[:, :2] / targets[:, 2:]
     warp = cv2.getPerspectiveTransform(corners.astype(np.float32), targets.astype(np.float32))
-    return cv2.warpPerspective(portrait.picture, warp, (columns, rows), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+    return cv2.warpPerspective(rendering.picture, warp, (columns, rows), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)

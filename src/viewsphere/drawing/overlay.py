@@ -9,10 +9,10 @@ import numpy as np
 from viewsphere.capture.frames import at_most
 from viewsphere.detection.checks import checked_image
 from viewsphere.detection.detection import Detection
-from viewsphere.detection.footprint import Footprint
 from viewsphere.drawing.lettering import line_width, shortened, write_line
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.footprint import Footprint
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose
 from viewsphere.tracking.tracker import TrackedDetection

@@ -4,7 +4,11 @@ Matches come in blocks (COLUMNS, WIDTH), one to a lane. Moving the pose by a twi
 JACOBIAN · twist pixels along some direction. At OFFSETS along it lie up to PEAKS features of the image, each RATIOS
 times likelier under the object than under background. The model's feature shows with chance SHARE, 0 in an unused lane:
 
-    likelihood ratio = 1 - share + share Σ ratio N(offset - jacobian · twist; 0, σ²)
+    likelihood ratio = 1 - share + share Σ ratio t((offset - jacobian · twist) / σ) / σ
+    t(x) = 0.35 (1 + x² / 6)⁻³
+
+That is Student's t with 5 degrees of freedom and scale √1.2, whose exact factor is 0.347. Each step of EM weighs a
+feature by its share of the likelihood ratio, and then solves the least squares of a normal density.
 
 The constant term is the soft form of the maximum in Grzegorzek's eq. 7, and Hornegger's background component.
 """
@@ -16,7 +20,7 @@ import numpy as np
 from viewsphere.compute.kernels import inlined
 from viewsphere.compute.lanes import Lanes, full, load, store, total
 
-PEAKS = 4
+PEAKS, PEAK_DENSITY = 4, 0.35
 JACOBIAN, OFFSETS, RATIOS, SHARE = 0, 6, 6 + PEAKS, 6 + 2 * PEAKS
 # The E-step writes these: each match's likelihood ratio, and its factors in the Hessian and the descent direction.
 LIKELIHOOD, _WEIGHT, _PULL, COLUMNS = SHARE + 1, SHARE + 2, SHARE + 3, SHARE + 4
@@ -35,7 +39,7 @@ class Solution(NamedTuple):
 
 @inlined
 def bell(squared: Lanes) -> Lanes:
-    """exp(-squared / 2) with heavier tails, and far cheaper."""
+    """(1 + squared / 6)⁻³, which is exp(-squared / 2) with heavier tails, and far cheaper."""
     root = 6 / (6 + squared)
     return root * root * root
 
@@ -70,7 +74,7 @@ def _weigh(matches: np.ndarray, twist: np.ndarray, sigma_px: float) -> None:
             error = load(block, OFFSETS + k) - moved
             here = load(block, RATIOS + k) * bell(error * error * (1 / sigma_px**2))
             density, pull = density + here, pull + here * error
-        scale = load(block, SHARE) * (0.35 / sigma_px)
+        scale = load(block, SHARE) * (PEAK_DENSITY / sigma_px)
         likelihood = 1 - load(block, SHARE) + scale * density
         scale /= likelihood * sigma_px**2 + 1e-30
         store(block, LIKELIHOOD, likelihood)

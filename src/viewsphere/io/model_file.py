@@ -110,6 +110,7 @@ def _parts(method: str) -> dict[str, Any]:
         "S_object_learned": Similarity,
         "densities": densities,
         "survey": Survey | None,
+        "light_shape": Mesh | None,
     }
 
 

@@ -67,7 +67,7 @@ def measured(model: Model, measure: str) -> float:
 
 def filmed_sides(model: Model) -> np.ndarray:
     """The bounding box (3,) as the object stood when it was filmed, whatever its axes are now."""
-    return np.ptp(model.as_learned().shape.bounds, axis=0) * model.S_object_learned.scale
+    return np.ptp(model.learned_shape.bounds, axis=0) * model.S_object_learned.scale
 
 
 def _point(model: Model, origin: str | Sequence[float]) -> np.ndarray:

@@ -1,16 +1,27 @@
-"""What every method hands to the one decision."""
+"""What every method takes and gives. Poses are of a model's unit frame until they become a detection."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol, runtime_checkable
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from viewsphere.arrays import ArrayRecord
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.footprint import Footprint
+from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose
+from viewsphere.geometry.view import View
+from viewsphere.imaging.observation import Observation
+from viewsphere.model import Model, unit_frame
+
+Fit = TypeVar("Fit")
+Outline = list[np.ndarray]
+"""The rays along a shape's rim and each of its holes, from `Footprint.rims`."""
 
 
-class Portrait(NamedTuple):
+class LitRendering(NamedTuple):
     """How an object should look in an image."""
 
     picture: np.ndarray
@@ -21,73 +32,100 @@ class Portrait(NamedTuple):
     """The shift of log colour from the picture to the image (3,)."""
 
 
-class Claim(Protocol):
-    """That an object is at about this pose. Only claims that will be reported are finished."""
-
-    @property
-    def model(self) -> int: ...
-
-    @property
-    def T_camera_object(self) -> Pose: ...
-
-    @property
-    def log_odds(self) -> float: ...
-
-    def finished(self) -> "Hypothesis": ...
-
-    def behind(self, outlines: Sequence[list[np.ndarray]]) -> "Claim | None":
-        """The claim on the pixels outside some outlines, each from `Footprint.rims`, if the method can judge that."""
-
-
 @dataclass(frozen=True, eq=False)
-class Hypothesis:
-    """A finished claim."""
+class Hypothesis(Generic[Fit]):
+    """That an object is at a pose. Its log-odds are the sum of three parts, each of which one layer sets."""
 
-    model: int
-    """The position among the models that the search was made for."""
-    T_camera_object: Pose
-    covariance: np.ndarray
-    """(6, 6), over the twist of `Pose.moved`."""
-    log_odds: float
-    """Of this object at this place against background, under the default prior."""
-    portrait: Portrait | None = None
+    model: Model
+    footprint: Footprint
+    """The unit shape at the pose, in the whole image."""
+    evidence: float
+    """The method's: the log-odds of this object at this place against background, under the default prior."""
+    log_prior: float = 0.0
+    """The caller's: how much likelier than usual the object is."""
+    adjustment: float = 0.0
+    """What other objects, earlier frames and other cameras add."""
+    covariance: np.ndarray | None = None
+    """(6, 6), over the twist of `Pose.moved`. Only a finished hypothesis has one."""
+    rendering: LitRendering | None = None
+    fit: Fit | None = field(default=None, repr=False)
+    """What its method needs to refine it further or score it again. A finished hypothesis has none."""
 
-    def finished(self) -> "Hypothesis":
-        return self
+    @staticmethod
+    def at(model: Model, camera: Camera, T_camera_unit: Pose, evidence: float, **more: Any) -> "Hypothesis":
+        footprint = Footprint(model.unit_shape, camera, T_camera_unit, float(model.S_object_unit.scale))
+        return Hypothesis(model, footprint, evidence, **more)
 
-    def behind(self, outlines: Sequence[list[np.ndarray]]) -> None:
-        return None
+    @staticmethod
+    def in_learned_frame(
+        model: Model, camera: Camera, T_camera_learned: Pose, covariance: np.ndarray, evidence: float
+    ) -> "Hypothesis":
+        """A finished one, for a method that works in the frame of its densities."""
+        S = unit_frame(model.learned_shape).inverse()
+        covariance = S.covariance(T_camera_learned, covariance)
+        return Hypothesis.at(model, camera, S.pose(T_camera_learned), evidence, covariance=covariance)
 
+    @property
+    def T_camera_unit(self) -> Pose:
+        return self.footprint.T_camera_object
 
-Search = Callable[[np.ndarray, Camera], Sequence[Claim]]
-"""One method's search of an RGB image for all of its models. It keeps no state between images."""
+    @property
+    def log_odds(self) -> float:
+        return self.evidence + self.log_prior + self.adjustment
+
+    @property
+    def finished_covariance(self) -> np.ndarray:
+        assert self.covariance is not None, "Its search has not finished it."
+        return self.covariance
+
+    def adjusted(self, change: float) -> "Hypothesis[Fit]":
+        return replace(self, adjustment=self.adjustment + change) if change else self
+
+    def moved_to(self, T_camera_unit: Pose, **changes: Any) -> "Hypothesis[Fit]":
+        return replace(self, footprint=replace(self.footprint, T_camera_object=T_camera_unit), **changes)
 
 
 class Hints(NamedTuple):
-    """What is known before a search, which may save it time or send it further."""
+    """What is known before a search, which may save it time or send it further. A method may ignore them."""
 
-    distances: np.ndarray | None = None
-    """Each model's nearest and farthest (n_models, 2), in its radii."""
+    distances: Sequence[float] | None = None
+    """The nearest and farthest, in the models' unit."""
     max_count: int | None = None
-    found: Sequence[list[np.ndarray]] = ()
-    """The outlines of objects that an earlier search found, whose pixels this one leaves out."""
+    found: Sequence[Outline] = ()
+    """Of objects that an earlier search found, whose pixels this one leaves out."""
     effort: float = 1.0
     """How many times more poses than usual it should try."""
 
 
 NO_HINTS = Hints()
+Follower = Callable[[Observation, Pose, float], list[Hypothesis]]
+"""The search for one object near an expected pose. It may stop early at the given evidence."""
 
 
-@runtime_checkable
-class NarrowableSearch(Protocol):
-    """A search that can make use of hints."""
+class Search(ABC):
+    """One method's search for all of its models. It keeps no state between images."""
 
-    def narrowed(self, hints: Hints) -> Search: ...
+    leaves_out_found = False
+    """Whether it heeds `Hints.found`. If not, searching again would find nothing new."""
+
+    @abstractmethod
+    def find(self, observation: Observation, hints: Hints = NO_HINTS) -> list[Hypothesis]: ...
+
+    def follower(self, model: Model) -> Follower:
+        """A method that cannot start from a pose searches the whole window that it is given."""
+        return lambda observation, *_: [found for found in self.find(observation) if found.model is model]
+
+    def behind(self, hypothesis: Hypothesis, outlines: Sequence[Outline]) -> Hypothesis | None:
+        """Scored on the pixels outside the outlines, or None if the method cannot do that."""
+        return None
+
+    def finished(self, hypothesis: Hypothesis) -> Hypothesis:
+        """With its last refinement and a covariance. Only those that will be reported need it."""
+        return hypothesis
 
 
-@runtime_checkable
-class FollowingSearch(Protocol):
-    """A search that can start from a pose. Any other is run on the window around that pose."""
-
-    def follower(self, number: int) -> Callable[[np.ndarray, Camera, Pose, float], Sequence[Claim]]:
-        """For one model: from an image, its camera, the unit frame's expected pose, and the log-odds that suffice."""
+class Method(NamedTuple):
+    densities: type[ArrayRecord]
+    """The record that `learn` returns and a model file holds."""
+    learn: Callable[[Sequence[View], Mesh, np.random.Generator], Any]
+    search: Callable[[Sequence[Model]], Search]

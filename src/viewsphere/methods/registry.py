@@ -1,24 +1,10 @@
 """The methods: each is a preset of features, proposer and refiner. No other code tests a method's name."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
 
-import numpy as np
-
-from viewsphere.arrays import ArrayRecord
 from viewsphere.errors import InputError
-from viewsphere.geometry.mesh.triangles import Mesh
-from viewsphere.geometry.view import View
-from viewsphere.methods.interface import Search
-from viewsphere.model import Model
-
-
-class Method(NamedTuple):
-    densities: type[ArrayRecord]
-    """The record that `learn` returns and a model file holds."""
-    learn: Callable[[Sequence[View], Mesh, np.random.Generator], Any]
-    search: Callable[[Sequence[Model]], Search]
+from viewsphere.methods.interface import Method
 
 
 def _default() -> Method:
@@ -37,9 +23,9 @@ def _wavelet() -> Method:
 
 def _relational(points_only: bool = False) -> Method:
     from viewsphere.methods.papers.hornegger.density import StructureDensity
-    from viewsphere.methods.papers.hornegger.method import learn_relational, search_relational
+    from viewsphere.methods.papers.hornegger.method import RelationalSearch, learn_relational
 
-    return Method(StructureDensity, learn_relational, partial(search_relational, points_only=points_only))
+    return Method(StructureDensity, learn_relational, partial(RelationalSearch, points_only=points_only))
 
 
 METHODS: dict[str, Callable[[], Method]] = {

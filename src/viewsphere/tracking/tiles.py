@@ -4,10 +4,10 @@ from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from viewsphere.geometry.camera import Camera
+from viewsphere.imaging.observation import Observation
 
 # A frame of up to this many pixels is searched whole. A larger one is searched in tiles of about this size.
 WHOLE_PIXELS, TILE_PX = 420_000, 600
@@ -30,12 +30,11 @@ class Window(NamedTuple):
     bottom: int
     shrink: int
 
-    def cut(self, image: np.ndarray, camera: Camera) -> tuple[np.ndarray, Camera]:
+    def cut(self, observation: Observation) -> Observation:
         left, top, right, bottom, shrink = self
-        size = max((right - left) // shrink, 1), max((bottom - top) // shrink, 1)
-        part = image[top : top + size[1] * shrink, left : left + size[0] * shrink]
-        camera = camera.cropped(left, top, part.shape[1], part.shape[0]).resized(*size)
-        return cv2.resize(part, size, interpolation=cv2.INTER_AREA), camera
+        return observation.cropped(
+            left, top, max((right - left) // shrink, 1), max((bottom - top) // shrink, 1), shrink
+        )
 
 
 def window_around(centre: np.ndarray, camera: Camera) -> Window | None:

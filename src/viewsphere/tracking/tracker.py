@@ -1,11 +1,12 @@
 """Following objects through a video.
 
 Each frame, every known object is sought near its predicted pose, and now and then a part of the frame is searched for
-others. All claims meet in the same decision as in `find`. The past only sets their priors and smooths their poses.
+others. All hypotheses meet in the same decision as in `find`. The past only sets their priors and smooths their poses.
 """
 
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from itertools import count
 from typing import NamedTuple
 
@@ -14,20 +15,25 @@ import numpy as np
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import parallel_map
 from viewsphere.detection.checks import check_probability, checked_input
+from viewsphere.detection.clusters import clustered
 from viewsphere.detection.conclude import LIKELY, conclude
-from viewsphere.detection.decide import Bid, Verdict, decide
+from viewsphere.detection.decide import Verdict, decide
 from viewsphere.detection.detection import Detection
 from viewsphere.detection.limits import Limits
 from viewsphere.detection.recognizer import Recognizer
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.pose import Pose, rotation_from_vector, rotation_vector
 from viewsphere.geometry.pose_errors import pose_gap
+from viewsphere.imaging.observation import Observation
 from viewsphere.methods.interface import Hints, Hypothesis
 from viewsphere.model import Model
 from viewsphere.tracking.flips import OtherPose
+from viewsphere.tracking.local import EXPECTED_LOG_ODDS, Seeker, nearest_twin
 from viewsphere.tracking.motion import Motion
-from viewsphere.tracking.target import EXPECTED_LOG_ODDS, Measurement, Target
 from viewsphere.tracking.tiles import tile_levels
+
+log = logging.getLogger(__name__)
 
 STEPS_PER_S = 30
 # Frames from one search to the next. The gap doubles while all is well, and stays short while an object is lost.
@@ -75,8 +81,8 @@ class Lost(NamedTuple):
 
 
 class _Track:
-    def __init__(self, id: int, target: Target) -> None:
-        self.id, self.target, self.missed = id, target, 0
+    def __init__(self, id: int, seeker: Seeker) -> None:
+        self.id, self.model, self._seeker, self.missed = id, seeker.model, seeker, 0
         self.confirmed = self.whole = self.shaken = False
         # The highest log-odds that it has had, and its colour cast when it was last seen clearly.
         self.best = 0.0
@@ -84,32 +90,31 @@ class _Track:
         self._trust = 0.0
         self._other = OtherPose()
         self._motion: Motion
-        self._last: Measurement | None = None
+        self._last: Pose | None = None
+        # Leads back to where the fit ended, which a correction and a turn to a symmetric twin have left.
+        self._T_pose_fitted = Pose.identity()
 
-    def bids(self, image: np.ndarray, camera: Camera, steps: float, doubt: float) -> list[Bid]:
-        """Moves on to the next frame. Its bids lose `doubt`, and gain by how near they are to the prediction."""
+    def follow(self, observation: Observation, steps: float, doubt: float) -> list[Hypothesis]:
+        """Moves on to the next frame. Its hypotheses lose `doubt`, and gain by how near they are to the prediction."""
         # Nobody waits for the return of a look-alike.
         self.confirmed &= not doubt or self.best - doubt > CONFIRMED_LOG_ODDS
         if self._last is None or self.missed >= COASTING_FRAMES:
             return []
         self._motion.predict(steps)
-        expected = self._motion.pose @ self._last.T_pose_fitted
+        expected = self._motion.pose @ self._T_pose_fitted
         # While it is not seen, the prediction spreads, and says less of any one pose.
         favour = max(min(self._trust - doubt, EXPECTED_LOG_ODDS) - 2 * np.log1p(self.missed), 0)
         spread = EXPECTED_GAP * np.sqrt(1 + self.missed)
-        bids = self.target.bids_near(image, camera, expected, np.inf if self.missed else CONFIRMED_LOG_ODDS - favour)
-        gaps = [pose_gap(expected, self.target.pose_of(bid, expected)) / spread for bid in bids]
-        return [
-            replace(bid, log_odds=bid.log_odds - doubt + max(favour - gap**2 / 2, 0))
-            for bid, gap in zip(bids, gaps, strict=True)
-        ]
+        found = self._seeker.near(observation, expected, np.inf if self.missed else CONFIRMED_LOG_ODDS - favour)
+        gaps = [pose_gap(expected, nearest_twin(one, expected)) / spread for one in found]
+        return [one.adjusted(max(favour - gap**2 / 2, 0) - doubt) for one, gap in zip(found, gaps, strict=True)]
 
-    def gap_to(self, bid: Bid) -> float:
-        """Infinite if the bid cannot be this object. Of two copies that are equally near, the one seen last wins."""
-        poses = [self._motion.pose, *([self._last.pose] if self._last and self.missed else [])]
-        gap = min(pose_gap(pose, self.target.pose_of(bid, pose)) for pose in poses)
+    def gap_to(self, one: Hypothesis) -> float:
+        """Infinite if it cannot be this object. Of two copies that are equally near, the one seen last wins."""
+        poses = [self._motion.pose, *([self._last] if self._last and self.missed else [])]
+        gap = min(pose_gap(pose, nearest_twin(one, pose)) for pose in poses)
         jumped = gap > REACH + REACH_PER_FRAME * self.missed
-        if jumped and not (self.whole and _is_clear_of_border(bid)):
+        if jumped and not (self.whole and _is_clear_of_border(one)):
             return np.inf
         return gap + EXPECTED_GAP * np.log1p(self.missed)
 
@@ -127,37 +132,38 @@ class _Track:
     def forgotten(self) -> bool:
         return self.missed > (REMEMBERED_FRAMES if self.confirmed else COASTING_FRAMES)
 
-    def see(self, bids: list[Bid]) -> list[Bid]:
-        """Of a verdict's bids, the one to follow, smoothed; and the other pose, while one is plausible."""
+    def see(self, found: list[Hypothesis]) -> list[Hypothesis]:
+        """Of a verdict's hypotheses, the one to follow, smoothed; and the other pose, while one is plausible."""
         expected = self._motion.pose if self._last and self.missed < COASTING_FRAMES else None
-        bids = [bids[0], *(bid for bid in bids[1:] if bid.log_odds > 0)]
-        first = self.target.pose_of(bids[0], expected)
-        poses = [first, *(self.target.pose_of(bid, expected or first) for bid in bids[1:])]
-        bid = bids[self._other.choose(poses, [bid.claim.log_odds for bid in bids], expected)]
-        measurement = self._smoothed(bid)
-        followed = replace(self.target.settled(bid, measurement), log_odds=bids[0].log_odds)
+        found = [found[0], *(one for one in found[1:] if one.log_odds > 0)]
+        first = nearest_twin(found[0], expected)
+        poses = [first, *(nearest_twin(one, expected or first) for one in found[1:])]
+        one = found[self._other.choose(poses, [one.evidence for one in found], expected)]
+        followed = self._smoothed(one).adjusted(found[0].log_odds - one.log_odds)
         if self._other.T_followed_other is None:
             return [followed]
-        other = self.target.settled(bid, measurement._replace(pose=measurement.pose @ self._other.T_followed_other))
-        other = Bid.of(other.claim, bid.model, 0, bid.footprint.camera)
-        return [followed, replace(other, log_odds=followed.log_odds + self._other.log_ratio)]
+        other = followed.moved_to(followed.T_camera_unit @ self._other.T_followed_other)
+        return [followed, other.adjusted(self._other.log_ratio)]
 
-    def _smoothed(self, bid: Bid) -> Measurement:
-        """Its covariance stays, because most of that does not average out."""
-        measurement = self.target.measured(bid, self._last.pose if self._last else None)
-        pose, noise = measurement.pose, NOISE_SHARE * measurement.covariance
+    def _smoothed(self, one: Hypothesis) -> Hypothesis:
+        """Finished. Its covariance stays, because most of that does not average out."""
+        finished = self._seeker.finished(one, self._last)
+        pose, noise = finished.T_camera_unit, NOISE_SHARE * finished.finished_covariance
         if self._last and self.missed < COASTING_FRAMES and pose_gap(self._motion.pose, pose) < JUMP * EXPECTED_GAP:
             self._motion.correct(pose, noise)
         else:
             self._motion = Motion(pose, noise)
-        self._last, self.missed = measurement._replace(pose=self._motion.pose), 0
+        back = pose.inverse() @ one.T_camera_unit
+        # This is fed back every frame, and a matrix that is not quite a rotation would double its fault each time.
+        self._T_pose_fitted = Pose(rotation_from_vector(rotation_vector(back.rotation)), back.translation)
+        self._last, self.missed = self._motion.pose, 0
         least = min(max(self.best - EXPECTED_LOG_ODDS, 0), LASTING_LOG_ODDS)
-        self._trust = max(self._trust - FADING_LOG_ODDS, min(bid.claim.log_odds, 2 * EXPECTED_LOG_ODDS), least)
-        if bid.claim.log_odds > CONFIRMED_LOG_ODDS:
-            self.cast, self.best = _cast_of(measurement.hypothesis), max(self.best, bid.claim.log_odds)
+        self._trust = max(self._trust - FADING_LOG_ODDS, min(one.evidence, 2 * EXPECTED_LOG_ODDS), least)
+        if one.evidence > CONFIRMED_LOG_ODDS:
+            self.cast, self.best = _cast_of(finished), max(self.best, one.evidence)
         self.confirmed |= self._trust > CONFIRMED_LOG_ODDS
-        self.shaken = bid.claim.log_odds < self._trust - SHAKEN_LOG_ODDS
-        return self._last
+        self.shaken = one.evidence < self._trust - SHAKEN_LOG_ODDS
+        return finished.moved_to(self._last)
 
 
 class Tracker:
@@ -180,17 +186,17 @@ class Tracker:
         if not isinstance(recognizer, Recognizer):
             raise InputError("Pass a Recognizer, as in Tracker(Recognizer([model])).")
         check_probability(min_probability)
-        self._recognizer, self._min_probability = recognizer, max(min_probability, LIKELY)
+        self._searches, self._min_probability = recognizer.searches, max(min_probability, LIKELY)
         self._limits = Limits(region, distances, max_count)
         self._limits.check_units(recognizer.models)
         self._tracks: list[_Track] = []
-        self._ids, self._searches, self._unsearched, self._gap = count(1), 0, 0, 0
+        self._ids, self._search_count, self._unsearched, self._gap = count(1), 0, 0, 0
         self._time: float | None = None
 
     @property
     def lost(self) -> list[Lost]:
         """The objects that the last frame did not show, and that get their ids back if they return."""
-        return [Lost(track.id, track.target.model.name, track.missed) for track in self._tracks if track.missed]
+        return [Lost(track.id, track.model.name, track.missed) for track in self._tracks if track.missed]
 
     @serial_blas()
     def update(
@@ -200,29 +206,37 @@ class Tracker:
 
         `image` and `camera` are as for `Recognizer.find`. `time`, in seconds, matters if frames come unevenly.
         """
-        image, camera = checked_input(image, camera)
-        steps = self._steps_to(time)
-        doubts = {track: self._doubt(track.target.model, track.cast, track.best) for track in self._tracks}
-        followed = parallel_map(lambda track: track.bids(image, camera, steps, doubts[track]), self._tracks)
-        bids = [bid for own in followed for bid in own]
-        seen = self._identify(self._decided(bids, [self._doubted(bid) for bid in self._search(image, camera, bids)]))
+        observation = Observation(*checked_input(image, camera), time)
+        steps = self._steps_to(observation.time)
+        doubts = {track: self._doubt(track.model, track.cast, track.best) for track in self._tracks}
+        followed = parallel_map(lambda track: track.follow(observation, steps, doubts[track]), self._tracks)
+        found = [one for own in followed for one in own]
+        seen = self._identify(self._decided(found, [self._doubted(one) for one in self._search(observation, found)]))
+        log.debug(
+            "%d of %d tracks seen, from %d hypotheses near their predictions", len(seen), len(self._tracks), len(found)
+        )
         for track in self._tracks:
             track.missed += track not in seen
         self._tracks = [track for track in self._tracks if not track.forgotten]
         tracks = [track for track in self._tracks if track in seen]
-        verdicts = parallel_map(lambda track: seen[track]._replace(bids=track.see(seen[track].bids)), tracks)
+        verdicts = parallel_map(
+            lambda track: seen[track]._replace(hypotheses=track.see(seen[track].hypotheses)), tracks
+        )
         detections = []
-        for track, found in zip(tracks, conclude(verdicts, image, camera), strict=True):
-            track.whole = found.visible_fraction > WHOLE_FRACTION
-            detections.append(TrackedDetection(**{f.name: getattr(found, f.name) for f in fields(found)}, id=track.id))
+        for track, detection in zip(tracks, conclude(verdicts, observation, self._searches), strict=True):
+            track.whole = detection.visible_fraction > WHOLE_FRACTION
+            detections.append(
+                TrackedDetection(**{f.name: getattr(detection, f.name) for f in fields(detection)}, id=track.id)
+            )
         return detections
 
-    def _decided(self, followed: list[Bid], searched: list[Bid]) -> list[Verdict]:
-        verdicts = decide([bid for bid in followed + searched if self._limits.admit(bid.footprint)])
+    def _decided(self, followed: list[Hypothesis], searched: list[Hypothesis]) -> list[Verdict]:
+        admitted = [one for one in followed + searched if self._limits.admit(one.footprint)]
+        verdicts = decide(clustered(admitted, self._searches))
         verdicts = [verdict for verdict in verdicts if verdict.probability >= self._min_probability]
         if self._limits.max_count is not None:
-            known = set(map(id, followed))
-            verdicts.sort(key=lambda verdict: known.isdisjoint(map(id, verdict.bids)))
+            known = {one.footprint for one in followed}
+            verdicts.sort(key=lambda verdict: known.isdisjoint(one.footprint for one in verdict.hypotheses))
         return verdicts[: self._limits.max_count]
 
     def _steps_to(self, time: float | None) -> float:
@@ -231,30 +245,30 @@ class Tracker:
 
     def _doubt(self, model: Model, cast: np.ndarray | None, log_odds: float) -> float:
         """By the copy that has been seen most surely."""
-        surest = max((track for track in self._tracks if track.target.model is model), key=lambda track: track.best)
+        surest = max((track for track in self._tracks if track.model is model), key=lambda track: track.best)
         return surest.doubt_of(cast, log_odds)
 
-    def _doubted(self, bid: Bid) -> Bid:
-        if bid.log_odds < 0 or all(track.target.model is not bid.model for track in self._tracks):
-            return bid
-        doubt = self._doubt(bid.model, _cast_of(bid.claim.finished()), bid.claim.log_odds)
-        return replace(bid, log_odds=bid.log_odds - doubt)
+    def _doubted(self, one: Hypothesis) -> Hypothesis:
+        if one.log_odds < 0 or all(track.model is not one.model for track in self._tracks):
+            return one
+        doubt = self._doubt(one.model, _cast_of(self._searches.finished(one)), one.evidence)
+        return one.adjusted(-doubt)
 
-    def _search(self, image: np.ndarray, camera: Camera, followed: list[Bid]) -> list[Bid]:
+    def _search(self, observation: Observation, followed: list[Hypothesis]) -> list[Hypothesis]:
         """All of the first frame. After it, at most one tile a frame, with the scales taking turns."""
-        whole, (image, camera) = camera, self._limits.cropped(image, camera)
-        levels = tile_levels(camera.width, camera.height)
+        region = self._limits.cropped(observation)
+        levels = tile_levels(region.camera.width, region.camera.height)
         longest = self._longest_gap()
         self._unsearched, self._gap = self._unsearched + len(levels), min(self._gap, longest)
         if self._unsearched < self._gap:
             return []
-        lap, level = divmod(self._searches, len(levels))
-        part = levels[level][lap % len(levels[level])].cut(image, camera) if self._searches else (image, camera)
-        self._searches, self._unsearched, self._gap = self._searches + 1, 0, max(2 * self._gap, SHORTEST_GAP)
+        lap, level = divmod(self._search_count, len(levels))
+        part = levels[level][lap % len(levels[level])].cut(region) if self._search_count else region
+        self._search_count, self._unsearched, self._gap = self._search_count + 1, 0, max(2 * self._gap, SHORTEST_GAP)
         hints = Hints(effort=ROUTINE_EFFORT if longest == LONGEST_GAP else 1.0)
         if len(self._tracks) >= CROWD and lap // len(levels[level]) % 2:
-            hints = Hints(found=[bid.footprint.rims() for bid in followed if bid.log_odds > EXPECTED_LOG_ODDS])
-        return self._recognizer.bids(*part, whole, hints, self._limits.distances)
+            hints = Hints(found=[one.footprint.rims() for one in followed if one.log_odds > EXPECTED_LOG_ODDS])
+        return self._searches.find(part, observation.camera, hints._replace(distances=self._limits.distances))
 
     def _longest_gap(self) -> int:
         missed = [track.missed for track in self._tracks if track.confirmed]
@@ -265,32 +279,32 @@ class Tracker:
     def _identify(self, verdicts: list[Verdict]) -> dict[_Track, Verdict]:
         """Pairs the nearest first. What is left over is a new object."""
         pairs = [
-            (track.gap_to(verdict.bids[0]), track, number)
+            (track.gap_to(verdict.best), track, number)
             for number, verdict in enumerate(verdicts)
             for track in self._tracks
-            if track.target.model is verdict.bids[0].model
+            if track.model is verdict.best.model
         ]
         seen, left = dict[_Track, Verdict](), dict(enumerate(verdicts))
         for gap, track, number in sorted(pairs, key=lambda pair: pair[0]):
             # A lucky fit in clutter must not carry a lost object's id away.
-            doubtful = seen and gap > REACH and verdicts[number].bids[0].log_odds < CONFIRMED_LOG_ODDS
+            doubtful = seen and gap > REACH and verdicts[number].best.log_odds < CONFIRMED_LOG_ODDS
             if gap < np.inf and not doubtful and track not in seen and number in left:
                 seen[track] = left.pop(number)
         floor = CONFIRMED_LOG_ODDS if seen else -np.inf
         for verdict in left.values():
-            if verdict.bids[0].log_odds > floor:
-                self._tracks.append(_Track(next(self._ids), Target(self._recognizer, verdict.bids[0].model)))
+            if verdict.best.log_odds > floor:
+                self._tracks.append(_Track(next(self._ids), Seeker(self._searches, verdict.best.model)))
                 seen[self._tracks[-1]], self._gap = verdict, SHORTEST_GAP
         return seen
 
 
 def _cast_of(hypothesis: Hypothesis) -> np.ndarray | None:
     """The shift of log chromaticity (2,) from the model to the image, if the method knows it."""
-    return hypothesis.portrait.light[1:] if hypothesis.portrait else None
+    return hypothesis.rendering.light[1:] if hypothesis.rendering else None
 
 
-def _is_clear_of_border(bid: Bid) -> bool:
+def _is_clear_of_border(one: Hypothesis) -> bool:
     """So that it cannot just have come in."""
-    (low, high), camera = bid.footprint.bounds, bid.footprint.camera
+    (low, high), camera = one.footprint.bounds, one.footprint.camera
     margin = BORDER_SHARE * (high - low)
     return bool((low > margin).all() and (high + margin < (camera.width, camera.height)).all())

@@ -11,7 +11,7 @@ from viewsphere.methods.default.probes import NORMAL, POINT, TRUST, Resolution
 from viewsphere.methods.default.propose.background import clutter, standard_clutter
 from viewsphere.methods.default.propose.cells import CELL_PX, HALF_EDGE, cell_features, quarter_turned
 from viewsphere.methods.default.propose.templates import clutter_windows
-from viewsphere.methods.default.rendering import MARGIN, Expectation, expect, learn_view_bank, radius_px, unit_mesh
+from viewsphere.methods.default.rendering import MARGIN, Rendering, learn_view_bank, radius_px, render
 
 
 def literal_cells(image):
@@ -46,10 +46,10 @@ def test_the_mean_predicts_a_view_that_was_left_out(toy, toy_views):
     bank = learn_view_bank([view for view in toy_views if view is not held], toy.mesh, size)
     truth = held.facing(toy.mesh.centre, MARGIN * toy.mesh.radius, size)
     distance = np.linalg.norm(truth.T_camera_object.apply(toy.mesh.centre)) / toy.mesh.radius
-    expectation = expect(bank, unit_mesh(toy.mesh), truth.T_camera_object.rotation, distance, size)
-    area = expectation.mean[..., 3] > 0
+    rendering = render(bank(toy.mesh), truth.T_camera_object.rotation, distance, size)
+    area = rendering.mean[..., 3] > 0
     assert (area & truth.mask).sum() / (area | truth.mask).sum() > 0.95
-    assert np.corrcoef(expectation.mean[area][:, :3].ravel(), truth.image[area].ravel())[0, 1] > 0.9
+    assert np.corrcoef(rendering.mean[area][:, :3].ravel(), truth.image[area].ravel())[0, 1] > 0.9
 
 
 def test_nothing_of_the_room_enters_the_views(toy, toy_views):
@@ -70,11 +70,11 @@ def test_probes_lie_on_the_outline_and_the_edge_to_a_fraction_of_a_pixel():
     grey = 120 + 60 * np.tanh((x - edge_x) / 1.2)
     mean = (np.dstack([grey, grey, grey, np.full_like(grey, 255)]) * disc[..., None]).round().astype(np.uint8)
     depth = np.where(disc, distance, np.inf).astype(np.float32)
-    expectation, resolution = (
-        Expectation(mean, np.zeros_like(depth), depth, np.eye(3), distance),
+    rendering, resolution = (
+        Rendering(mean, np.zeros_like(depth), depth, np.eye(3), distance),
         Resolution(size, 60, 8, 10),
     )
-    probes = resolution.as_rows(place_probes(expectation, resolution))
+    probes = resolution.as_rows(place_probes(rendering, resolution))
     pixels, normals = probes[:, POINT : POINT + 2] * radius_px(size), probes[:, NORMAL : NORMAL + 2]
     radii = np.linalg.norm(pixels[:60], axis=1)
     assert radii.mean() == pytest.approx(40, abs=0.1) and radii.std() < 0.2
@@ -87,6 +87,12 @@ def test_a_density_whose_parts_do_not_fit_is_refused(toy_model):
     density = toy_model.densities.appearance
     with pytest.raises(InputError, match="every roll of every anchor"):
         replace(density, anchors=density.anchors[1:], coarse=density.coarse[1:], medium=density.medium[1:])
+
+
+def test_anchors_that_are_no_rotations_are_refused(toy_model):
+    density = toy_model.densities.appearance
+    with pytest.raises(InputError, match="must be rotations"):
+        replace(density, anchors=1000 * density.anchors)
 
 
 def test_a_quarter_turn_of_the_features_is_that_of_the_picture():

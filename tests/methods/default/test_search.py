@@ -9,12 +9,13 @@ from viewsphere.compute.threads import single_threaded
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import rotation_from_vector
-from viewsphere.methods.default.candidates import Candidates
+from viewsphere.imaging.observation import Observation
+from viewsphere.methods.default.candidates import Candidates, Scored
 from viewsphere.methods.default.cues.keypoint_index import FeatureIndex
 from viewsphere.methods.default.cues.keypoint_matches import voted_poses
+from viewsphere.methods.default.prepared import PreparedImage
 from viewsphere.methods.default.propose.proposer import ranked_with_quotas
-from viewsphere.methods.default.scene import Scene
-from viewsphere.methods.default.suppression import reranked, unbeaten
+from viewsphere.methods.default.suppression import reranked, unsuppressed
 from viewsphere.methods.priors import log_priors
 from viewsphere.synthetic.objects import plain_object
 from viewsphere.synthetic.shots import cluttered_picture, scattered_views
@@ -33,11 +34,19 @@ def assert_found(recognizer, view):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("fill", [0.14, 0.4, 0.95], ids=["about 48 px", "middling", "filling the frame"])
+@pytest.mark.parametrize("fill", [0.4, 0.95], ids=["middling", "filling the frame"])
 def test_any_size_at_any_roll_in_clutter(recognizer, toy, fill, seed):
-    # The textured room is printed with the toy's own kind of pattern, which hides a toy this small one time in eight.
-    backdrop = "plain" if fill < 0.2 else "textured"
-    assert_found(recognizer, cluttered_picture(toy, seed, backdrop=backdrop, fill=(fill, fill)).view())
+    assert_found(recognizer, cluttered_picture(toy, seed, fill=(fill, fill)).view())
+
+
+def test_most_objects_of_about_48_px_are_found_in_clutter(recognizer, toy):
+    """The room is printed with the toy's own kind of pattern."""
+    views = [cluttered_picture(toy, seed, fill=(0.14, 0.14)).view() for seed in range(8)]
+    assert 42 < np.median([np.ptp(np.nonzero(view.mask), axis=1).max() for view in views]) < 58
+    found = [
+        [PoseError.of(d.T_camera_object, v).is_localised for d in recognizer.find(v.image, v.camera)] for v in views
+    ]
+    assert found.count([True]) >= 6 and found.count([True]) + found.count([]) == 8
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -95,34 +104,40 @@ def test_nothing_is_found_where_nothing_is(recognizer):
 
 def test_keypoints_alone_propose_the_pose(toy_model, toy):
     view = cluttered_picture(toy, 30, fill=(0.35, 0.35)).view()
-    matches = FeatureIndex([toy_model.densities.structure]).match(Scene.of(view.image, view.camera).chart, 300)
+    matches = FeatureIndex([toy_model.densities.structure]).match(
+        PreparedImage.of(Observation(view.image, view.camera)).pyramid, 300
+    )
     best, T = voted_poses(matches, 1).pose(0), view.T_camera_object
     assert best.angle_to(T) < np.radians(25)
     assert best.translation == pytest.approx(T.apply(toy_model.shape.centre) / toy_model.shape.radius, rel=0.2, abs=0.2)
 
 
-def test_the_best_candidates_are_distinct_and_spread_over_places():
+def scored(models, rotations, translations, log_odds):
+    return Scored(Candidates(models, rotations, translations), np.zeros((len(models), 0)), log_odds)
+
+
+def test_the_best_candidates_are_distinct_and_spread_over_clusters():
     half_turn = np.diag([-1.0, -1, 1])
     rotations = np.array([np.eye(3), np.eye(3), half_turn, half_turn @ np.diag([1, -1, -1]), np.eye(3), np.eye(3)])
     translations = np.array([[0, 0, 9], [0.01, 0, 9], [0, 0, 9], [0, 0, 9], [3, 0, 9], [0, 0, 9.0]])
-    candidates = Candidates(np.array([0, 0, 0, 0, 0, 1]), rotations, translations, np.array([6.0, 5, 4, 3, 2, 1]))
-    assert candidates.best(10, per_place=2).score.tolist() == [6, 4, 2, 1]
-    assert candidates.best(10, per_place=2, floor=1.5).score.tolist() == [6, 4, 2]
+    candidates = scored(np.array([0, 0, 0, 0, 0, 1]), rotations, translations, np.array([6.0, 5, 4, 3, 2, 1]))
+    assert candidates.best(10, per_cluster=2).log_odds.tolist() == [6, 4, 2, 1]
+    assert candidates.best(10, per_cluster=2, floor=1.5).log_odds.tolist() == [6, 4, 2]
 
 
-def test_only_a_hopeless_rival_for_the_leaders_pixels_is_beaten():
+def test_only_a_hopeless_rival_for_the_leaders_pixels_is_suppressed():
     rod, across = np.diag([0.3, 0.005, 0.005]), rotation_from_vector([0, 0, np.pi / 3])
     rotations = np.array([np.eye(3), np.eye(3), np.eye(3), across, np.eye(3), np.eye(3)])
     translations = np.array([[2, 1, 9], [2.05, 1, 9], [2, 1, 9.2], [2, 1, 9], [2, 1.3, 9], [6, 3, 27.0]])
-    candidates = Candidates(np.array([0, 1, 1, 1, 0, 1]), rotations, translations, np.array([20.0, 17, 5, 4, 3, 2]))
+    candidates = scored(np.array([0, 1, 1, 1, 0, 1]), rotations, translations, np.array([20.0, 17, 5, 4, 3, 2]))
     # A close rival stays, and so do rods that cross the leader, lie beside it, or are far smaller.
-    assert unbeaten(candidates, np.array([rod, rod])).score.tolist() == [20, 17, 4, 3, 2]
+    assert unsuppressed(candidates, np.array([rod, rod])).log_odds.tolist() == [20, 17, 4, 3, 2]
 
 
 def test_both_stages_rank_a_doubtful_objects_poses_and_its_odds_stay():
     translations = np.array([[0, 0, 9], [0.02, 0, 9], [4, 0, 9], [4.02, 0, 9.0]])
-    finalists = Candidates(np.zeros(4, np.int64), np.array([np.eye(3)] * 4), translations, np.array([1.0, 0, 9, 8]))
-    assert reranked(finalists, np.array([-3.0, 0, 2, 5]), np.eye(3)[None] / 4).tolist() == [-1, 1, 9, 8]
+    final = scored(np.zeros(4, np.int64), np.array([np.eye(3)] * 4), translations, np.array([1.0, 0, 9, 8]))
+    assert reranked(final, np.array([-3.0, 0, 2, 5]), np.eye(3)[None] / 4).tolist() == [-1, 1, 9, 8]
 
 
 def test_the_answer_does_not_depend_on_the_threads(recognizer, toy):

@@ -13,7 +13,7 @@ from viewsphere.methods.default.placing import place_probes
 from viewsphere.methods.default.probes import COLOUR, COLUMNS, POINT, Resolution
 from viewsphere.methods.default.propose.palette import BINS, learn_palette
 from viewsphere.methods.default.propose.templates import ROLLS, Templates, learn_templates
-from viewsphere.methods.default.rendering import Expectation, ViewBank, expect
+from viewsphere.methods.default.rendering import Rendering, ViewBank, render
 
 COARSE = Resolution(size=40, outline=28, inner=16, area=20)
 MEDIUM = Resolution(size=72, outline=56, inner=48, area=32)
@@ -38,6 +38,8 @@ class AppearanceDensity(ArrayRecord):
         super().__post_init__()
         if not 0 < len(self.anchors) * ROLLS == len(self.templates.cluster):
             raise InputError("An appearance density needs a template for every roll of every anchor.")
+        if np.abs(self.anchors).max() > 2 or not np.allclose(self.anchors @ self.anchors.mT, np.eye(3), atol=1e-3):
+            raise InputError("An appearance density's anchors must be rotations.")
         if self.palette.min() < 0:
             raise InputError("An appearance density has a negative share of a colour.")
         if max(np.abs(probes[..., POINT:COLOUR]).max() for probes in (self.coarse, self.medium)) > 2:
@@ -47,12 +49,12 @@ class AppearanceDensity(ArrayRecord):
 def learn_appearance(bank: ViewBank, mesh: Mesh, rng: np.random.Generator) -> AppearanceDensity:
     anchors, distance = _anchor_rotations(bank, mesh), float(np.median(bank.distances))
 
-    def probed(rotation: np.ndarray) -> tuple[np.ndarray, np.ndarray, Expectation]:
-        coarse, medium = (expect(bank, mesh, rotation, distance, resolution.size) for resolution in (COARSE, MEDIUM))
+    def probed(rotation: np.ndarray) -> tuple[np.ndarray, np.ndarray, Rendering]:
+        coarse, medium = (render(bank, mesh, rotation, distance, resolution.size) for resolution in (COARSE, MEDIUM))
         return place_probes(coarse, COARSE), place_probes(medium, MEDIUM), medium
 
-    coarse, medium, expectations = zip(*parallel_map(probed, anchors), strict=True)
-    templates = learn_templates(expectations, rng)
+    coarse, medium, renderings = zip(*parallel_map(probed, anchors), strict=True)
+    templates = learn_templates(renderings, rng)
     return AppearanceDensity(
         bank,
         templates,

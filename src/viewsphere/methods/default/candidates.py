@@ -1,6 +1,6 @@
-"""Poses that are still in the running. Poses are those of the unit frame (see methods/default/rendering.py)."""
+"""Many poses at once, as kernels take them. Poses are those of the unit frame."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from viewsphere.compute.lanes import WIDTH, Lanes, full, greatest, load, load_th
 from viewsphere.geometry.pose import Pose
 
 # The columns of candidates in a block of lanes.
-MODEL, ROTATION, TRANSLATION, SCORE, POSE_COLUMNS = 0, 1, 10, 13, 14
+MODEL, ROTATION, TRANSLATION, POSE_COLUMNS = 0, 1, 10, 13
 
 
 def tolerance(position: float, log_distance: float, angle: float) -> tuple[float, float, float]:
@@ -20,55 +20,69 @@ def tolerance(position: float, log_distance: float, angle: float) -> tuple[float
 
 # Candidates this close refine to the same pose.
 SAME_POSE = tolerance(0.12, 0.1, 0.25)
-# Candidates this close compete for one place.
-SAME_PLACE = tolerance(0.8, 0.6, np.pi)
+# Candidates this close are of one cluster: they compete for one place in the image.
+SAME_CLUSTER = tolerance(0.8, 0.6, np.pi)
 
 
 class Candidates(NamedTuple):
     model: np.ndarray
-    """(n,)"""
+    """Positions among the search's models (n,)."""
     rotation: np.ndarray
     """(n, 3, 3)"""
     translation: np.ndarray
     """(n, 3)"""
-    score: np.ndarray
-    """(n,)"""
 
     @staticmethod
     def at(model: int, poses: Iterable[Pose]) -> "Candidates":
         rotations, translations = map(np.array, zip(*((T.rotation, T.translation) for T in poses), strict=True))
-        return Candidates(np.array([model] * len(rotations)), rotations, translations, np.zeros(len(rotations)))
+        return Candidates(np.array([model] * len(rotations)), rotations, translations)
 
     @staticmethod
     def from_rows(rows: np.ndarray) -> "Candidates":
-        """(n, POSE_COLUMNS)"""
-        rotations, translations = rows[:, ROTATION:TRANSLATION].reshape(-1, 3, 3), rows[:, TRANSLATION:SCORE]
+        """(n, POSE_COLUMNS or more)"""
+        rotations, translations = rows[:, ROTATION:TRANSLATION].reshape(-1, 3, 3), rows[:, TRANSLATION:POSE_COLUMNS]
         return Candidates(
-            rows[:, MODEL].astype(np.int64),
-            *(a.astype(np.float64, order="C") for a in (rotations, translations, rows[:, SCORE])),
+            rows[:, MODEL].astype(np.int64), *(a.astype(np.float64, order="C") for a in (rotations, translations))
         )
 
     @staticmethod
     def joined(parts: Iterable["Candidates"]) -> "Candidates":
         return Candidates(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def take(self, rows: np.ndarray | slice) -> "Candidates":
-        return Candidates(self.model[rows], self.rotation[rows], self.translation[rows], self.score[rows])
-
-    def copy(self) -> "Candidates":
-        return Candidates(self.model, self.rotation.copy(), self.translation.copy(), self.score.copy())
-
-    def each(self) -> list["Candidates"]:
-        """One by one, sharing memory with these."""
-        return [self.take(slice(row, row + 1)) for row in range(len(self.model))]
+    def take(self, rows: np.ndarray | slice | list[int]) -> "Candidates":
+        return Candidates(self.model[rows], self.rotation[rows], self.translation[rows])
 
     def pose(self, row: int) -> Pose:
         return Pose(self.rotation[row], self.translation[row])
 
-    def best(self, count: int, per_place: int, floor: float = -np.inf) -> "Candidates":
-        """The best distinct ones, best first. The limit for each place keeps one clear object from taking all."""
-        order = (-self.score).argsort(kind="stable")[: np.count_nonzero(self.score > floor)]
-        return self.take(_distinct(self, order, count, per_place))
+    def first(self, count: int, per_cluster: int) -> "Candidates":
+        """The first distinct ones. The limit for each cluster keeps one clear object from taking all."""
+        return self.take(_distinct(self, np.arange(len(self.model)), count, per_cluster))
+
+    def best(self, scores: np.ndarray, count: int, per_cluster: int, floor: float = -np.inf) -> np.ndarray:
+        """The rows of the best distinct ones, best first."""
+        order = (-scores).argsort(kind="stable")[: np.count_nonzero(scores > floor)]
+        return _distinct(self, order, count, per_cluster)
+
+
+class Scored(NamedTuple):
+    """Candidates after a stage of the cascade."""
+
+    candidates: Candidates
+    terms: np.ndarray
+    """Of the evidence (n, n_terms)."""
+    log_odds: np.ndarray
+
+    @staticmethod
+    def joined(parts: Sequence["Scored"]) -> "Scored":
+        candidates, terms, log_odds = zip(*parts, strict=True)
+        return Scored(Candidates.joined(candidates), np.concatenate(terms), np.concatenate(log_odds))
+
+    def take(self, rows: np.ndarray | slice | list[int]) -> "Scored":
+        return Scored(self.candidates.take(rows), self.terms[rows], self.log_odds[rows])
+
+    def best(self, count: int, per_cluster: int, floor: float = -np.inf) -> "Scored":
+        return self.take(self.candidates.best(self.log_odds, count, per_cluster, floor))
 
 
 @inlined
@@ -89,7 +103,7 @@ def is_near(candidates: Candidates, n: int, block: np.ndarray, within: tuple[flo
 
 
 @kernel
-def _distinct(candidates: Candidates, order: np.ndarray, count: int, per_place: int) -> np.ndarray:
+def _distinct(candidates: Candidates, order: np.ndarray, count: int, per_cluster: int) -> np.ndarray:
     kept, length = np.empty(count, np.int64), 0
     blocks = np.zeros((min(count, len(order)) // WIDTH + 1, POSE_COLUMNS, WIDTH), np.float32)
     for n in order:
@@ -97,10 +111,10 @@ def _distinct(candidates: Candidates, order: np.ndarray, count: int, per_place: 
             break
         rivals = full(0)
         for block in range(length // WIDTH + 1):
-            near = is_near(candidates, n, blocks[block], SAME_PLACE)
+            near = is_near(candidates, n, blocks[block], SAME_CLUSTER)
             if greatest(near):
-                rivals += where(is_near(candidates, n, blocks[block], SAME_POSE), per_place, near)
-        if total(rivals) < per_place:
+                rivals += where(is_near(candidates, n, blocks[block], SAME_POSE), per_cluster, near)
+        if total(rivals) < per_cluster:
             block, lane = length // WIDTH, length % WIDTH
             kept[length], blocks[block, MODEL, lane], length = n, candidates.model[n], length + 1
             for i in range(3):

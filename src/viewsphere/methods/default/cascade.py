@@ -1,58 +1,65 @@
-"""The contest among poses: hundreds of rough ones enter; each heat refines them more closely, and drops most."""
+"""The cascade: hundreds of rough poses enter; each stage refines them more closely, scores them, and drops most."""
 
+import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from viewsphere.compute.threads import parallel_map, parallel_parts
-from viewsphere.imaging.pyramid import Chart
+from viewsphere.imaging.pyramid import RectifiedPyramid
 from viewsphere.methods.default.appearance import COARSE, MEDIUM, AppearanceDensity
-from viewsphere.methods.default.candidates import Candidates
-from viewsphere.methods.default.evidence import log_odds
+from viewsphere.methods.default.candidates import Candidates, Scored
+from viewsphere.methods.default.evidence import Scorer
+from viewsphere.methods.default.prepared import PreparedImage
 from viewsphere.methods.default.probes import Resolution
 from viewsphere.methods.default.propose.proposer import WindowProposer
 from viewsphere.methods.default.propose.windows import Windows
 from viewsphere.methods.default.refine import ProbeTable, Schedule, refine
-from viewsphere.methods.default.scene import Scene
-from viewsphere.methods.default.suppression import CLEAR_LOG_ODDS, unbeaten
+from viewsphere.methods.default.suppression import CLEAR_LOG_ODDS, unsuppressed
+
+log = logging.getLogger(__name__)
 
 
-class Entry(NamedTuple):
-    """Who may enter a stage: how many, how many for one place, and above what log-odds."""
+class Budget(NamedTuple):
+    """How many candidates may enter a stage, for one model and a 640×480 image, and how many of one cluster."""
 
     size: int
-    per_place: int
-    floor: float
+    per_cluster: int
 
-    def admit(self, candidates: Candidates, effort: float) -> Candidates:
+    def first(self, proposed: Candidates, effort: float) -> Candidates:
+        return proposed.first(int(self.size * effort), self.per_cluster)
+
+    def best(self, scored: Scored, effort: float, floor: float) -> Scored:
         """Candidates that are already likely enter however many they are, so that no copy is turned away."""
-        likely = np.count_nonzero(candidates.score > 0) if np.isfinite(self.floor) else 0
-        return candidates.best(int(self.size * effort + likely), self.per_place, self.floor)
+        likely = np.count_nonzero(scored.log_odds > 0)
+        return scored.best(int(self.size * effort + likely), self.per_cluster, floor)
 
 
-class Heat(NamedTuple):
-    entry: Entry
+class Stage(NamedTuple):
+    budget: Budget
     resolution: Resolution
     schedule: Schedule
 
 
-# Counts are for one model and a 640×480 image.
 SHORTLISTED_WINDOWS = 400
-HEATS = (
-    Heat(Entry(400, 96, -np.inf), COARSE, Schedule(1, 3, np.array([2.0, 1.4, 1.0]))),
-    Heat(Entry(100, 48, -9), COARSE, Schedule(2, 3, np.array([1.5, 1.0, 0.7]))),
-    Heat(Entry(24, 14, -8), MEDIUM, Schedule(3, 3, np.array([1.5, 1.0, 0.7]))),
+STAGES = (
+    Stage(Budget(400, 96), COARSE, Schedule(1, 3, np.array([2.0, 1.4, 1.0]))),
+    Stage(Budget(100, 48), COARSE, Schedule(2, 3, np.array([1.5, 1.0, 0.7]))),
+    Stage(Budget(24, 14), MEDIUM, Schedule(3, 3, np.array([1.5, 1.0, 0.7]))),
 )
-# A place that looks like the object but not clearly so is searched again, with many more poses for it alone.
-DOUBTFUL_PLACES, SECOND_LOOK = Entry(2, 1, -5), Entry(150, 150, -np.inf)
+# A cluster that looks like the object but not clearly so is searched again, with many more poses for it alone.
+DOUBTFUL_CLUSTERS, SECOND_LOOK = Budget(2, 1), Budget(150, 150)
+DOUBTFUL_LOG_ODDS = -5
 # Fewer rounds of probes than this are not worth another thread.
 JOB_PROBES = 6000
 # A pose that has drifted nearer than this many radii has the camera all but inside the object.
 NEAREST_DISTANCE = 0.7
 
 
-class Contest:
+class Cascade:
+    """The stages that need no drawing. `effort` scales every budget."""
+
     def __init__(self, densities: Sequence[AppearanceDensity], spreads: np.ndarray) -> None:
         self._spreads = spreads
         anchors = [density.anchors for density in densities]
@@ -62,47 +69,55 @@ class Contest:
             MEDIUM: ProbeTable.of(MEDIUM, [density.medium for density in densities], anchors),
         }
 
-    def propose(self, chart: Chart, effort: float, distances: np.ndarray | None) -> tuple[Windows, Candidates]:
-        """From the appearance density.
-
-        `effort` scales every count. `distances` (n_models, 2), in radii, saves the search far outside those ranges.
-        """
-        windows, counts = self._proposer.windows(chart, distances), (SHORTLISTED_WINDOWS, HEATS[0].entry.size)
+    def propose(
+        self, pyramid: RectifiedPyramid, effort: float, distances: np.ndarray | None
+    ) -> tuple[Windows, Candidates]:
+        """From the appearance density. `distances` (n_models, 2), in radii, saves the search far outside them."""
+        windows, counts = self._proposer.windows(pyramid, distances), (SHORTLISTED_WINDOWS, STAGES[0].budget.size)
         return windows, self._proposer.propose(windows, *(int(count * effort) for count in counts))
 
-    def run(self, scene: Scene, windows: Windows, proposed: Candidates, effort: float) -> Candidates:
-        """The poses that are left, with their log-odds."""
-        first = HEATS[0].entry.admit(proposed, effort)
-        candidates = unbeaten(self.heat(scene, first, 0), self._spreads)
-        if again := self._propose_again(windows, candidates, effort):
-            candidates = Candidates.joined([candidates, self.heat(scene, Candidates.joined(again), 0)])
-        for stage in range(1, len(HEATS)):
-            admitted = HEATS[stage].entry.admit(candidates, effort)
-            candidates = unbeaten(self.heat(scene, admitted, stage), self._spreads)
-        return candidates
+    def run(
+        self, image: PreparedImage, windows: Windows, proposed: Candidates, effort: float, scorers: Sequence[Scorer]
+    ) -> list[Scored]:
+        """What comes out of each stage. `proposed` come best first."""
+        first = self.stage(image, STAGES[0].budget.first(proposed, effort), 0, scorers)
+        results = [unsuppressed(first, self._spreads)]
+        if again := self._propose_again(windows, results[0], effort):
+            results[0] = Scored.joined([results[0], self.stage(image, Candidates.joined(again), 0, scorers)])
+        log.debug("Stage 1: %d proposed, %d distinct within the budget; %d left, with a second look at %d clusters",
+                  len(proposed.model), len(first.log_odds), len(results[0].log_odds), len(again))  # fmt: skip
+        for number in range(1, len(STAGES)):
+            floor = scorers[number - 1].floor
+            admitted = STAGES[number].budget.best(results[-1], effort, floor).candidates
+            results.append(unsuppressed(self.stage(image, admitted, number, scorers), self._spreads))
+            log.debug("Stage %d: %d distinct, above %.1f and within the budget; %d not suppressed by a clear leader",
+                      number + 1, len(admitted.model), floor, len(results[-1].log_odds))  # fmt: skip
+        return results
 
-    def heat(self, scene: Scene, candidates: Candidates, stage: int) -> Candidates:
-        """Refine the candidates in place, and score them."""
-        _, resolution, schedule = HEATS[stage]
-        (terms,) = parallel_parts(
-            lambda part: refine(scene, self._tables[resolution], candidates.take(part), schedule)[:1],
-            len(candidates.model),
-            JOB_PROBES // (resolution.rows * schedule.rounds),
-        )
-        return scored(candidates, terms, stage)
+    def stage(self, image: PreparedImage, candidates: Candidates, number: int, scorers: Sequence[Scorer]) -> Scored:
+        _, resolution, schedule = STAGES[number]
 
-    def _propose_again(self, windows: Windows, candidates: Candidates, effort: float) -> list[Candidates]:
-        def propose(place: Candidates) -> Candidates:
-            near = windows.around(place.translation[0])
-            poses = self._proposer.score(windows, near, place.model.repeat(len(near)), SECOND_LOOK.size // 2)
-            return SECOND_LOOK.admit(poses, min(effort, 1))
+        def refined(part: slice) -> tuple[np.ndarray, ...]:
+            fits = refine(image, self._tables[resolution], candidates.take(part), schedule)
+            return *fits.candidates, fits.terms
 
-        if DOUBTFUL_PLACES.size * effort < 1:
+        smallest = JOB_PROBES // (resolution.rows * schedule.rounds)
+        *moved, terms = parallel_parts(refined, len(candidates.model), smallest)
+        return scored(Candidates(*moved), terms, scorers[number])
+
+    def _propose_again(self, windows: Windows, first: Scored, effort: float) -> list[Candidates]:
+        if DOUBTFUL_CLUSTERS.size * effort < 1:
             return []
-        places = DOUBTFUL_PLACES.admit(candidates, effort)
-        return parallel_map(propose, places.take(places.score < CLEAR_LOG_ODDS).each())
+        leaders = DOUBTFUL_CLUSTERS.best(first, effort, DOUBTFUL_LOG_ODDS)
+
+        def propose(row: int) -> Candidates:
+            near = windows.around(leaders.candidates.translation[row])
+            models = leaders.candidates.model[row].repeat(len(near))
+            return SECOND_LOOK.first(self._proposer.score(windows, near, models, SECOND_LOOK.size // 2), min(effort, 1))
+
+        return parallel_map(propose, np.flatnonzero(leaders.log_odds < CLEAR_LOG_ODDS).tolist())
 
 
-def scored(candidates: Candidates, terms: np.ndarray, stage: int) -> Candidates:
+def scored(candidates: Candidates, terms: np.ndarray, scorer: Scorer) -> Scored:
     outside = np.einsum("ij,ij->i", candidates.translation, candidates.translation) > NEAREST_DISTANCE**2
-    return candidates._replace(score=np.where(outside, log_odds(terms, stage), -np.inf))
+    return Scored(candidates, terms, np.where(outside, scorer.log_odds(terms), -np.inf))

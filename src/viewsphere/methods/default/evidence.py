@@ -5,6 +5,11 @@ kind of evidence is summed apart, and the sums are weighted by logistic regressi
 model; docs/how-it-works/recognition.md says what they were fitted on.
 """
 
+import json
+from functools import cache
+from importlib.resources import files
+from typing import NamedTuple
+
 import numpy as np
 
 from viewsphere.compute.kernels import brief_kernel, inlined
@@ -15,46 +20,62 @@ from viewsphere.methods.default.cues.comparison import Cells
 from viewsphere.methods.default.cues.light import Light, chroma_misfit, spread_of
 from viewsphere.methods.default.probes import COLOUR, NORMAL, SPAN, TRUST
 
-# Evidence grows with the object's radius in the image, up to that of the finest expectation.
+# Evidence grows with the object's radius in the image, up to that of the finest rendering.
 USUAL_RADIUS_PX, FULL_RADIUS_PX = 40, 64
 # A fit that shrinks below the smallest size that is searched has found a blob.
 SMALL_RADIUS_PX = 25
 # An object with inner edges shorter than this in all, in widths of its picture, has little but its colour to show.
 PLAIN_TEXTURE = 1.0
 
-# The weight of each term after each of the three heats, and after the final comparison.
-# fmt: off
-WEIGHTS = np.array([
-    # From the probes: see `sum_probes`.
-    [  0.22,   0.10,   4.30,  -0.31],  # constant
-    [ -2.00,  -2.76,  -3.39,  -3.00],  # size
-    [-67.86, -40.43, -36.84, -20.00],  # too small
-    [  0.74,   0.35,  -0.03,   1.03],  # length of the outline
-    [  1.31,   1.45,   1.40,   0.33],  # log ratio of the outline's edges
-    [-11.63, -12.28,  -9.95,  -9.59],  # the object's colour goes on beyond the outline
-    [ -1.35,  -0.78,  -0.27,   0.00],  # inner edges expected
-    [  4.22,   3.41,   2.77,  -0.55],  # log ratio of the inner edges
-    [ -2.07,  -0.95,  -2.08,   2.45],  # colours that agree
-    [  1.40,   1.40,   1.59,   0.97],  # log ratio of the colours
-    [ -0.47,  -0.46,  -0.46,  -0.67],  # change of brightness
-    [ -0.52,  -0.30,  -0.47,  -0.55],  # colour cast
-    [ -3.81,  -1.53,  -2.75,   1.83],  # a plain object
-    [ -1.87,  -2.19,  -3.43,  -4.37],  # colour cast on a plain object
-    [  0.06,  -0.06,   0.29,   0.66],  # log ratio of the colours on a plain object
-    [ -3.61,  -1.20,  -1.76,  -3.32],  # ln of the outline's share with no edge
-    [  5.38,   5.83,   7.42,   7.08],  # ln of how evenly its edges face all ways
-    # From the structure density.
-    [  4.26,   4.55,   3.25,   2.60],  # ln(1 + matches explained)
-    # From the cells: see `sum_cells`.
-    [  0.00,   0.00,   0.00,  13.24],  # gradients correlate where colours agree
-    [  0.00,   0.00,   0.00,   2.23],  # texture that should correlate does not
-    [  0.00,   0.00,   0.00, -10.79],  # more texture than expected
-    [  0.00,   0.00,   0.00, -11.81],  # less texture than expected
-    [  0.00,   0.00,   0.00,   3.86],  # expected edges that show, with either sign
-]).T
-# fmt: on
-# The positions of two terms, and how many a refinement gives.
-SIZE, MATCHES, FIT_TERMS = 1, 17, 18
+
+class ProbeTerms(NamedTuple):
+    constant: float
+    size: float
+    too_small: float
+    outline_length: float
+    outline_log_ratio: float
+    leak: float
+    inner_length: float
+    inner_log_ratio: float
+    colour_agreement: float
+    colour_log_ratio: float
+    brightness_change: float
+    colour_cast: float
+    plain: float
+    plain_colour_cast: float
+    plain_colour_log_ratio: float
+    outline_missed: float
+    outline_roundness: float
+    keypoints: float
+
+
+class CellTerms(NamedTuple):
+    correlation: float
+    lacking_correlation: float
+    more_texture: float
+    less_texture: float
+    either_sign: float
+
+
+TERMS = (*ProbeTerms._fields, *CellTerms._fields)
+FIT_TERMS = len(ProbeTerms._fields)
+
+
+class Scorer(NamedTuple):
+    """Of one stage."""
+
+    weights: np.ndarray
+    floor: float
+    """Candidates below these log-odds do not go on."""
+
+    def log_odds(self, terms: np.ndarray) -> np.ndarray:
+        return terms @ self.weights
+
+
+@cache
+def fitted_scorers() -> tuple[Scorer, ...]:
+    stages = json.loads(files(__package__).joinpath("weights.json").read_bytes()).values()
+    return tuple(Scorer(np.array([s["weights"][t] for t in TERMS if t in s["weights"]]), s["floor"]) for s in stages)
 
 
 @inlined
@@ -65,6 +86,7 @@ def sum_probes(
     colours: np.ndarray,
     light: Light,
     radius_px: float,
+    explained: float,
     terms: np.ndarray,
 ) -> None:
     """Fill `terms` from each edge's likelihood ratio, and what `match_edges` and `match_area` said of colours.
@@ -76,13 +98,14 @@ def sum_probes(
     cast, agreeing, on_colour = _average_area(probes[len(matches) :], colours[len(matches) :], light)
     size = np.sqrt(min(radius_px, FULL_RADIUS_PX) / USUAL_RADIUS_PX)
     plain = np.exp(-texture / PLAIN_TEXTURE)
-    values = (
+    values = ProbeTerms(
         1.0, size, max(np.log(SMALL_RADIUS_PX / radius_px), 0.0),
         size * length, size * on_outline, leak / length, size * texture, size * on_texture,
         size * agreeing, size * on_colour, np.log1p((light[0][0] ** 2 + dot(light[1], light[1])) / 0.5**2), cast,
         plain, plain * cast, plain * size * on_colour, np.log(0.02 + missed / length), np.log(0.03 + roundness),
+        np.log1p(explained),
     )  # fmt: skip
-    for k in range(MATCHES):
+    for k in range(FIT_TERMS):
         terms[k] = values[k]
 
 
@@ -139,8 +162,3 @@ def sum_cells(cells: Cells, size: float) -> tuple[float, ...]:
         either_way += cells.share[n] * abs(correlation)
         possible += cells.share[n] * (cells.best_correlation[n] - 1)
     return size * correlating, lacking, more, less, either_way / possible
-
-
-def log_odds(terms: np.ndarray, stage: int) -> np.ndarray:
-    """Of the terms (..., n) that a stage has."""
-    return terms @ WEIGHTS[stage, : terms.shape[-1]]

@@ -1,4 +1,4 @@
-"""Choosing an expectation's probes. They are found in its picture, with the depth as z, and then lifted."""
+"""Choosing a rendering's probes. They are found in its picture, with the depth as z, and then lifted."""
 
 import math
 
@@ -28,7 +28,7 @@ from viewsphere.geometry.vectors import minus, turned_back
 from viewsphere.imaging.colour import DARK, contrast, log_colour
 from viewsphere.imaging.sampling import alpha_of, grey_of, highest_in_blocks, peak_shift, rgb_of, sample
 from viewsphere.methods.default.probes import COLOUR, COLUMNS, NORMAL, POINT, SIDE_PX, SPAN, STEP, TRUST, Resolution
-from viewsphere.methods.default.rendering import Expectation, point_at
+from viewsphere.methods.default.rendering import Rendering, point_at
 
 OUTLINE_TRUST, INNER_TRUST = 0.7, 0.85
 # The contrast, in grey levels, at which an inner edge is trusted half. Fainter ones are mostly shading.
@@ -43,17 +43,17 @@ _BLUR = np.exp(-(np.arange(-5, 6) ** 2) / 2) / np.sqrt(2 * np.pi)
 _COSINE, _SINE, _STRENGTH, _RIDGE = range(4)
 
 
-def place_probes(expectation: Expectation, resolution: Resolution) -> np.ndarray:
+def place_probes(rendering: Rendering, resolution: Resolution) -> np.ndarray:
     """float32 blocks (n_blocks, COLUMNS, WIDTH)."""
-    rims = cv2.findContours(np.isfinite(expectation.depth).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
+    rims = cv2.findContours(np.isfinite(rendering.depth).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
     rim = np.concatenate(rims).ravel() if rims else np.zeros(0, np.int32)
     block = max(round(resolution.size / math.sqrt(6 * resolution.inner)), 2)
-    return _place(expectation, rim, resolution, resolution.ends, block)
+    return _place(rendering, rim, resolution, resolution.ends, block)
 
 
 @kernel
 def _place(
-    expectation: Expectation,
+    rendering: Rendering,
     rim: np.ndarray,
     counts: Resolution,
     ends: tuple[int, int, int],
@@ -64,32 +64,30 @@ def _place(
     found = np.zeros((most // WIDTH + 1, COLUMNS, WIDTH), np.float32)
     # Pictures are flattened. A filter that runs from one row into the next spoils only the border.
     wander, edges = np.zeros((2, size**2 + WIDTH), np.float32), np.zeros((4, size**2 + WIDTH), np.float32)
-    _write_wander(expectation, wander[0], wander[1])
-    _outline_probes(expectation, rim, wander[0], counts.outline, probes[: ends[0]])
-    _write_edges(expectation.mean, edges)
+    _write_wander(rendering, wander[0], wander[1])
+    _outline_probes(rendering, rim, wander[0], counts.outline, probes[: ends[0]])
+    _write_edges(rendering.mean, edges)
     _write_ridges(size, edges)
     peaks, band = np.zeros(most + WIDTH, np.int32), np.zeros((2, size + WIDTH), np.float32)
     count = highest_in_blocks(edges[_RIDGE], (0, size, size), 2, block, band, peaks)
-    _inner_probes(expectation, edges, peaks[:count], block / size, found)
+    _inner_probes(rendering, edges, peaks[:count], block / size, found)
     _keep_most_trusted(found[: count // WIDTH + 1], counts.inner, probes[ends[0] : ends[1]])
-    span = _spread_over_area(expectation.mean, counts.area, found[0], probes[ends[1] :])
-    _area_probes(expectation, wander[0], span, probes[ends[1] :])
-    _lift(expectation, probes)
+    span = _spread_over_area(rendering.mean, counts.area, found[0], probes[ends[1] :])
+    _area_probes(rendering, wander[0], span, probes[ends[1] :])
+    _lift(rendering, probes)
     return probes
 
 
 @inlined
-def _write_wander(expectation: Expectation, out: np.ndarray, scratch: np.ndarray) -> None:
+def _write_wander(rendering: Rendering, out: np.ndarray, scratch: np.ndarray) -> None:
     """How far log brightness may stray. Eroding drops what misalignment causes at edges, and leaves shading."""
-    size = len(expectation.mean)
+    size = len(rendering.mean)
     for n in range(0, size**2, WIDTH):
         inside = numbers() < size**2 - n
         store(
             out,
             n,
-            where(
-                load_words(expectation.depth, n, inside) < np.inf, load_words(expectation.deviation, n, inside), 255.0
-            ),
+            where(load_words(rendering.depth, n, inside) < np.inf, load_words(rendering.deviation, n, inside), 255.0),
         )
     # Twice the negative of the least neighbour erodes, and then dilates.
     for source, target in ((out, scratch), (scratch, out)):
@@ -99,28 +97,28 @@ def _write_wander(expectation: Expectation, out: np.ndarray, scratch: np.ndarray
                 least = min(min(least, load(source, row)), min(load(source, row - 1), load(source, row + 1)))
             store(target, n, -least)
     for n in range(0, size**2, WIDTH):
-        grey = grey_of(load_words(expectation.mean, n, numbers() < size**2 - n))
+        grey = grey_of(load_words(rendering.mean, n, numbers() < size**2 - n))
         store(out, n, WANDER_WEIGHT * min(load(out, n) / (grey + DARK), 0.6))
 
 
 @inlined
-def _outline_probes(expectation: Expectation, rim: np.ndarray, wander: np.ndarray, most: int, out: np.ndarray) -> None:
+def _outline_probes(rendering: Rendering, rim: np.ndarray, wander: np.ndarray, most: int, out: np.ndarray) -> None:
     """Evenly along the rim, which is x and y in turn, where the blurred mask crosses a half."""
-    size, length = len(expectation.mean), len(rim) // 2
+    size, length = len(rendering.mean), len(rim) // 2
     count = min(most, length)
     for n in range(whole_blocks(count)):
         used = numbers() < count - n * WIDTH
         x, y = gather_pairs(rim, 2 * ints((numbers() + n * WIDTH) * (length / count) + 1e-3), used)
-        soft, gx, gy = _blurred_mask(expectation.depth, x, y)
+        soft, gx, gy = _blurred_mask(rendering.depth, x, y)
         slope, pixel = math.sqrt(gx * gx + gy * gy) + 1e-9, y * size + x
         nx, ny, shift = gx / slope, gy / slope, (soft - 0.5) / slope * SLOPE_SHARE
-        inside = _colour_at(expectation.mean, x + (shift - SIDE_PX) * nx, y + (shift - SIDE_PX) * ny)
-        own = gather(expectation.mean, pixel, used)
+        inside = _colour_at(rendering.mean, x + (shift - SIDE_PX) * nx, y + (shift - SIDE_PX) * ny)
+        own = gather(rendering.mean, pixel, used)
         known, (red, green, blue) = inside[0] >= 0, rgb_of(own)
         colour = where(known, inside[0], red), where(known, inside[1], green), where(known, inside[2], blue)
         # With less slope, a part or a gap is too thin to have two edges.
         used &= (slope >= 0.15) & (min(x, y) >= 1) & (max(x, y) <= size - 2) & (known | (alpha_of(own) > 0))
-        store_three(out[n], POINT, (x + shift * nx, y + shift * ny, gather(expectation.depth, pixel, used)))
+        store_three(out[n], POINT, (x + shift * nx, y + shift * ny, gather(rendering.depth, pixel, used)))
         store_three(out[n], NORMAL, (nx, ny, full(0.0)))
         store_three(out[n], COLOUR, log_colour(colour))
         store(out, (n, STEP), gather(wander, pixel, used))
@@ -181,9 +179,9 @@ def _step_across(cosine: Lanes, sine: Lanes, size: int) -> Lanes:
 
 
 @inlined
-def _inner_probes(expectation: Expectation, edges: np.ndarray, peaks: np.ndarray, span: float, out: np.ndarray) -> None:
+def _inner_probes(rendering: Rendering, edges: np.ndarray, peaks: np.ndarray, span: float, out: np.ndarray) -> None:
     """At these pixels, trusted as far as the views agree on the edge."""
-    size = len(expectation.mean)
+    size = len(rendering.mean)
     for n in range(whole_blocks(len(peaks))):
         used, pixel = numbers() < len(peaks) - n * WIDTH, load(peaks, n * WIDTH)
         cosine, sine = gather(edges[_COSINE], pixel, used), gather(edges[_SINE], pixel, used)
@@ -193,11 +191,11 @@ def _inner_probes(expectation: Expectation, edges: np.ndarray, peaks: np.ndarray
         shift = peak_shift(before, here, after) * ((cosine > -0.5) * nx + (cosine < 0.5) * ny)
         ny, row = where(sine >= 0, ny, -ny), ints((pixel + 0.5) / size)
         x, y = pixel - row * size + shift * nx, row + shift * ny
-        behind = _colour_at(expectation.mean, x - SIDE_PX * nx, y - SIDE_PX * ny)
-        ahead = _colour_at(expectation.mean, x + SIDE_PX * nx, y + SIDE_PX * ny)
-        deviation, colour = gather(expectation.deviation, pixel, used), log_colour(behind)
+        behind = _colour_at(rendering.mean, x - SIDE_PX * nx, y - SIDE_PX * ny)
+        ahead = _colour_at(rendering.mean, x + SIDE_PX * nx, y + SIDE_PX * ny)
+        deviation, colour = gather(rendering.deviation, pixel, used), log_colour(behind)
         trust = INNER_TRUST * here * here / (here * here + HALF_TRUST_CONTRAST**2 + deviation * deviation)
-        store_three(out[n], POINT, (x, y, gather(expectation.depth, pixel, used)))
+        store_three(out[n], POINT, (x, y, gather(rendering.depth, pixel, used)))
         store_three(out[n], NORMAL, (nx, ny, full(0.0)))
         store_three(out[n], COLOUR, colour)
         store_three(out[n], STEP, minus(log_colour(ahead), colour))
@@ -238,15 +236,15 @@ def _spread_over_area(mean: np.ndarray, most: int, scratch: np.ndarray, out: np.
 
 
 @inlined
-def _area_probes(expectation: Expectation, wander: np.ndarray, span: float, out: np.ndarray) -> None:
+def _area_probes(rendering: Rendering, wander: np.ndarray, span: float, out: np.ndarray) -> None:
     """The colour strays with the light, and if the pose is a pixel off."""
     for n in range(len(out)):
-        x, y, mean = load(out, (n, POINT)), load(out, (n, POINT + 1)), expectation.mean
+        x, y, mean = load(out, (n, POINT)), load(out, (n, POINT + 1)), rendering.mean
         pixel, colour = ints(y) * len(mean) + ints(x), log_colour(_colour_at(mean, x, y))
         a, b, c = minus(log_colour(_colour_at(mean, x + 0.7, y + 0.7)), colour)
         u, v, w = minus(log_colour(_colour_at(mean, x - 0.7, y + 0.7)), colour)
         shading = gather(wander, pixel, True)
-        store(out, (n, POINT + 2), gather(expectation.depth, pixel, True))
+        store(out, (n, POINT + 2), gather(rendering.depth, pixel, True))
         store_three(out[n], COLOUR, colour)
         store_three(
             out[n],
@@ -262,13 +260,13 @@ def _colour_at(mean: np.ndarray, x: Lanes, y: Lanes) -> Triple:
 
 
 @inlined
-def _lift(expectation: Expectation, probes: np.ndarray) -> None:
+def _lift(rendering: Rendering, probes: np.ndarray) -> None:
     """From the picture to the unit frame. Empties the unused lanes."""
     for n in range(len(probes)):
         block, (x, y, depth) = probes[n], load_three(probes[n], POINT)
-        point = point_at(x, y, depth, len(expectation.mean), expectation.distance)
+        point = point_at(x, y, depth, len(rendering.mean), rendering.distance)
         used = load(block, TRUST) > 0
-        store_three(block, POINT, turned_back(expectation.rotation, point))
-        store_three(block, NORMAL, turned_back(expectation.rotation, load_three(block, NORMAL)))
+        store_three(block, POINT, turned_back(rendering.rotation, point))
+        store_three(block, NORMAL, turned_back(rendering.rotation, load_three(block, NORMAL)))
         for column in range(COLUMNS):
             store(block, column, where(used, load(block, column), 0.0))

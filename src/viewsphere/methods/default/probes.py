@@ -1,4 +1,4 @@
-"""An expectation, thinned to the few points at which an image is worth comparing with it.
+"""A rendering, thinned to the few points at which an image is worth comparing with it.
 
 A probe is a row of numbers, or a lane of a block. Outline probes expect an edge with the object's colour on one side.
 Inner probes expect a known step of colour. Area probes expect a colour.
@@ -14,14 +14,14 @@ from viewsphere.methods.default.rendering import radius_px
 # Columns. POINT and NORMAL are in the unit frame; COLOUR (behind the edge) and STEP (across it) are log colours.
 # In outline and area probes, STEP holds instead how much further than usual the colour may stray.
 # TRUST is the chance that an edge shows when the object does, and 0 in an unused row.
-# SPAN is the length or area that the probe stands for, as a share of the expectation's width or area.
+# SPAN is the length or area that the probe stands for, as a share of the rendering's width or area.
 POINT, NORMAL, COLOUR, STEP, TRUST, SPAN, COLUMNS = 0, 3, 6, 9, 12, 13, 14
 # The colours beside an edge are read this far from it, just clear of its blur.
 SIDE_PX = 1.5
 
 
 class Resolution(NamedTuple):
-    """The size of an expectation, and how many probes of each kind it gives, in this order."""
+    """The size of a rendering, and how many probes of each kind it gives, in this order."""
 
     size: int
     outline: int

@@ -11,15 +11,15 @@ from viewsphere.compute.products import rounded
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.matches import COLUMNS, Solution, apply_twist, fit_twist
 from viewsphere.geometry.vectors import turned_back
-from viewsphere.imaging.pyramid import Placement, apparent_radius, placement
+from viewsphere.imaging.pyramid import PosedLevel, apparent_radius, posed_level
 from viewsphere.methods.default.candidates import Candidates
 from viewsphere.methods.default.cues.edges import LINE_STEPS, match_edges
 from viewsphere.methods.default.cues.keypoint_matches import explain
 from viewsphere.methods.default.cues.light import Light, match_area
-from viewsphere.methods.default.evidence import FIT_TERMS, MATCHES, sum_probes
+from viewsphere.methods.default.evidence import FIT_TERMS, sum_probes
+from viewsphere.methods.default.prepared import PreparedImage
 from viewsphere.methods.default.probes import COLUMNS as PROBE_COLUMNS
 from viewsphere.methods.default.probes import Resolution
-from viewsphere.methods.default.scene import Scene
 
 # How far one round may be expected to move a pose: in radians, in radii sideways, and as a share of its distance.
 TURN_DEVIATION, SHIFT_DEVIATION, DISTANCE_DEVIATION = 0.1, 0.1, 0.05
@@ -76,6 +76,8 @@ class Schedule(NamedTuple):
 
 
 class Fits(NamedTuple):
+    candidates: Candidates
+    """Where they came to rest."""
     terms: np.ndarray
     """Of the evidence (n, FIT_TERMS)."""
     lights: np.ndarray
@@ -84,15 +86,15 @@ class Fits(NamedTuple):
     """(n, 6, 6)"""
 
 
-def refine(scene: Scene, table: ProbeTable, candidates: Candidates, schedule: Schedule) -> Fits:
-    """Move the candidates, in place."""
+def refine(image: PreparedImage, table: ProbeTable, candidates: Candidates, schedule: Schedule) -> Fits:
     count = len(candidates.model)
-    fits = Fits(np.empty((count, FIT_TERMS)), np.empty((count, 6)), np.empty((count, 6, 6)))
-    _refine(scene, table, candidates, schedule, fits)
+    moved = Candidates(candidates.model, candidates.rotation.copy(), candidates.translation.copy())
+    fits = Fits(moved, np.empty((count, FIT_TERMS)), np.empty((count, 6)), np.empty((count, 6, 6)))
+    _refine(image, table, schedule, fits)
     return fits
 
 
-class _Room(NamedTuple):
+class _Workspace(NamedTuple):
     """What a round works in, for one candidate after another."""
 
     probes: np.ndarray
@@ -106,49 +108,48 @@ class _Room(NamedTuple):
 
 
 @kernel
-def _refine(scene: Scene, table: ProbeTable, candidates: Candidates, schedule: Schedule, fits: Fits) -> None:
+def _refine(image: PreparedImage, table: ProbeTable, schedule: Schedule, fits: Fits) -> None:
     blocks = table.probes.shape[1]
-    room = _Room(
+    work = _Workspace(
         np.zeros((blocks, PROBE_COLUMNS, WIDTH), np.float32),
-        np.zeros((table.edges + 2 * len(scene.matches), COLUMNS, WIDTH), np.float32),
+        np.zeros((table.edges + 2 * len(image.matches), COLUMNS, WIDTH), np.float32),
         np.zeros((blocks, 2, WIDTH), np.float32),
         np.zeros((blocks + LINE_STEPS, 4, WIDTH), np.float32),
         np.zeros((6, 6)),
         np.zeros(6),
         np.zeros((6, 7)),
     )
-    _refine_each(scene, table, candidates, schedule, room, fits)
+    _refine_each(image, table, schedule, work, fits)
 
 
 @inlined
-def _refine_each(
-    scene: Scene, table: ProbeTable, candidates: Candidates, schedule: Schedule, room: _Room, fits: Fits
-) -> None:
+def _refine_each(image: PreparedImage, table: ProbeTable, schedule: Schedule, work: _Workspace, fits: Fits) -> None:
+    candidates = fits.candidates
     slack, sigma_px = 0.0 if schedule.pulled else SLACK, schedule.sigmas_px[-1]
-    of_edges, of_keypoints = room.matches[: table.edges], room.matches[table.edges :]
+    of_edges, of_keypoints = work.matches[: table.edges], work.matches[table.edges :]
     for n in range(len(candidates.model)):
         rotation, translation = candidates.rotation[n], candidates.translation[n]
         light, radius_px, pulls = ((0.0, 0.0, 0.0), (0.0, 0.0, 0.0)), 0.0, 0
         for _ in range(schedule.rounds):
-            _unpack(table.probes[_nearest_entry(table, candidates, n)], room.probes)
-            at = placement(scene.chart, rotation, translation, table.radius_px)
-            light = _match_probes(at, scene.background, table, schedule.reach_px, room)
-            radius_px = scene.chart.lens[0, 0] * apparent_radius(translation)
+            _unpack(table.probes[_nearest_entry(table, candidates, n)], work.probes)
+            at = posed_level(image.pyramid, rotation, translation, table.radius_px)
+            light = _match_probes(at, image.background, table, schedule.reach_px, work)
+            radius_px = image.pyramid.lens[0, 0] * apparent_radius(translation)
             if schedule.pulled:
-                pulls = explain(scene.matches, candidates, n, slack, sigma_px, of_keypoints)[1]
-            _write_prior(translation, room.prior)
-            solution = Solution(room.twist, fits.hessians[n], room.system)
-            fit_twist(room.matches[: table.edges + pulls], room.prior, schedule.sigmas_px, solution)
-            apply_twist(rotation, translation, room.twist)
-        sum_probes(room.probes, table.outline, of_edges, room.colours, light, radius_px, fits.terms[n])
-        fits.terms[n, MATCHES] = np.log1p(explain(scene.matches, candidates, n, slack, sigma_px, of_keypoints[:0])[0])
+                pulls = explain(image.matches, candidates, n, slack, sigma_px, of_keypoints)[1]
+            _write_prior(translation, work.prior)
+            solution = Solution(work.twist, fits.hessians[n], work.system)
+            fit_twist(work.matches[: table.edges + pulls], work.prior, schedule.sigmas_px, solution)
+            apply_twist(rotation, translation, work.twist)
+        explained = explain(image.matches, candidates, n, slack, sigma_px, of_keypoints[:0])[0]
+        sum_probes(work.probes, table.outline, of_edges, work.colours, light, radius_px, explained, fits.terms[n])
         for k in range(3):
             fits.lights[n, k], fits.lights[n, k + 3] = light[0][k], light[1][k]
 
 
 @inlined
-def _match_probes(at: Placement, background: np.ndarray, table: ProbeTable, reach_px: int, room: _Room) -> Light:
-    probes, matches, colours, scratch = room[:4]
+def _match_probes(at: PosedLevel, background: np.ndarray, table: ProbeTable, reach_px: int, work: _Workspace) -> Light:
+    probes, matches, colours, scratch = work[:4]
     light = match_area(at, background, probes[table.edges :], scratch, colours[table.edges :])
     for block in range(table.edges):
         behind, ahead = match_edges(at, probes[block], block < table.outline, light, reach_px, scratch, matches[block])

@@ -23,10 +23,10 @@ from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import InputError
 from viewsphere.geometry.mesh.raster import draw_faces
 from viewsphere.geometry.mesh.triangles import Mesh
-from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.vectors import plus, times, turned
 from viewsphere.geometry.view import View, spread_views
 from viewsphere.imaging.sampling import alpha_of, corners_around, interpolated, pixel_of
+from viewsphere.model import unit_mesh
 
 # A crop's half width over the object's radius: room for perspective, and for a gradient at the outline.
 MARGIN = 1.125
@@ -67,7 +67,7 @@ class ViewBank(ArrayRecord):
 
     @cached_property
     def halved(self) -> "ViewBank":
-        """For expectations that are much smaller than the crops, which would otherwise alias."""
+        """For renderings that are much smaller than the crops, which would otherwise alias."""
         strip = self.crops.reshape(-1, self.size, 4)
         small = cv2.resize(strip, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         codes = [strip[row::2, column::2, 3] for row in (0, 1) for column in (0, 1)]
@@ -75,7 +75,7 @@ class ViewBank(ArrayRecord):
         return ViewBank(small.reshape(-1, self.size // 2, self.size // 2, 4), self.rotations, self.distances)
 
 
-class Expectation(NamedTuple):
+class Rendering(NamedTuple):
     """What a camera that looks at the object's centre should see."""
 
     mean: np.ndarray
@@ -104,15 +104,6 @@ def radius_px(size: int) -> float:
     return size / 2 / MARGIN
 
 
-def unit_frame(shape: Mesh) -> Similarity:
-    """`S_object_unit`"""
-    return Similarity(shape.radius, np.eye(3), shape.centre)
-
-
-def unit_mesh(shape: Mesh) -> Mesh:
-    return Mesh((shape.vertices - shape.centre) / shape.radius, shape.faces)
-
-
 def close_ups(views: Sequence[View], shape: Mesh) -> tuple[list[View], int]:
     """As many views as a bank can hold, cropped around the object with room to spare, and the size of its crops."""
     native_px = 2 * MARGIN * np.median([view.camera.fx / _distance(view, shape) for view in views])
@@ -130,9 +121,9 @@ def learn_view_bank(views: Sequence[View], shape: Mesh, size: int) -> ViewBank:
     return ViewBank(np.array(crops), np.array([view.T_camera_object.rotation for view in faced]), distances)
 
 
-def expect(
+def render(
     bank: ViewBank, mesh: Mesh, rotation: np.ndarray, distance: float, size: int, without: int = -1
-) -> Expectation:
+) -> Rendering:
     """The density at one pose of the unit mesh. View number `without` is used only where no other sees."""
     bank = bank.halved if size < 0.7 * bank.size else bank
     rotation, distance = np.ascontiguousarray(rotation), float(distance)
@@ -140,12 +131,12 @@ def expect(
     views, turns, weights = _nearest_views(bank.rotations, rotation, without)
     mean, deviation = _blend(depth, distance, bank.crops, bank.distances, views, turns, weights)
     mean, deviation = mean[: size**2].view(np.uint8).reshape(size, size, 4), deviation[: size**2].reshape(size, size)
-    return Expectation(mean, deviation, depth, rotation, distance)
+    return Rendering(mean, deviation, depth, rotation, distance)
 
 
 @register_jitable(forceinline=True)
 def point_at(x: Lanes, y: Lanes, depth: Lanes, size: int, distance: float) -> Triple:
-    """What a pixel of an expectation shows: from the object's centre, in the axes of the camera."""
+    """What a pixel of a rendering shows: from the object's centre, in the axes of the camera."""
     zoom, middle = depth * (1 / (radius_px(size) * distance)), (size - 1) / 2
     return (x - middle) * zoom, (y - middle) * zoom, depth - distance
 

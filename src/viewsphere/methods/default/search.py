@@ -1,32 +1,35 @@
 """The default method's search of a whole image."""
 
+import logging
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from viewsphere.compute.threads import beside, parallel_map
-from viewsphere.geometry.camera import Camera
-from viewsphere.methods.default.candidates import Candidates
-from viewsphere.methods.default.cascade import Contest, Entry
+from viewsphere.imaging.observation import Observation
+from viewsphere.methods.default.candidates import Candidates, Scored
+from viewsphere.methods.default.cascade import Budget, Cascade
 from viewsphere.methods.default.cues.keypoint_index import FeatureIndex
 from viewsphere.methods.default.cues.keypoint_matches import voted_poses
-from viewsphere.methods.default.finalist import Finalist, Sought
-from viewsphere.methods.default.follow import Follower
+from viewsphere.methods.default.evidence import Scorer, fitted_scorers
+from viewsphere.methods.default.final import FinalFit, finish, refiner_for, scored_behind
+from viewsphere.methods.default.follow import LocalSearch
 from viewsphere.methods.default.learn.densities import DefaultDensities
-from viewsphere.methods.default.scene import Scene
+from viewsphere.methods.default.prepared import PreparedImage
 from viewsphere.methods.default.suppression import reranked
-from viewsphere.methods.interface import NO_HINTS, Hints, Search
+from viewsphere.methods.interface import NO_HINTS, Follower, Hints, Hypothesis, Outline, Search
 from viewsphere.model import Model
+
+log = logging.getLogger(__name__)
 
 # Counts are for one model and a 640×480 image, which is an effort of 1.
 KEYPOINT_MATCHES, VOTED_POSES, USUAL_PIXELS = 300, 24, 640 * 480
-# Finalists below the floor are dropped, before the final comparison and after it.
-FINAL = Entry(5, 5, -6)
-# The final comparison may change the order, so it sees this many more than a greatest count needs.
-SPARE_FINALISTS = 2
+FINAL = Budget(5, 5)
+# The final stage may change the order, so it sees this many more than a greatest count needs.
+SPARE_CANDIDATES = 2
 # More models than this add no rivals, because about as many get past the screen.
 # A small image still needs the second value.
 MAX_RIVAL_MODELS, SMALL_EFFORT = 25, 0.7
@@ -34,48 +37,75 @@ MAX_RIVAL_MODELS, SMALL_EFFORT = 25, 0.7
 EFFORT_PER_PIXEL, LEAST_EFFORT = 4.5 / USUAL_PIXELS, 0.25
 
 
-class DefaultSearch:
-    def __init__(self, models: Sequence[Model[DefaultDensities]]) -> None:
-        self._sought = [Sought.of(model) for model in models]
-        self._spreads = np.array([np.cov(sought.mesh.vertices.T) for sought in self._sought])
-        self._contest = Contest([model.densities.appearance for model in models], self._spreads)
+class Trace(NamedTuple):
+    """All that one search scored."""
+
+    stages: list[Scored]
+    """What came out of each stage before the final one."""
+    admitted: Scored
+    """Those of the last that entered the final stage."""
+    fits: list[FinalFit]
+
+
+class DefaultSearch(Search):
+    leaves_out_found = True
+
+    def __init__(self, models: Sequence[Model[DefaultDensities]], scorers: Sequence[Scorer] | None = None) -> None:
+        self._models, self._scorers = list(models), scorers or fitted_scorers()
+        self._spreads = np.array([np.cov(model.unit_shape.vertices.T) for model in models])
+        self._radii = np.array([[model.S_object_unit.scale] for model in models])
+        self._cascade = Cascade([model.densities.appearance for model in models], self._spreads)
         self._features = FeatureIndex([model.densities.structure for model in models])
 
-    def __call__(self, image: np.ndarray, camera: Camera, hints: Hints = NO_HINTS) -> list[Finalist]:
-        effort = hints.effort * self._effort(camera.width * camera.height)
-        scene = Scene.of(image, camera).erased(hints.found)
-        with beside(partial(self._match_and_vote, scene, effort)) as structure:
-            windows, proposed = self._contest.propose(scene.chart, effort, hints.distances)
-            scene, voted = structure()
-        # Votes are positive and the others' scores are not, so the voted poses, which are few, go first.
-        survivors = self._contest.run(scene, windows, Candidates.joined([voted, proposed]), effort)
-        candidates = FINAL.admit(survivors, effort)
-        if hints.max_count is not None:
-            candidates = candidates.take(slice(FINAL.per_place * hints.max_count + SPARE_FINALISTS))
-        return [finalist for finalist in self._hold_final(scene, candidates) if finalist.log_odds > FINAL.floor]
-
-    def narrowed(self, hints: Hints) -> Search:
-        return partial(self, hints=hints)
-
-    def follower(self, number: int) -> Follower:
-        return Follower(number, self._sought[number], self._contest, self._features)
-
-    def _match_and_vote(self, scene: Scene, effort: float) -> tuple[Scene, Candidates]:
-        matches = self._features.match(scene.chart, int(KEYPOINT_MATCHES * effort))
-        return scene._replace(matches=matches), voted_poses(matches, int(VOTED_POSES * effort))
-
-    def _hold_final(self, scene: Scene, candidates: Candidates) -> list[Finalist]:
-        def judged(candidate: Candidates) -> Finalist:
-            sought = self._sought[candidate.model[0]]
-            return Finalist(sought, sought.polisher(), scene, candidate).judged()
-
-        if not (finalists := parallel_map(judged, candidates.each())):
+    def find(self, observation: Observation, hints: Hints = NO_HINTS) -> list[Hypothesis]:
+        _, admitted, fits = self.trace(observation, hints)
+        if not fits:
             return []
-        fitted = Candidates.joined(finalist.candidate for finalist in finalists)
-        fitted = fitted._replace(score=reranked(fitted, candidates.score, self._spreads))
-        return [replace(finalist, candidate=own) for finalist, own in zip(finalists, fitted.each(), strict=True)]
+        final, floor = Scored.joined([fit.scored for fit in fits]), self._scorers[-1].floor
+        evidence = reranked(final, admitted.log_odds, self._spreads)
+        kept = np.flatnonzero(evidence > floor)
+        log.debug(
+            "Final stage: %d drawn, %d above %.1f; the best has %.1f", len(fits), len(kept), floor, evidence.max()
+        )
+        models = [self._models[number] for number in final.candidates.model]
+        return [fits[n].hypothesis(models[n], observation.camera, float(evidence[n])) for n in kept]
+
+    def trace(self, observation: Observation, hints: Hints = NO_HINTS) -> Trace:
+        effort = hints.effort * self._effort(observation.camera.width * observation.camera.height)
+        distances = None if hints.distances is None else np.asarray(hints.distances, float) / self._radii
+        image = PreparedImage.of(observation).erased(hints.found)
+        with beside(partial(self._match_and_vote, image, effort)) as structure:
+            windows, proposed = self._cascade.propose(image.pyramid, effort, distances)
+            image, voted = structure()
+        log.debug(
+            "Effort %.2f: %d poses from templates, %d from keypoints", effort, len(proposed.model), len(voted.model)
+        )
+        # The voted poses are few, and go first.
+        stages = self._cascade.run(image, windows, Candidates.joined([voted, proposed]), effort, self._scorers)
+        admitted = FINAL.best(stages[-1], effort, self._scorers[-2].floor)
+        if hints.max_count is not None:
+            admitted = admitted.take(slice(FINAL.per_cluster * hints.max_count + SPARE_CANDIDATES))
+
+        def final(row: int) -> FinalFit:
+            refiner = refiner_for(self._models[admitted.candidates.model[row]])
+            return FinalFit.of(image, refiner, self._scorers[-1], admitted.candidates.take([row]))
+
+        return Trace(stages, admitted, parallel_map(final, range(len(admitted.log_odds))))
+
+    def follower(self, model: Model) -> Follower:
+        return LocalSearch(self._models.index(model), model, self._cascade, self._features, self._scorers)
+
+    def behind(self, hypothesis: Hypothesis, outlines: Sequence[Outline]) -> Hypothesis | None:
+        return hypothesis.fit and scored_behind(hypothesis, hypothesis.fit, outlines)
+
+    def finished(self, hypothesis: Hypothesis) -> Hypothesis:
+        return finish(hypothesis, hypothesis.fit) if hypothesis.fit else hypothesis
+
+    def _match_and_vote(self, image: PreparedImage, effort: float) -> tuple[PreparedImage, Candidates]:
+        matches = self._features.match(image.pyramid, int(KEYPOINT_MATCHES * effort))
+        return image._replace(matches=matches), voted_poses(matches, int(VOTED_POSES * effort))
 
     def _effort(self, pixels: int) -> float:
         """Rivals of the true pose grow with the pixels and the models, but most are easily beaten."""
-        usual = math.sqrt(pixels / USUAL_PIXELS * min(len(self._sought), MAX_RIVAL_MODELS))
+        usual = math.sqrt(pixels / USUAL_PIXELS * min(len(self._models), MAX_RIVAL_MODELS))
         return min(max(usual, SMALL_EFFORT), max(EFFORT_PER_PIXEL * pixels, LEAST_EFFORT))

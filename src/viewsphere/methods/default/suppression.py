@@ -1,4 +1,4 @@
-"""Candidates that need the same pixels.
+"""Non-maximum suppression, of candidates that need the same pixels.
 
 `spreads` (n_models, 3, 3) are the covariances of the models' surfaces, in the unit frame.
 """
@@ -7,35 +7,35 @@ import numpy as np
 
 from viewsphere.compute.kernels import brief_kernel
 from viewsphere.geometry.vectors import dot, turned, turned_back
-from viewsphere.methods.default.candidates import Candidates
+from viewsphere.methods.default.candidates import Candidates, Scored
 
-# Only a leader above the first value beats anyone. On held-back scenes, no later stage made up the second.
+# Only a leader above the first value suppresses any. On held-back scenes, no later stage made up the second.
 CLEAR_LOG_ODDS, HOPELESS_LOG_ODDS = 4.0, 6.0
 # Up to the first Bhattacharyya distance, two outlines are the same. Two rods that cross are further apart.
 # Up to the second, they overlap by about half.
 SAME_OUTLINE, OVERLAPPING = 0.15, 0.5
 
 
-def unbeaten(candidates: Candidates, spreads: np.ndarray) -> Candidates:
+def unsuppressed(scored: Scored, spreads: np.ndarray) -> Scored:
     """Without those that trail the leader hopelessly on its own pixels, whatever their model."""
-    best = candidates.score.max(initial=0)
+    best = scored.log_odds.max(initial=0)
     if best < CLEAR_LOG_ODDS:
-        return candidates
-    distances = _distances(_pictures(candidates, spreads), candidates.score.argmax(0, keepdims=True))[0]
-    return candidates.take((candidates.score > best - HOPELESS_LOG_ODDS) | (distances > SAME_OUTLINE))
+        return scored
+    distances = _distances(_pictures(scored.candidates, spreads), scored.log_odds.argmax(0, keepdims=True))[0]
+    return scored.take((scored.log_odds > best - HOPELESS_LOG_ODDS) | (distances > SAME_OUTLINE))
 
 
-def reranked(finalists: Candidates, last_heat: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-    """New log-odds, by which the poses of a doubtful object are ranked by the last heat's scores and the final's.
+def reranked(final: Scored, earlier: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """New log-odds, by which the poses of a doubtful object are ranked by the last two stages' together.
 
-    In poor light the final alone often prefers a flipped pose. The best log-odds of each place stay as they are.
+    In poor light the final stage alone often prefers a flipped pose. The best log-odds of each cluster stay.
     """
-    same = _distances(_pictures(finalists, spreads), np.arange(len(last_heat))) < OVERLAPPING
-    same &= finalists.model[:, None] == finalists.model
-    both = finalists.score + last_heat
-    best, best_of_both = (np.where(same, scores, -np.inf).max(1, initial=-np.inf) for scores in (finalists.score, both))
+    same = _distances(_pictures(final.candidates, spreads), np.arange(len(earlier))) < OVERLAPPING
+    same &= final.candidates.model[:, None] == final.candidates.model
+    both = final.log_odds + earlier
+    best, best_of_both = (np.where(same, scores, -np.inf).max(1, initial=-np.inf) for scores in (final.log_odds, both))
     doubtful = np.flatnonzero(np.isfinite(best) & (best < CLEAR_LOG_ODDS))
-    scores = finalists.score.copy()
+    scores = final.log_odds.copy()
     scores[doubtful] = best[doubtful] + both[doubtful] - best_of_both[doubtful]
     return scores
 

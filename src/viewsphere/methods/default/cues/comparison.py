@@ -1,4 +1,4 @@
-"""Comparing a whole expectation with an image, on a grid of cells."""
+"""Comparing a whole rendering with an image, on a grid of cells."""
 
 import math
 from typing import NamedTuple
@@ -10,10 +10,10 @@ from viewsphere.compute.lanes import WIDTH, Triple, full, greatest, load, load_w
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.vectors import dot, minus
 from viewsphere.imaging.colour import log_colour
-from viewsphere.imaging.pyramid import Chart, placement, project_posed
+from viewsphere.imaging.pyramid import RectifiedPyramid, posed_level, project_posed
 from viewsphere.imaging.sampling import alpha_of, rgb_of, sample
 from viewsphere.methods.default.cues.light import Light, agreement, lit, spread_of
-from viewsphere.methods.default.rendering import Expectation, point_at, radius_px
+from viewsphere.methods.default.rendering import Rendering, point_at, radius_px
 
 CELLS = 10
 # The gradient of log colour that noise and compression cause.
@@ -23,7 +23,7 @@ _SEEN, _EXPECTED, _KNOWN = 0, 3, 6
 
 
 class Cells(NamedTuple):
-    """Each field is (CELLS²,), over the expectation's picture."""
+    """Each field is (CELLS²,), over the rendering's picture."""
 
     share: np.ndarray
     """Of the object area. What lies outside the image is in no cell, so a sliver does not speak for the whole."""
@@ -37,23 +37,23 @@ class Cells(NamedTuple):
     """The log ratio of the image's gradients to the expected ones."""
 
 
-def compare(chart: Chart, expectation: Expectation, T_camera_unit: Pose, light: np.ndarray) -> Cells:
-    rotation = T_camera_unit.rotation @ expectation.rotation.T
-    turned_light = tuple(light[:3].tolist()), tuple((expectation.rotation @ light[3:]).tolist())
-    return _compare(chart, expectation, rotation, T_camera_unit.translation, turned_light)
+def compare(pyramid: RectifiedPyramid, rendering: Rendering, T_camera_unit: Pose, light: np.ndarray) -> Cells:
+    rotation = T_camera_unit.rotation @ rendering.rotation.T
+    turned_light = tuple(light[:3].tolist()), tuple((rendering.rotation @ light[3:]).tolist())
+    return _compare(pyramid, rendering, rotation, T_camera_unit.translation, turned_light)
 
 
 @kernel
 def _compare(
-    chart: Chart,
-    expectation: Expectation,
+    pyramid: RectifiedPyramid,
+    rendering: Rendering,
     rotation: np.ndarray,
     translation: np.ndarray,
     light: Light,
 ) -> Cells:
-    size = len(expectation.mean)
+    size = len(rendering.mean)
     pair = np.zeros((_KNOWN + 1, size + 1, size + WIDTH), np.float32)
-    with_data = _draw_pair(chart, expectation, rotation, translation, light, pair)
+    with_data = _draw_pair(pyramid, rendering, rotation, translation, light, pair)
     columns, sums = np.zeros((CELLS, 5, size + WIDTH), np.float32), np.zeros((5, CELLS**2))
     for y in range(2, size - 2):
         _add_row(pair, y, columns[y * CELLS // size])
@@ -85,24 +85,24 @@ def _normalise(sums: np.ndarray, with_data: float) -> None:
 
 @inlined
 def _draw_pair(
-    chart: Chart,
-    expectation: Expectation,
+    pyramid: RectifiedPyramid,
+    rendering: Rendering,
     rotation: np.ndarray,
     translation: np.ndarray,
     light: Light,
     pair: np.ndarray,
 ) -> float:
     """Returns the share of the object that the image has data for."""
-    at = placement(chart, rotation, translation, radius_px(len(expectation.mean)))
-    size, expected, known = len(expectation.mean), full(0), full(0)
+    at = posed_level(pyramid, rotation, translation, radius_px(len(rendering.mean)))
+    size, expected, known = len(rendering.mean), full(0), full(0)
     for y in range(size):
         for x in range(0, size, WIDTH):
-            pixels = load_words(expectation.mean, y * size + x, numbers() < size - x)
+            pixels = load_words(rendering.mean, y * size + x, numbers() < size - x)
             shows = alpha_of(pixels) > 0
             if not greatest(shows):
                 continue
-            depth = load_words(expectation.depth, y * size + x, shows)
-            point = point_at(numbers() + x, y, depth, size, expectation.distance)
+            depth = load_words(rendering.depth, y * size + x, shows)
+            point = point_at(numbers() + x, y, depth, size, rendering.distance)
             u, v, _, _ = project_posed(at.rotation, at.translation, at.lens, point)
             colour = sample(at.pixels, at.level, u, v)
             seen, wanted = log_colour(colour), lit(log_colour(rgb_of(pixels)), point, light)

@@ -9,7 +9,7 @@ from viewsphere.compute.lanes import Lanes, Triple, full, load, load_three, stor
 from viewsphere.geometry.matches import JACOBIAN, OFFSETS, PEAKS, RATIOS, SHARE, bell
 from viewsphere.geometry.vectors import dot, minus, turned
 from viewsphere.imaging.colour import contrast, log_colour
-from viewsphere.imaging.pyramid import Placement, project_posed
+from viewsphere.imaging.pyramid import PosedLevel, project_posed
 from viewsphere.imaging.sampling import between, peak_shift, sample
 from viewsphere.methods.default.cues.light import Light, agreement, lit, spread_of
 from viewsphere.methods.default.probes import COLOUR, NORMAL, POINT, STEP, TRUST
@@ -30,7 +30,13 @@ _STRENGTH, LINE_STEPS = 3, 2 * PEAKS + 4
 
 @inlined
 def match_edges(
-    at: Placement, probes: np.ndarray, is_outline: bool, light: Light, reach: int, line: np.ndarray, matches: np.ndarray
+    at: PosedLevel,
+    probes: np.ndarray,
+    is_outline: bool,
+    light: Light,
+    reach: int,
+    line: np.ndarray,
+    matches: np.ndarray,
 ) -> tuple[Lanes, Lanes]:
     """Fill `matches` with the edges within `reach` steps, which must be fewer than PEAKS. `line` is scratch space.
 
@@ -59,7 +65,7 @@ def match_edges(
 
 
 @inlined
-def _search_lines(at: Placement, probes: np.ndarray, matches: np.ndarray) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+def _search_lines(at: PosedLevel, probes: np.ndarray, matches: np.ndarray) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """Each probe's pixel and one step along its normal. Fills the matches' Jacobians, in steps."""
     x, y, dx, dy = project_posed(at.rotation, at.translation, at.lens, load_three(probes, POINT))
     normal = turned(at.rotation, load_three(probes, NORMAL))
@@ -71,7 +77,7 @@ def _search_lines(at: Placement, probes: np.ndarray, matches: np.ndarray) -> tup
 
 
 @inlined
-def _read_lines(at: Placement, x: Lanes, y: Lanes, nx: Lanes, ny: Lanes, middle: int, line: np.ndarray) -> Lanes:
+def _read_lines(at: PosedLevel, x: Lanes, y: Lanes, nx: Lanes, ny: Lanes, middle: int, line: np.ndarray) -> Lanes:
     """Fills `line`, and says which lines have data throughout."""
     darkest = full(0.0)
     for j in range(2 * middle + 1):

@@ -12,12 +12,12 @@ from viewsphere.compute.products import STEPS, Matrices, Rows, best_columns, in_
 from viewsphere.compute.threads import parallel_map, parallel_parts
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import roll_matrices, turn_towards
-from viewsphere.imaging.pyramid import Chart, spheres_at
+from viewsphere.imaging.pyramid import RectifiedPyramid, spheres_at
 from viewsphere.methods.default.candidates import Candidates
 from viewsphere.methods.default.cues.keypoint_matches import as_matches
 from viewsphere.methods.default.cues.keypoints import BORDER_PX, DESCRIPTOR_SIZE, Keypoints, find_keypoints
 from viewsphere.methods.default.propose.background import standard_clutter
-from viewsphere.methods.default.rendering import ViewBank, expect, radius_px
+from viewsphere.methods.default.rendering import ViewBank, radius_px, render
 from viewsphere.methods.default.structure import DESCRIPTOR_STEPS, DescribedFeatures, Sightings, learn_features
 
 # Features are learned from pictures of these sizes, the larger only if the capture was that sharp.
@@ -39,16 +39,14 @@ JOB_DESCRIPTORS = 1000
 def learn_described_features(bank: ViewBank, mesh: Mesh) -> DescribedFeatures:
     def sightings(job: tuple[int, int]) -> Sightings:
         view, size = job
-        expectation = expect(bank, mesh, bank.rotations[view], bank.distances[view], size)
-        known = np.pad(expectation.mean[..., 3], BORDER_PX)
-        picture = np.pad(expectation.mean, ((BORDER_PX,), (BORDER_PX,), (0,)))
+        rendering = render(bank, mesh, bank.rotations[view], bank.distances[view], size)
+        known = np.pad(rendering.mean[..., 3], BORDER_PX)
+        picture = np.pad(rendering.mean, ((BORDER_PX,), (BORDER_PX,), (0,)))
         # The surroundings are unknown, so they take the object's mean colour and add no edge.
         picture[known == 0] = cv2.mean(picture, known)
         picture[..., 3] = 255 * (cv2.distanceTransform(known, cv2.DIST_L2, 3) > OUTLINE_GAP_PX)
         keypoints = find_keypoints(picture)
-        return Sightings(
-            keypoints, expectation.lift(keypoints.pixels - BORDER_PX), expectation.rotation, radius_px(size)
-        )
+        return Sightings(keypoints, rendering.lift(keypoints.pixels - BORDER_PX), rendering.rotation, radius_px(size))
 
     sizes = [size for size in PICTURE_SIZES_PX if size < 1.05 * bank.size]
     views = np.unique(np.linspace(0, len(bank.crops) - 1, PICTURES).round().astype(int))
@@ -78,12 +76,12 @@ class FeatureIndex:
         members = np.split(self._filed, self._starts[1:-1])
         self._files = Matrices.made(lambda file: descriptors[members[file]], sizes, WHITENED_SIZE)
 
-    def match(self, chart: Chart, count: int) -> np.ndarray:
+    def match(self, pyramid: RectifiedPyramid, count: int) -> np.ndarray:
         """The likeliest `count` matches with the keypoints of all levels but the first."""
-        levels = np.arange(len(chart.lens) > 1, len(chart.lens))
-        found = parallel_map(lambda level: find_keypoints(chart.level(level)), levels.tolist(), chart.is_large)
+        levels = np.arange(len(pyramid.lens) > 1, len(pyramid.lens))
+        found = parallel_map(lambda level: find_keypoints(pyramid.level(level)), levels.tolist(), pyramid.is_large)
         keypoints = Keypoints(*map(np.concatenate, zip(*found, strict=True)))
-        lenses = chart.lens[levels.repeat([len(one.pixels) for one in found])]
+        lenses = pyramid.lens[levels.repeat([len(one.pixels) for one in found])]
         rows, features, ratios = parallel_parts(
             lambda part: self._nearest(keypoints.descriptors, part), len(lenses), JOB_DESCRIPTORS
         )
@@ -111,8 +109,8 @@ class FeatureIndex:
         means, radii_px = features.means[chosen], features.radii_px[chosen, None]
         rolled = roll_matrices(keypoints.angles) @ features.rotations[chosen]
         translations = spheres_at(keypoints.pixels - (rolled @ means[..., None])[:, :2, 0] * radii_px, lenses, radii_px)
-        implied = Candidates(self._model[chosen], turn_towards(translations) @ rolled, translations, weights)
-        return as_matches(implied, means, features.covariances[chosen], keypoints.pixels, lenses)
+        implied = Candidates(self._model[chosen], turn_towards(translations) @ rolled, translations)
+        return as_matches(implied, weights, means, features.covariances[chosen], keypoints.pixels, lenses)
 
 
 def _file_centres(sample: np.ndarray, count: int) -> np.ndarray:

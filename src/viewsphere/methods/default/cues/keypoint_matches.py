@@ -1,7 +1,7 @@
 """The structure density at work in the default method: matches that propose poses, pull on them and vouch for them.
 
 A match pairs a keypoint of the image with a model's feature. Matches are kept in blocks of lanes. Each starts with the
-candidate that it implies, whose score is the chance that the match is right, from its descriptor alone, were the
+candidate that it implies, and then has the chance that the match is right, from its descriptor alone, were the
 object there.
 """
 
@@ -25,67 +25,78 @@ from viewsphere.compute.lanes import (
 )
 from viewsphere.geometry.matches import COLUMNS, JACOBIAN, OFFSETS, RATIOS, SHARE
 from viewsphere.geometry.vectors import dot, turned_back
-from viewsphere.imaging.pyramid import chart_rays, project_posed
-from viewsphere.methods.default.candidates import POSE_COLUMNS, ROTATION, SCORE, Candidates, is_near, tolerance
+from viewsphere.imaging.pyramid import project_posed, stereographic_rays
+from viewsphere.methods.default.candidates import MODEL, POSE_COLUMNS, ROTATION, Candidates, is_near, tolerance
 
-# The feature's normal density, the keypoint, and the lens of the level that it is in.
-MEAN, COVARIANCE, PIXEL, LENS, _COLUMNS = (POSE_COLUMNS + n for n in (0, 3, 12, 14, 17))
+# After the pose: the chance, the feature's normal density, the keypoint, and the lens of the level that it is in.
+CHANCE, MEAN, COVARIANCE, PIXEL, LENS, _COLUMNS = (POSE_COLUMNS + n for n in (0, 1, 4, 13, 15, 18))
 NO_MATCHES = np.zeros((0, _COLUMNS, WIDTH), np.float32)
 # Matches agree with a pose if the poses that they imply are this near it.
 AGREEING = tolerance(0.35, 0.3, 0.75)
 NOISE_PX = 1.0
 # How many times likelier a right match is to lie at its feature than a wrong one, in each coordinate.
 PEAK_RATIO = 20
+# A match further than five deviations from its feature is not explained at all.
+MAX_CHI_SQUARED = 25
+# Of the poses that matches vote for, this many may be of one cluster.
+VOTED_PER_CLUSTER = 3
 
 
 def as_matches(
-    implied: Candidates, means: np.ndarray, covariances: np.ndarray, pixels: np.ndarray, lenses: np.ndarray
+    implied: Candidates,
+    chances: np.ndarray,
+    means: np.ndarray,
+    covariances: np.ndarray,
+    pixels: np.ndarray,
+    lenses: np.ndarray,
 ) -> np.ndarray:
-    pose = implied.model[:, None], implied.rotation.reshape(-1, 9), implied.translation, implied.score[:, None]
+    pose = implied.model[:, None], implied.rotation.reshape(-1, 9), implied.translation, chances[:, None]
     return in_blocks(np.concatenate([*pose, means, covariances.reshape(-1, 9), pixels, lenses], 1, dtype=np.float32))
 
 
 def keypoint_rays(matches: np.ndarray) -> np.ndarray:
     """(n_blocks, WIDTH, 3)"""
     rows = matches.swapaxes(1, 2)
-    return chart_rays(rows[..., PIXEL:LENS], rows[..., LENS:] + (rows[..., LENS:] == 0))
+    return stereographic_rays(rows[..., PIXEL:LENS], rows[..., LENS:] + (rows[..., LENS:] == 0))
 
 
 def voted_poses(matches: np.ndarray, count: int) -> Candidates:
-    """The mean pose of each of the largest groups of matches that agree."""
-    rows = matches[:, :POSE_COLUMNS].swapaxes(1, 2).reshape(-1, POSE_COLUMNS)
-    implied = Candidates.from_rows(rows[rows[:, SCORE] > 0])
-    best = Candidates.from_rows(_vote(implied, matches)).best(count, per_place=3, floor=0)
+    """The mean pose of each of the largest groups of matches that agree, the largest first."""
+    rows = matches[:, : CHANCE + 1].swapaxes(1, 2).reshape(-1, CHANCE + 1)
+    poses, weights = _vote(Candidates.from_rows(rows[rows[:, CHANCE] > 0]), matches)
+    voted = Candidates.from_rows(poses)
+    best = voted.take(voted.best(weights, count, VOTED_PER_CLUSTER, floor=0))
     left, _, right = np.linalg.svd(best.rotation)
     return best._replace(rotation=left @ right)
 
 
 @kernel
-def _vote(implied: Candidates, matches: np.ndarray) -> np.ndarray:
-    """For each match, a row: the mean pose of the matches that agree with it, scored by their weight."""
-    votes, sums = np.empty((len(implied.model), POSE_COLUMNS), np.float32), np.empty((SCORE, WIDTH), np.float32)
-    for n in range(len(votes)):
+def _vote(implied: Candidates, matches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each match: the mean pose of the matches that agree with it, as a row, and the sum of their chances."""
+    poses, weights = np.empty((len(implied.model), POSE_COLUMNS), np.float32), np.empty(len(implied.model), np.float32)
+    sums = np.empty((POSE_COLUMNS, WIDTH), np.float32)
+    for n in range(len(poses)):
         weight = full(0.0)
-        for k in range(SCORE):
+        for k in range(POSE_COLUMNS):
             store(sums, k, 0.0)
         for block in range(len(matches)):
             near = is_near(implied, n, matches[block], AGREEING)
             if greatest(near):
-                weights = where(near, load(matches, (block, SCORE)), 0.0)
-                weight += weights
-                for k in range(ROTATION, SCORE):
-                    store(sums, k, load(sums, k) + weights * load(matches, (block, k)))
-        votes[n, 0], votes[n, SCORE] = implied.model[n], total(weight)
-        for k in range(ROTATION, SCORE):
-            votes[n, k] = total(load(sums, k)) / votes[n, SCORE]
-    return votes
+                chances = where(near, load(matches, (block, CHANCE)), 0.0)
+                weight += chances
+                for k in range(ROTATION, POSE_COLUMNS):
+                    store(sums, k, load(sums, k) + chances * load(matches, (block, k)))
+        poses[n, MODEL], weights[n] = implied.model[n], total(weight)
+        for k in range(ROTATION, POSE_COLUMNS):
+            poses[n, k] = total(load(sums, k)) / weights[n]
+    return poses, weights
 
 
 @inlined
 def explain(
     matches: np.ndarray, candidates: Candidates, n: int, slack: float, sigma_px: float, pulls: np.ndarray
 ) -> tuple[float, int]:
-    """How many matches candidate n explains, Σ weight · exp(-χ² / 4), if its pose may be off by `slack` radii.
+    """How many matches candidate n explains, Σ chance · exp(-χ² / 4), if its pose may be off by `slack` radii.
 
     As far as `pulls` has room, it receives the matches nearby in the solver's form, scaled so that their deviation is
     `sigma_px`. The second result is the number of those blocks.
@@ -106,8 +117,8 @@ def explain(
         shear, first, second = xy / xx, 1 / math.sqrt(xx), 1 / math.sqrt(yy - xy * xy / xx)
         ex, ey = load(block, PIXEL) - x, load(block, PIXEL + 1) - y
         ex, ey = ex * first, (ey - shear * ex) * second
-        near &= ex * ex + ey * ey < 25
-        support += where(near, load(block, SCORE) * _exp_of_minus((ex * ex + ey * ey) / 4), 0.0)
+        near &= ex * ex + ey * ey < MAX_CHI_SQUARED
+        support += where(near, load(block, CHANCE) * _exp_of_minus((ex * ex + ey * ey) / 4), 0.0)
         if count < len(pulls) and greatest(near):
             for axis in range(2):
                 pull = pulls[count + axis]
@@ -118,7 +129,7 @@ def explain(
                     store(pull, JACOBIAN + k, where(near, sigma_px * slope, 0.0))
                 store(pull, OFFSETS, where(near, sigma_px * (ey if axis else ex), 0.0))
                 store(pull, RATIOS, PEAK_RATIO * sigma_px)
-                store(pull, SHARE, where(near, load(block, SCORE), 0.0))
+                store(pull, SHARE, where(near, load(block, CHANCE), 0.0))
             count += 2
     return total(support), count
 

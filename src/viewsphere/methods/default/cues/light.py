@@ -11,7 +11,7 @@ from viewsphere.compute.lanes import Lanes, Triple, full, gather, load, load_thr
 from viewsphere.geometry.matches import bell
 from viewsphere.geometry.vectors import dot, minus, plus, times
 from viewsphere.imaging.colour import colour_bin, log_colour, usual_density
-from viewsphere.imaging.pyramid import Placement, project_posed
+from viewsphere.imaging.pyramid import PosedLevel, project_posed
 from viewsphere.imaging.sampling import sample
 from viewsphere.methods.default.probes import COLOUR, POINT, STEP, TRUST
 
@@ -63,7 +63,9 @@ def lit(colour: Triple, point: Triple, light: Light) -> Triple:
 
 
 @inlined
-def match_area(at: Placement, background: np.ndarray, probes: np.ndarray, seen: np.ndarray, found: np.ndarray) -> Light:
+def match_area(
+    at: PosedLevel, background: np.ndarray, probes: np.ndarray, seen: np.ndarray, found: np.ndarray
+) -> Light:
     """The light that most of these blocks of probes agree on.
 
     Fills `found` with each probe's agreement and its density over the background's. `seen` is scratch space.

@@ -16,11 +16,13 @@ from viewsphere.errors import InputError
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose, rotation_from_vector, rotation_vector
 from viewsphere.geometry.view import View
+from viewsphere.imaging.observation import Observation
 from viewsphere.methods.default.candidates import Candidates
-from viewsphere.methods.default.fine import WIDE, Polisher, pixel_covariance
-from viewsphere.methods.default.rendering import ViewBank, close_ups, learn_view_bank, unit_frame, unit_mesh
-from viewsphere.methods.default.scene import Scene
+from viewsphere.methods.default.fine import WIDE, FineRefiner
+from viewsphere.methods.default.prepared import PreparedImage
+from viewsphere.methods.default.rendering import ViewBank, close_ups, learn_view_bank
 from viewsphere.methods.default.uncertainty import PoseNoise, learn_noise
+from viewsphere.model import unit_frame, unit_mesh
 
 # A fit that moves the object further than this, in radii or radians, has slipped, and its view stays as it was.
 MAX_SHIFT = 0.15
@@ -60,16 +62,16 @@ class Corrections(ArrayRecord):
 def learn_aligned_bank(views: Sequence[View], shape: Mesh) -> tuple[ViewBank, Corrections, PoseNoise]:
     views, size = close_ups(views, shape)
     rough = learn_view_bank(views, shape, size)
-    mesh, S_object_unit = unit_mesh(shape), unit_frame(shape)
-    given = list(map(S_object_unit.inverse().pose, (view.T_camera_object for view in views)))
+    mesh, S_learned_unit = unit_mesh(shape), unit_frame(shape)
+    given = list(map(S_learned_unit.inverse().pose, (view.T_camera_object for view in views)))
     fitted, covariances = zip(
-        *parallel_map(lambda n: _fit(Polisher(rough, mesh, without=n), views[n], given[n]), range(len(views))),
+        *parallel_map(lambda n: _fit(FineRefiner(rough, mesh, without=n), views[n], given[n]), range(len(views))),
         strict=True,
     )
     moves = np.array([_move(*poses) for poses in zip(fitted, given, strict=True)])
     held = np.abs(moves).max(1) < MAX_SHIFT
     aligned = [
-        replace(view, T_camera_object=S_object_unit.pose(T)) if keep else view
+        replace(view, T_camera_object=S_learned_unit.pose(T)) if keep else view
         for view, T, keep in zip(views, fitted, held, strict=True)
     ]
     others = held & ~np.eye(len(views), dtype=bool)
@@ -78,11 +80,11 @@ def learn_aligned_bank(views: Sequence[View], shape: Mesh) -> tuple[ViewBank, Co
     return learn_view_bank(aligned, shape, size), Corrections(rough.directions[held], moves[held]), noise
 
 
-def _fit(polisher: Polisher, view: View, T_camera_unit: Pose) -> tuple[Pose, np.ndarray]:
+def _fit(refiner: FineRefiner, view: View, T_camera_unit: Pose) -> tuple[Pose, np.ndarray]:
     """The pose at which the other views explain this one, and its covariance for errors of one pixel."""
-    scene, candidate = Scene.of(view.image, view.camera), Candidates.at(0, [T_camera_unit])
-    expectation, fit = polisher.fit(scene, candidate, WIDE._replace(rounds=3))
-    return candidate.pose(0), pixel_covariance(scene, candidate, expectation, fit, WIDE)
+    image = PreparedImage.of(Observation(view.image, view.camera))
+    fit = refiner.fit(image, Candidates.at(0, [T_camera_unit]), WIDE._replace(rounds=3))
+    return fit.pose, fit.pixel_covariance(image)
 
 
 def _move(fitted: Pose, given: Pose) -> np.ndarray:

@@ -12,9 +12,9 @@ from viewsphere.geometry.view import View
 from viewsphere.methods.default.appearance import AppearanceDensity, learn_appearance
 from viewsphere.methods.default.cues.keypoint_index import learn_described_features
 from viewsphere.methods.default.learn.alignment import Corrections, learn_aligned_bank
-from viewsphere.methods.default.rendering import unit_mesh
 from viewsphere.methods.default.structure import DescribedFeatures
 from viewsphere.methods.default.uncertainty import USUAL_NOISE, PoseNoise
+from viewsphere.model import unit_mesh
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from viewsphere.compute.kernels import brief_kernel, kernel
 from viewsphere.compute.products import Matrices, Rows, as_vectors, best_columns, dot, multiply
 from viewsphere.compute.threads import parallel_parts
 from viewsphere.geometry.pose import turn_towards
-from viewsphere.imaging.pyramid import Chart
+from viewsphere.imaging.pyramid import RectifiedPyramid
 from viewsphere.methods.default.appearance import AppearanceDensity
 from viewsphere.methods.default.candidates import Candidates
 from viewsphere.methods.default.propose.screen import Screen, largest
@@ -22,7 +22,7 @@ JOB_WINDOWS = 300
 # Only the models with the best windows go on, so that a large library costs little more than this many.
 MAX_MODELS = 24
 RESERVED_SHARE = 0.8
-# The limit for each place turns many poses away, so this many times more are made than are wanted.
+# The limit for each cluster turns many poses away, so this many times more are made than are wanted.
 SPARE_POSES = 2
 
 
@@ -45,8 +45,8 @@ class WindowProposer:
         self._coefficients = as_vectors([model.coefficients for model in templates])
         self._anchors = np.concatenate([density.anchors for density in densities])
 
-    def windows(self, chart: Chart, distances: np.ndarray | None = None) -> Windows:
-        return Windows(chart, self._palettes, distances)
+    def windows(self, pyramid: RectifiedPyramid, distances: np.ndarray | None = None) -> Windows:
+        return Windows(pyramid, self._palettes, distances)
 
     def propose(self, windows: Windows, shortlist: int, count: int) -> Candidates:
         """Enough for `count` distinct poses, from the best `shortlist` pairs of a window and a model."""
@@ -55,7 +55,7 @@ class WindowProposer:
         return self.score(windows, *windows.with_neighbours(names[best], models[best]), count)
 
     def score(self, windows: Windows, names: np.ndarray, models: np.ndarray, count: int) -> Candidates:
-        """The best poses for these pairs. Their scores say only their order."""
+        """The best poses for these pairs, best first."""
 
         def compare(part: slice) -> tuple[np.ndarray, ...]:
             projected = multiply(windows.rows(names[part], models[part]), self._filters)
@@ -72,7 +72,7 @@ class WindowProposer:
         )
         translations = windows.translations(names[rows])
         rotations = turn_towards(translations) @ ROLL_MATRICES[chosen % ROLLS] @ self._anchors[chosen // ROLLS]
-        return Candidates(models[rows], rotations, translations, -np.arange(len(best), dtype=np.float64))
+        return Candidates(models[rows], rotations, translations)
 
 
 def ranked_with_quotas(scores: np.ndarray, models: np.ndarray, count: int) -> np.ndarray:

@@ -18,7 +18,7 @@ from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.pose import roll_matrices
 from viewsphere.methods.default.propose.background import standard_clutter
 from viewsphere.methods.default.propose.cells import CELL_PX, CHANNELS, cell_features, quarter_turned
-from viewsphere.methods.default.rendering import MARGIN, Expectation, radius_px
+from viewsphere.methods.default.rendering import MARGIN, Rendering, radius_px
 
 WINDOW_CELLS = 10
 WINDOW_RADIUS_PX = 19.0
@@ -54,8 +54,8 @@ class Templates(ArrayRecord):
     screens: np.ndarray = array("float16", SCREEN_RANK, SCREENS)
 
 
-def learn_templates(expectations: Sequence[Expectation], rng: np.random.Generator) -> Templates:
-    jobs: list[Callable[[], np.ndarray]] = [_whitening, *(partial(_mean_windows, each) for each in expectations)]
+def learn_templates(renderings: Sequence[Rendering], rng: np.random.Generator) -> Templates:
+    jobs: list[Callable[[], np.ndarray]] = [_whitening, *(partial(_mean_windows, each) for each in renderings)]
     whitening, *means = parallel_map(lambda job: job(), jobs)
     parts = parallel_map(lambda part: normalised(part @ whitening), np.array_split(np.concatenate(means), 4))
     basis = _principal_axes(np.sum(parallel_map(lambda part: part.T @ part, parts), axis=0), rng)
@@ -114,7 +114,7 @@ def _half_masks() -> np.ndarray:
 
 @cache
 def _roll_lookup(size: int) -> np.ndarray:
-    """Where a column of tiles, for the rolls of the first quarter turn, lies in an expectation of this size."""
+    """Where a column of tiles, for the rolls of the first quarter turn, lies in a rendering of this size."""
     grid = np.dstack(np.meshgrid(np.arange(_TILE_PX), np.arange(_TILE_PX))) - (_TILE_PX - 1) / 2
     turned = grid.reshape(-1, 2) @ ROLL_MATRICES[: ROLLS // 4, :2, :2]
     lookup = turned * (radius_px(size) / WINDOW_RADIUS_PX) + (size - 1) / 2
@@ -132,9 +132,9 @@ def _quarter_turns() -> tuple[np.ndarray, np.ndarray]:
     return np.abs(numbers) - 1, np.sign(numbers).astype(np.float32)
 
 
-def _mean_windows(expectation: Expectation) -> np.ndarray:
+def _mean_windows(rendering: Rendering) -> np.ndarray:
     """The expected window (ROLLS, DIMENSIONS) at each roll: the mean over a dark and a bright background."""
-    known, size = expectation.mean[..., 3:] > 0, round(2 * MARGIN * WINDOW_RADIUS_PX * 1.15)
+    known, size = rendering.mean[..., 3:] > 0, round(2 * MARGIN * WINDOW_RADIUS_PX * 1.15)
 
     def rolled(image: np.ndarray) -> np.ndarray:
         small = cv2.resize(image, (size, size), interpolation=cv2.INTER_AREA)
@@ -144,7 +144,7 @@ def _mean_windows(expectation: Expectation) -> np.ndarray:
     reach = cv2.dilate(known.view(np.uint8), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (11, 11))) * np.uint8(255)
     tiles = np.zeros((ROLLS // 4, _TILE_CELLS, _TILE_CELLS, CHANNELS), np.float32)
     for grey in (30, 200):
-        image = np.where(known, expectation.mean, np.uint8(grey))
+        image = np.where(known, rendering.mean, np.uint8(grey))
         image[..., 3] = reach
         tiles += cell_features(rolled(image)).reshape(tiles.shape)
     places, signs = _quarter_turns()

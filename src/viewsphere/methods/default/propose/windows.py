@@ -6,7 +6,7 @@ import numpy as np
 
 from viewsphere.compute.products import Rows
 from viewsphere.compute.threads import parallel_map
-from viewsphere.imaging.pyramid import Chart, apparent_radius, chart_pixels, spheres_at
+from viewsphere.imaging.pyramid import RectifiedPyramid, apparent_radius, spheres_at, stereographic_pixels
 from viewsphere.methods.default.propose.cells import CELL_PX, CHANNELS, write_cell_features
 from viewsphere.methods.default.propose.palette import colour_bins, mean_log_ratios
 from viewsphere.methods.default.propose.templates import WINDOW_CELLS, WINDOW_RADIUS_PX, window_rows
@@ -48,20 +48,20 @@ _grid = lru_cache(maxsize=4)(_Grid)
 class Windows:
     """The cell features of the levels, one below the other. A window is named by the position of its top left cell."""
 
-    def __init__(self, chart: Chart, palettes: np.ndarray, distances: np.ndarray | None) -> None:
+    def __init__(self, pyramid: RectifiedPyramid, palettes: np.ndarray, distances: np.ndarray | None) -> None:
         """`distances` (n_models, 2), in radii, leaves out the levels at which no model can appear."""
-        levels = np.arange(1, len(chart.lens))
+        levels = np.arange(1, len(pyramid.lens))
         if distances is not None:
-            # At the chart's rim a sphere is up to twice as large as in its middle.
-            filling = chart.lens[1:, 0] / WINDOW_RADIUS_PX
+            # At the pyramid's rim a sphere is up to twice as large as in its middle.
+            filling = pyramid.lens[1:, 0] / WINDOW_RADIUS_PX
             levels = levels[(filling < 1.2 * distances.max()) & (2.4 * filling > distances.min())]
-        self._grid = grid = _grid(tuple(map(tuple, chart.layout[:, 1:].tolist())), tuple(levels.tolist()))
-        self._lens, self._palettes, self._width = chart.lens, palettes, max(grid.exists.shape[1], 1)
+        self._grid = grid = _grid(tuple(map(tuple, pyramid.layout[:, 1:].tolist())), tuple(levels.tolist()))
+        self._lens, self._palettes, self._width = pyramid.lens, palettes, max(grid.exists.shape[1], 1)
         self._cells = np.zeros((*grid.exists.shape, CHANNELS), np.int16)
         parallel_map(
-            lambda n: write_cell_features(chart.level(n), self._cells, grid.tops[n] + PAD_CELLS, PAD_CELLS),
+            lambda n: write_cell_features(pyramid.level(n), self._cells, grid.tops[n] + PAD_CELLS, PAD_CELLS),
             levels.tolist(),
-            chart.is_large,
+            pyramid.is_large,
         )
         self._bins, self._shares = colour_bins(self._cells)
 
@@ -78,7 +78,7 @@ class Windows:
     def around(self, translation: np.ndarray) -> np.ndarray:
         """The windows of which the unit sphere here could be a part or a poor fit."""
         sizes = self._lens[:, 0] * apparent_radius(translation) / WINDOW_RADIUS_PX
-        corners = (chart_pixels(translation, self._lens) + 0.5) / CELL_PX - WINDOW_CELLS / 2 + PAD_CELLS
+        corners = (stereographic_pixels(translation, self._lens) + 0.5) / CELL_PX - WINDOW_CELLS / 2 + PAD_CELLS
         corners = np.maximum(corners.round().astype(int) - AROUND_CELLS, 0).tolist()
         tops, span, names = self._grid.tops, 2 * AROUND_CELLS + 1, [np.zeros(0, np.int64)]
         for level in np.flatnonzero((sizes > AROUND_SIZES[0]) & (sizes < AROUND_SIZES[1])):

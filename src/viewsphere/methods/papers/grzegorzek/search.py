@@ -12,7 +12,8 @@ import numpy as np
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.solver import minimise
-from viewsphere.methods.interface import Hypothesis
+from viewsphere.imaging.observation import Observation
+from viewsphere.methods.interface import NO_HINTS, Hints, Hypothesis, Search
 from viewsphere.methods.papers.grzegorzek.density import CellGrid, WaveletDensity
 from viewsphere.methods.papers.grzegorzek.features import MeanPyramid
 from viewsphere.methods.papers.grzegorzek.grid_pose import GridPose
@@ -41,12 +42,13 @@ class _Scored(NamedTuple):
     score: float
 
 
-class WaveletSearch:
+class WaveletSearch(Search):
     def __init__(self, models: Sequence[Model[WaveletDensity]]) -> None:
         self._models = models
         self._scanners = parallel_map(Scanner, [model.densities for model in models])
 
-    def __call__(self, image: np.ndarray, camera: Camera) -> list[Hypothesis]:
+    def find(self, observation: Observation, hints: Hints = NO_HINTS) -> list[Hypothesis]:
+        image, camera = observation.image, observation.camera
         pyramid = MeanPyramid(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
 
         def best(candidates: list[_Scored], count: int) -> list[_Scored]:
@@ -85,12 +87,12 @@ class WaveletSearch:
         density = model.densities
         grid_pose, fine = _maximise(candidate.grid_pose, density, density.fine, pyramid, camera, FINE_STEPS)
         middle = Comparison.at(grid_pose, density, density.middle, pyramid, camera)
-        pose = grid_pose.pose(model.shape, density.R_sphere_object)
-        nudged = [grid_pose.moved(step).pose(model.shape, density.R_sphere_object) for step in 1e-5 * np.eye(6)]
+        pose = grid_pose.pose(model.learned_shape, density.R_sphere_object)
+        nudged = [grid_pose.moved(step).pose(model.learned_shape, density.R_sphere_object) for step in 1e-5 * np.eye(6)]
         twists = np.array([pose.twist_to(other) for other in nudged]) / 1e-5
         # The unit prior keeps the covariance finite when the cells say nothing of some direction.
         covariance = twists.T @ np.linalg.solve(fine.fit().hessian / COVARIANCE_INFLATION + np.eye(6), twists)
-        return Hypothesis(candidate.model, pose, covariance, log_prior + _log_odds(middle, fine))
+        return Hypothesis.in_learned_frame(model, camera, pose, covariance, log_prior + _log_odds(middle, fine))
 
 
 def _maximise(

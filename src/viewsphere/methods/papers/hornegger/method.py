@@ -11,7 +11,8 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh.raster import rasterise
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.view import View, spread_views
-from viewsphere.methods.interface import Hypothesis, Search
+from viewsphere.imaging.observation import Observation as ImageObservation
+from viewsphere.methods.interface import NO_HINTS, Hints, Hypothesis, Search
 from viewsphere.methods.papers.hornegger.corners import observe
 from viewsphere.methods.papers.hornegger.density import Observation, StructureDensity
 from viewsphere.methods.papers.hornegger.learn.learning import learn_structure
@@ -43,11 +44,13 @@ def learn_relational(views: Sequence[View], shape: Mesh, rng: np.random.Generato
     return learn_structure(observations, projections, surface_points=surface_points)
 
 
-def search_relational(models: Sequence[Model], points_only: bool = False) -> Search:
-    locators = [Locator(model.densities, points_only) for model in models]
-    is_detailed = [np.median(locator.scorer.rates.sum(1)) > FEW_CORNERS for locator in locators]
+class RelationalSearch(Search):
+    def __init__(self, models: Sequence[Model], points_only: bool = False) -> None:
+        self._models, self._locators = models, [Locator(model.densities, points_only) for model in models]
+        self._is_detailed = [np.median(locator.scorer.rates.sum(1)) > FEW_CORNERS for locator in self._locators]
 
-    def search(image: np.ndarray, camera: Camera) -> list[Hypothesis]:
+    def find(self, observation: ImageObservation, hints: Hints = NO_HINTS) -> list[Hypothesis]:
+        image, camera, locators, is_detailed = observation.image, observation.camera, self._locators, self._is_detailed
         cameras = _pyramid(camera)[: None if any(is_detailed) else 1]
         levels = parallel_map(lambda level: PreparedObservation(observe(_resampled(image, level)), level), cameras)
         jobs = [
@@ -55,12 +58,10 @@ def search_relational(models: Sequence[Model], points_only: bool = False) -> Sea
         ]
         found = parallel_map(lambda job: locators[job[0]].locate(job[1]), jobs)
         return [
-            Hypothesis(model, placement.T_camera_object, placement.covariance, placement.log_odds)
-            for (model, _), placements in zip(jobs, found, strict=True)
-            for placement in placements
+            Hypothesis.in_learned_frame(self._models[n], camera, one.T_camera_object, one.covariance, one.log_odds)
+            for (n, _), placements in zip(jobs, found, strict=True)
+            for one in placements
         ]
-
-    return search
 
 
 def _observe_object(view: View, wanted_px: float, shape: Mesh) -> tuple[Observation, np.ndarray, np.ndarray]:

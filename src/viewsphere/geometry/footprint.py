@@ -23,11 +23,17 @@ class Footprint:
     shape: Mesh
     camera: Camera
     T_camera_object: Pose
+    scale: float = 1.0
+    """The length of the shape's unit. Centres, distances and depths are multiplied by it."""
+
+    @property
+    def radius(self) -> float:
+        return self.scale * self.shape.radius
 
     @cached_property
     def centre(self) -> np.ndarray:
         """The shape's, in the camera frame."""
-        return self.T_camera_object.apply(self.shape.centre)
+        return self.scale * self.T_camera_object.apply(self.shape.centre)
 
     @cached_property
     def distance(self) -> float:
@@ -89,7 +95,7 @@ class Footprint:
 
     def apart_from(self, other: "Footprint") -> float:
         """The angle between the centres, as a share of that at which the bounding spheres touch."""
-        extents = self.shape.radius / self.distance + other.shape.radius / other.distance
+        extents = self.radius / self.distance + other.radius / other.distance
         return math.dist(self._ray, other._ray) / extents
 
     def covered_by(self, other: "Footprint") -> np.ndarray:
@@ -108,4 +114,4 @@ class Footprint:
     @cached_property
     def _vertices(self) -> tuple[np.ndarray, np.ndarray]:
         points = self.T_camera_object.apply(self.shape.vertices)
-        return np.asfortranarray(self.camera.project(points)[0]), np.ascontiguousarray(points[:, 2])
+        return np.asfortranarray(self.camera.project(points)[0]), self.scale * points[:, 2]

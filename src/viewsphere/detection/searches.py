@@ -1,0 +1,51 @@
+"""The searches of several methods as one, with the models' priors."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from viewsphere.geometry.camera import Camera
+from viewsphere.imaging.observation import Observation
+from viewsphere.methods.interface import NO_HINTS, Hints, Hypothesis, Search
+from viewsphere.methods.priors import log_priors
+from viewsphere.methods.registry import method_named
+from viewsphere.model import Model
+
+log = logging.getLogger(__name__)
+
+
+class Searches:
+    def __init__(self, models: Sequence[Model], priors: Mapping[str, float]) -> None:
+        self.log_priors = dict(zip(models, log_priors(priors, [m.name for m in models]).tolist(), strict=True))
+        self.has_even_priors = not np.ptp(np.exp(list(self.log_priors.values())))
+        # Tables that models share depend a little on their order, which must not change the answer.
+        by_name = sorted(models, key=lambda model: model.name)
+        self._searches = {
+            method: method_named(method).search([model for model in by_name if model.method == method])
+            for method in sorted({model.method for model in models})
+        }
+
+    def of(self, model: Model) -> Search:
+        return self._searches[model.method]
+
+    def find(self, part: Observation, whole: Camera, hints: Hints = NO_HINTS) -> list[Hypothesis]:
+        """One undecided search, in a part of the image of the camera `whole`."""
+        searches = [search for search in self._searches.values() if search.leaves_out_found or not hints.found]
+        found = [self.in_context(one, whole) for search in searches for one in search.find(part, hints)]
+        log.debug("Searched %d×%d pixels for %d models: %d hypotheses",
+                  part.camera.width, part.camera.height, len(self.log_priors), len(found))  # fmt: skip
+        return found
+
+    def in_context(self, hypothesis: Hypothesis, whole: Camera) -> Hypothesis:
+        """A method's own hypothesis, with its prior and its place in the whole image."""
+        footprint = replace(hypothesis.footprint, camera=whole)
+        return replace(hypothesis, footprint=footprint, log_prior=self.log_priors[hypothesis.model])
+
+    def finished(self, hypothesis: Hypothesis) -> Hypothesis:
+        return self.of(hypothesis.model).finished(hypothesis)
+
+    def behind(self, hypothesis: Hypothesis, others: Sequence[Hypothesis]) -> Hypothesis | None:
+        """Scored without the pixels of the others, if its method can do that."""
+        return self.of(hypothesis.model).behind(hypothesis, [other.footprint.rims() for other in others])

@@ -1,0 +1,67 @@
+"""One model, sought where it is expected: by the last frame of a video, or by another camera."""
+
+import math
+
+import numpy as np
+
+from viewsphere.detection.searches import Searches
+from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.footprint import Footprint
+from viewsphere.geometry.pose import Pose
+from viewsphere.geometry.symmetry import MAX_ORDER
+from viewsphere.imaging.observation import Observation
+from viewsphere.methods.interface import Hypothesis
+from viewsphere.model import Model
+from viewsphere.tracking.tiles import Window, window_around
+
+# A search's log-odds pay for trying every pose. An object that is expected at one pose is refunded this much.
+EXPECTED_LOG_ODDS = 6.0
+# What lies beyond the border is no evidence either way, so with less of its box in view, expectation alone would win.
+MIN_SHARE_IN_VIEW = 0.35
+# A window, and with it the table that undoes the lens, is kept until the object has moved this many radii.
+SAME_WINDOW = 0.25
+_TRACE_NEARER_THAN_ANY_TWIN = 1 + 2 * np.cos(np.pi / MAX_ORDER)
+
+
+class Seeker:
+    """Of one model."""
+
+    def __init__(self, searches: Searches, model: Model) -> None:
+        self.model, self._searches, self._follower = model, searches, searches.of(model).follower(model)
+        self._window: tuple[np.ndarray, Camera, Window | None] | None = None
+
+    def near(self, observation: Observation, expected: Pose, enough: float = np.inf) -> list[Hypothesis]:
+        """Their log-odds are those of a search that expected nothing. It may stop early at `enough`."""
+        if not (window := self._window_around(expected.translation, observation.camera)):
+            return []
+        found = self._follower(window.cut(observation), expected, enough - self._searches.log_priors[self.model])
+        found = [self._searches.in_context(one, observation.camera) for one in found]
+        return [one for one in found if _is_in_view(one.footprint)]
+
+    def finished(self, hypothesis: Hypothesis, near: Pose | None = None) -> Hypothesis:
+        finished = self._searches.finished(hypothesis)
+        return finished.moved_to(nearest_twin(finished, near))
+
+    def _window_around(self, centre: np.ndarray, camera: Camera) -> Window | None:
+        last = self._window
+        if last is None or last[1] != camera or math.dist(last[0], centre) > SAME_WINDOW:
+            self._window = last = centre, camera, window_around(centre, camera)
+        return last[2]
+
+
+def nearest_twin(hypothesis: Hypothesis, near: Pose | None) -> Pose:
+    """Its pose, or if the object is symmetric, the twin of that which is nearest the other pose."""
+    pose, symmetry = hypothesis.T_camera_unit, hypothesis.model.unit_symmetry
+    if not (symmetry and near):
+        return pose
+    if not symmetry.continuous and np.vdot(pose.rotation, near.rotation) > _TRACE_NEARER_THAN_ANY_TWIN:
+        return pose
+    return symmetry.nearest_twin(pose, near)
+
+
+def _is_in_view(footprint: Footprint) -> bool:
+    inside = footprint.bounds.clip(0, (footprint.camera.width, footprint.camera.height))
+    wide, high = inside[1] - inside[0]
+    # An object may also be larger than the image.
+    room = np.minimum(footprint.bounds[1] - footprint.bounds[0], (footprint.camera.width, footprint.camera.height))
+    return bool(wide * high > MIN_SHARE_IN_VIEW * room.prod())
