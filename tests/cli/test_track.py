@@ -78,9 +78,8 @@ def test_a_video_is_reported_and_drawn_with_its_own_timing(pictures, track, tmp_
         codec = video.streams.video[0].codec_context
         assert (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
         np.testing.assert_allclose([frame.time for frame in video.decode()], TIMES, atol=1e-4)
-    _, out, err = track(tmp_path / "in.mp4", "--show")
+    _, out, _ = track(tmp_path / "in.mp4")
     assert re.fullmatch(r"frame 0: found <b>toy #1 at .*\nframe 3: lost <b>toy #1\n", out)
-    assert "http://127.0.0.1:" in err
     assert track(tmp_path / "in.mp4", "--draw", tmp_path / "in.mp4")[0] == 1
 
 

@@ -1,6 +1,6 @@
 """`viewsphere track`."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from viewsphere.cli.options import (
@@ -51,7 +51,7 @@ def track(
     draw
         Save a video with the objects drawn on it, such as out.mp4.
     show
-        Serve a live page to this computer's browser. A file then plays at its own speed.
+        Serve a live page to this computer's browser. A file then waits for the page, and plays at its own speed.
     """
     from viewsphere.batch.track import is_live, live_name, open_source, paced, track_source
     from viewsphere.cli.lines import TrackEvents, tracked_json
@@ -63,20 +63,33 @@ def track(
     use_threads(threads)
     limits, calibration = read_limits(region, distances, max_count), read_calibration(camera)
     opened, events = open_source(source, calibration, resolution), TrackEvents()
-    with working_on_all_cores(bars=False), ExitStack() as stack:
-        writers = [stack.enter_context(recording(draw, opened))] if draw else []
-        tracker = Tracker(read_recognizer(models, prior), min_probability, **vars(limits))
-        results = stack.enter_context(closing(track_source(opened, tracker, calibration)))
+    plays = show and not is_live(opened)
+    with working_on_all_cores(bars=False), ExitStack() as serving:
+        recognizer, page = read_recognizer(models, prior), None
+        tracker = Tracker(recognizer, min_probability, **vars(limits))
         if show:
             from viewsphere.drawing.live import live_view
 
-            page = stack.enter_context(live_view(live_name(opened) or source))
-            writers.append(page.show)
-            notice(f"Watch at {page.address}")
-        for result in paced(results) if show and not is_live(opened) else results:
-            if as_json:
-                say_json(tracked_json(result, live_name(opened)))
-            elif lines := events.lines(result):
-                say(*lines)
-            for write in writers:
-                write(result)
+            names = [model.name for model in recognizer.models]
+            page = serving.enter_context(live_view(live_name(opened) or source, names))
+        with ExitStack() as running:
+            writers = [running.enter_context(recording(draw, opened))] if draw else []
+            results = running.enter_context(closing(track_source(opened, tracker, calibration)))
+            if page:
+                writers.append(page.show)
+                notice(f"Watch at {page.address}")
+            if page and plays:
+                notice("It starts when the page is open.")
+                page.wait_for_viewer()
+            for result in paced(results) if plays else results:
+                if as_json:
+                    say_json(tracked_json(result, live_name(opened)))
+                elif lines := events.lines(result):
+                    say("\n".join(lines))
+                for write in writers:
+                    write(result)
+        if page and plays:
+            page.end()
+            notice("Finished. Close the page, or press Ctrl-C.")
+            with suppress(KeyboardInterrupt):
+                page.wait_until_closed()
