@@ -42,6 +42,14 @@ class CutoutCameras(ArrayRecord):
 
 
 @dataclass(frozen=True, eq=False)
+class FrameCaptures(ArrayRecord):
+    """Which capture each numbered frame is from, where there are several."""
+
+    cutouts: np.ndarray = array("int32", "cutouts")
+    check: np.ndarray = array("int32", "views")
+
+
+@dataclass(frozen=True, eq=False)
 class Survey(ArrayRecord):
     """How the object was filmed, in the model's frame and unit. It holds nothing of the room."""
 
@@ -56,6 +64,7 @@ class Survey(ArrayRecord):
     """A few small RGBA views. Alpha is the mask, and the pixels outside it are zero."""
     cutout_frame: np.ndarray = array("int64", "cutouts")
     cutout_cameras: CutoutCameras | None = None
+    frame_captures: FrameCaptures | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,115 +1,155 @@
-"use strict";
-// Draws the shape back to front on a plain canvas, so that the report works without WebGL.
-const scene = JSON.parse(document.getElementById("scene").textContent);
-const canvas = document.querySelector("canvas");
-const pen = canvas.getContext("2d");
-const showPath = document.getElementById("path");
+// The report's shape, to turn and zoom, and its small pictures of the sides to film.
+const element = (id) => document.getElementById(id);
+const scene = JSON.parse(element("scene").textContent);
+const mesh = unpackMesh(scene);
+const canvas = element("shape");
+const showPath = element("path");
 const PATH_COLOURS = ["#e08a00", "#a855f7", "#0ea5a5", "#e0529c"];
-let azimuth = -1.0;
-let elevation = 0.45;
+const GREY = "#8b949e";
+const HOME = { azimuth: -1.0, elevation: 0.45, zoom: 1 };
+const ZOOM_STEP = 1.25;
+let view = { ...HOME };
 
 const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
-const minus = (a, b) => a.map((value, axis) => value - b[axis]);
 const cross = (a, b) => [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]];
+const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
 const reach = (points) => points.reduce((most, point) => Math.max(most, Math.hypot(...point)), 1);
 
-// Takes a point to x and y on the canvas, and its nearness to the viewer.
-function projection(radius) {
+// Takes a point to x and y on the canvas, and its nearness to the viewer. A ball of this radius fills the canvas.
+function projection({ azimuth, elevation, zoom }, radius, side) {
   const right = [-Math.sin(azimuth), Math.cos(azimuth), 0];
   const towards = [Math.cos(azimuth) * Math.cos(elevation), Math.sin(azimuth) * Math.cos(elevation), Math.sin(elevation)];
   const up = cross(towards, right);
-  const middle = canvas.width / 2;
-  const scale = middle / (1.12 * radius);
-  return (point) => [middle + scale * dot(point, right), middle - scale * dot(point, up), scale * dot(point, towards)];
+  const scale = (zoom * side) / (2 * radius);
+  return (point) => [side / 2 + scale * dot(point, right), side / 2 - scale * dot(point, up), scale * dot(point, towards)];
 }
 
-function trace(points, colour, width, fill) {
+function drawShape(target, from, radius) {
+  const side = (target.width = target.height = Math.max(1, Math.round(target.clientWidth * devicePixelRatio)));
+  const project = projection(from, radius, side);
+  const { picture, nearness } = drawSurface(mesh, project, side);
+  const pen = target.getContext("2d");
+  pen.putImageData(picture, 0, 0);
+  const isHidden = ([x, y, near]) => x >= 0 && x < side && near + 1 < nearness[Math.floor(y) * side + Math.floor(x)];
+  return { pen, project, isHidden };
+}
+
+// In short steps, so that the shape hides the part that lies behind it.
+function drawLine(pen, from, to, colour, width, isHidden = () => false) {
+  const steps = clamp(Math.ceil(Math.hypot(to[0] - from[0], to[1] - from[1]) / 2), 1, 500);
   pen.beginPath();
-  points.forEach(([x, y]) => pen.lineTo(x, y));
-  pen.strokeStyle = pen.fillStyle = colour;
-  pen.lineWidth = width;
-  pen.lineJoin = "round";
-  if (fill) {
-    pen.closePath();
-    pen.fill();
+  let wasHidden = true;
+  for (let step = 0; step <= steps; step++) {
+    const point = from.map((value, axis) => value + ((to[axis] - value) * step) / steps);
+    const hidden = isHidden(point);
+    pen[hidden || wasHidden ? "moveTo" : "lineTo"](point[0], point[1]);
+    wasHidden = hidden;
   }
+  pen.strokeStyle = colour;
+  pen.lineWidth = width * devicePixelRatio;
   pen.stroke();
 }
 
-// Each piece is a depth and a function that draws it.
-function facePieces(project) {
-  const vertices = scene.vertices.map(project);
-  return scene.faces.flatMap((face) => {
-    const [a, b, c] = face.map((index) => vertices[index]);
-    // The canvas's y points down, which mirrors the winding.
-    const normal = cross(minus(c, a), minus(b, a));
-    if (normal[2] <= 0) return [];
-    const light = Math.max(0, dot(normal, [-0.35, -0.45, 0.82]) / Math.hypot(...normal));
-    return [[(a[2] + b[2] + c[2]) / 3, () => trace([a, b, c], `hsl(215 14% ${34 + 48 * light}%)`, 0.7, true)]];
+function drawPath({ pen, project, isHidden }) {
+  scene.paths.forEach((path, capture) => {
+    const points = path.map(project);
+    const colour = PATH_COLOURS[capture % PATH_COLOURS.length];
+    points.slice(1).forEach((point, step) => drawLine(pen, points[step], point, colour, 1.5, isHidden));
   });
-}
-
-// Short steps, so that the shape hides the part of a line that lies behind it.
-function linePieces(from, to, colour, width, steps) {
-  const at = (step) => from.map((value, axis) => value + ((to[axis] - value) * step) / steps);
-  return Array.from({ length: steps }, (_, step) => [at(step + 0.5)[2], () => trace([at(step), at(step + 1)], colour, width)]);
-}
-
-function draw() {
-  const pixel = devicePixelRatio;
-  canvas.width = canvas.height = Math.round(canvas.clientWidth * pixel);
-  const project = projection(reach([...scene.box, ...(showPath.checked ? scene.paths.flat() : [])]) * (showPath.checked ? 1 : 1.1));
-  const pieces = facePieces(project);
-  canvas.dataset.faces = pieces.length;
-  const box = scene.box.map(project);
-  box.forEach((corner, index) => {
-    for (const bit of [1, 2, 4].filter((bit) => !(index & bit))) {
-      pieces.push(...linePieces(corner, box[index | bit], "#8b949e", pixel, 8));
-    }
-  });
-  if (showPath.checked) {
-    scene.paths.forEach((path, capture) => {
-      const points = path.map(project);
-      points.slice(1).forEach((point, step) => {
-        pieces.push(...linePieces(points[step], point, PATH_COLOURS[capture % PATH_COLOURS.length], 1.5 * pixel, 1));
-      });
-    });
-    for (const [x, y, depth] of scene.viewpoints.map(project)) {
-      pieces.push([depth, () => trace([[x - pixel, y], [x, y - pixel], [x + pixel, y], [x, y + pixel]], "#8b949e", 2 * pixel, true)]);
-    }
+  const half = 2 * devicePixelRatio;
+  pen.fillStyle = GREY;
+  for (const point of scene.viewpoints.map(project)) {
+    if (!isHidden(point)) pen.fillRect(point[0] - half, point[1] - half, 2 * half, 2 * half);
   }
-  pieces.sort((a, b) => a[0] - b[0]).forEach(([, paint]) => paint());
+}
 
+function drawAxes({ pen, project }) {
   const [origin, ...tips] = scene.axes.map(project);
+  const pixel = devicePixelRatio;
   pen.font = `600 ${15 * pixel}px system-ui, sans-serif`;
+  pen.setLineDash(scene.farOrigin ? [6 * pixel, 4 * pixel] : []);
   tips.forEach((tip, axis) => {
-    trace([origin, tip], scene.colours[axis], 2.5 * pixel);
+    drawLine(pen, origin, tip, scene.axisColours[axis], 2.5);
+    pen.fillStyle = scene.axisColours[axis];
     pen.fillText("xyz"[axis], tip[0] + 5 * pixel, tip[1] - 3 * pixel);
   });
 }
 
-function turn(rightwards, downwards) {
-  azimuth -= rightwards;
-  elevation = Math.max(-Math.PI / 2, Math.min(Math.PI / 2, elevation + downwards));
-  draw();
+function draw() {
+  const shown = [...scene.box, ...scene.axes, ...(showPath.checked ? scene.paths.flat() : [])];
+  // The margin holds the axes' letters.
+  const drawing = drawShape(canvas, view, 1.14 * reach(shown));
+  const box = scene.box.map(drawing.project);
+  box.forEach((corner, index) => {
+    for (const bit of [1, 2, 4].filter((bit) => !(index & bit))) {
+      drawLine(drawing.pen, corner, box[index | bit], GREY, 1, drawing.isHidden);
+    }
+  });
+  if (showPath.checked) drawPath(drawing);
+  drawAxes(drawing);
 }
 
-let last = null;
+// Events can come faster than pictures.
+let pending = null;
+function change(changes) {
+  view = { ...view, ...changes };
+  cancelAnimationFrame(pending);
+  pending = requestAnimationFrame(draw);
+}
+
+const turn = (rightwards, downwards) =>
+  change({ azimuth: view.azimuth - rightwards, elevation: clamp(view.elevation + downwards, -Math.PI / 2, Math.PI / 2) });
+const zoom = (factor) => change({ zoom: clamp(view.zoom * factor, 0.5, 30) });
+const reset = () => change(HOME);
+
+const pointers = new Map();
 canvas.onpointerdown = (event) => {
   canvas.setPointerCapture(event.pointerId);
-  last = event;
+  pointers.set(event.pointerId, event);
 };
-canvas.onpointerup = canvas.onpointercancel = () => (last = null);
+canvas.onpointerup = canvas.onpointercancel = (event) => pointers.delete(event.pointerId);
 canvas.onpointermove = (event) => {
+  const last = pointers.get(event.pointerId);
   if (!last) return;
-  turn((event.clientX - last.clientX) / 120, (event.clientY - last.clientY) / 120);
-  last = event;
+  const other = [...pointers.values()].find((pointer) => pointer !== last);
+  const apart = (pointer) => Math.hypot(pointer.clientX - other.clientX, pointer.clientY - other.clientY) || 1;
+  if (other) zoom(apart(event) / apart(last));
+  else turn((event.clientX - last.clientX) / 120, (event.clientY - last.clientY) / 120);
+  pointers.set(event.pointerId, event);
+};
+canvas.onwheel = (event) => {
+  event.preventDefault();
+  zoom(ZOOM_STEP ** clamp(-event.deltaY / 100, -1, 1));
+};
+element("in").onclick = () => zoom(ZOOM_STEP);
+element("out").onclick = () => zoom(1 / ZOOM_STEP);
+element("reset").onclick = canvas.ondblclick = reset;
+const KEYS = {
+  ArrowLeft: () => turn(-0.2, 0),
+  ArrowRight: () => turn(0.2, 0),
+  ArrowUp: () => turn(0, -0.2),
+  ArrowDown: () => turn(0, 0.2),
+  "+": element("in").onclick,
+  "=": element("in").onclick,
+  "-": element("out").onclick,
+  0: reset,
 };
 canvas.onkeydown = (event) => {
-  const step = { ArrowLeft: [-0.2, 0], ArrowRight: [0.2, 0], ArrowUp: [0, -0.2], ArrowDown: [0, 0.2] }[event.key];
-  if (!step) return;
+  // With Ctrl or Cmd, these keys zoom the page.
+  if (!KEYS[event.key] || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
-  turn(...step);
+  KEYS[event.key]();
 };
-showPath.onchange = onresize = draw;
+showPath.onchange = () => change({ zoom: 1 });
+onresize = () => change({});
+
+for (const button of document.querySelectorAll(".side")) {
+  const [x, y, z] = JSON.parse(button.dataset.from);
+  const from = { azimuth: Math.atan2(y, x), elevation: Math.asin(z), zoom: 1 };
+  drawShape(button.querySelector("canvas"), from, 1.05);
+  button.onclick = () => {
+    change(from);
+    canvas.scrollIntoView({ block: "nearest" });
+  };
+}
 draw();

@@ -1,6 +1,7 @@
 """Which directions a capture covered, and what to film next."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,12 @@ BANDS = {
     "level": (0, 25, "from nearly level with it"),
     "below": (-90, 0, "turned over, as a second capture in the same `learn`"),
 }
+
+
+class Advice(NamedTuple):
+    text: str
+    direction: np.ndarray | None = None
+    """From where to film, upright as in `Coverage`, if the advice is about one side."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,24 +47,26 @@ class Coverage:
     def share(self, low_deg: float = -90, high_deg: float = 90) -> float:
         return float(self.covers(_band(low_deg, high_deg)).mean())
 
-    def gaps(self) -> list[str]:
+    def gaps(self) -> list[Advice]:
         """One sentence for each band that is not well covered."""
         sentences = []
         for low_deg, high_deg, how in BANDS.values():
             directions = _band(low_deg, high_deg)
             missing = directions[~self.covers(directions)]
             if len(missing) > (1 - WELL_COVERED) * len(directions):
-                side = self._side(missing) if low_deg >= 0 and high_deg < 90 else ""
-                sentences.append(f"Film it {how}{side}.")
+                is_lap = low_deg >= 0 and high_deg < 90
+                sentences.append(self._lap(how, missing) if is_lap else Advice(f"Film it {how}."))
         return sentences
 
-    def _side(self, missing: np.ndarray) -> str:
+    def _lap(self, how: str, missing: np.ndarray) -> Advice:
         middle = np.r_[missing[:, :2].mean(0), 0]
         if np.linalg.norm(middle) < 0.25:
-            return ", all the way round"
+            return Advice(f"Film it {how}, all the way round.")
         in_object = self.R_object_upright @ middle
         axis = np.abs(in_object).argmax()
-        return f", on its {'+' if in_object[axis] > 0 else '-'}{'xyz'[axis]} side"
+        height = missing[:, 2].mean()
+        direction = np.r_[middle[:2] / np.linalg.norm(middle) * np.sqrt(1 - height**2), height]
+        return Advice(f"Film it {how}, on its {'+' if in_object[axis] > 0 else '-'}{'xyz'[axis]} side.", direction)
 
 
 def _band(low_deg: float, high_deg: float) -> np.ndarray:

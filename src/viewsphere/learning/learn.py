@@ -30,7 +30,7 @@ from viewsphere.learning.options import LearnOptions
 from viewsphere.learning.self_check import ViewSplit, check_masks, check_model, split_views
 from viewsphere.learning.sources import Source, Sources, open_captures
 from viewsphere.methods.registry import method_named
-from viewsphere.model import CutoutCameras, Model, SelfCheck, Survey
+from viewsphere.model import CutoutCameras, FrameCaptures, Model, SelfCheck, Survey
 from viewsphere.progress import Progress, silent
 
 _log = logging.getLogger(__name__)
@@ -157,7 +157,7 @@ def checked_model(capture: Capture, name: str, options: LearnOptions, progress: 
     if not split.spare:
         _log.debug("Learning again, since no other view lies near those that were held back")
         model = learn_from(capture.views)
-    return replace(model, survey=_survey(capture, check), symmetry=symmetry)
+    return replace(model, survey=_survey(capture, check, split.testing), symmetry=symmetry)
 
 
 def _remedy(capture: Capture, options: LearnOptions) -> str | None:
@@ -178,7 +178,7 @@ def _remedy(capture: Capture, options: LearnOptions) -> str | None:
     )
 
 
-def _survey(capture: Capture, check: SelfCheck) -> Survey:
+def _survey(capture: Capture, check: SelfCheck, checked: Sequence[View]) -> Survey:
     steps = capture.poses[:: -(-len(capture.poses) // PATH_STEPS)]
     shape = capture.shape
     crops = Crops(spread_views(capture.views, shape.centre, CUTOUTS), shape.centre, 1.05 * shape.radius, CUTOUT_PX)
@@ -194,4 +194,18 @@ def _survey(capture: Capture, check: SelfCheck) -> Survey:
         cutout_frame=np.array([view.frame for view in crops.views]),
         cutout_cameras=CutoutCameras(crops.projections),
         check=check,
+        frame_captures=_frame_captures(capture.poses, crops.views, checked),
     )
+
+
+def _frame_captures(poses: Sequence[FramePose], cut: Sequence[View], checked: Sequence[View]) -> FrameCaptures | None:
+    """Each capture counts its frames from 0, so a view is known by its number and its pose together."""
+
+    def capture_of(view: View) -> int:
+        numbered = [pose for pose in poses if pose.frame == view.frame] or poses
+        gaps = [np.linalg.norm(pose.T_camera_object.matrix - view.T_camera_object.matrix) for pose in numbered]
+        return numbered[int(np.argmin(gaps))].capture
+
+    if len({pose.capture for pose in poses}) < 2:
+        return None
+    return FrameCaptures(*(np.array([capture_of(view) for view in views]) for views in (cut, checked)))

@@ -1,17 +1,29 @@
 """What a model holds, as text and as JSON."""
 
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from viewsphere.geometry.symmetry import Symmetry
 from viewsphere.io.exports.results import symmetry_json
-from viewsphere.learning.coverage import BANDS, Coverage
+from viewsphere.learning.coverage import BANDS, Advice, Coverage
 from viewsphere.learning.edit import filmed_sides
-from viewsphere.model import Model, SelfCheck
+from viewsphere.model import Model, SelfCheck, Survey
 
 # In diameters. A flat object's views are drawn from its photos, so no filming would add to them.
 FLAT_HEIGHT = 0.02
+
+
+class FrameName(NamedTuple):
+    frame: int
+    capture: int | None
+    """None if the model's file does not say."""
+    among_several: bool
+
+    def __str__(self) -> str:
+        capture = "one of the captures" if self.capture is None else f"capture {self.capture}"
+        return f"frame {self.frame}" + (f" of {capture}" if self.among_several else "")
 
 
 def size_text(model: Model) -> str:
@@ -50,10 +62,24 @@ def _axis_text(direction: np.ndarray) -> str:
 
 
 def check_text(check: SelfCheck) -> str:
-    kind = (
-        "that it was not learned from" if check.held_back.all() else "that it was learned from, as none could be spared"
-    )
+    """A model may be learned again with the views that were held back, once it has passed without them."""
+    kind = "held back for the check" if check.held_back.all() else "that it was learned from, as none could be spared"
     return f"found in {check.passed.sum()} of {len(check.passed)} views {kind}"
+
+
+def checked_frames(survey: Survey) -> list[FrameName]:
+    return _frame_names(survey, survey.check.frame, survey.frame_captures.check if survey.frame_captures else None)
+
+
+def cutout_frames(survey: Survey) -> list[FrameName]:
+    return _frame_names(survey, survey.cutout_frame, survey.frame_captures.cutouts if survey.frame_captures else None)
+
+
+def _frame_names(survey: Survey, frames: np.ndarray, captures: np.ndarray | None) -> list[FrameName]:
+    several = len(np.unique(survey.capture)) > 1
+    if captures is None or len(captures) != len(frames):
+        return [FrameName(frame, None if several else 0, several) for frame in frames.tolist()]
+    return [FrameName(int(frame), int(capture), several) for frame, capture in zip(frames, captures, strict=True)]
 
 
 def facts(model: Model) -> dict[str, str]:
@@ -72,7 +98,7 @@ def facts(model: Model) -> dict[str, str]:
     return lines
 
 
-def advice(model: Model) -> list[str]:
+def advice(model: Model) -> list[Advice]:
     """What would widen or improve the model. An object is found only from directions that were filmed."""
     sentences = []
     if survey := model.survey:
@@ -80,18 +106,23 @@ def advice(model: Model) -> list[str]:
         if not survey.check.passed.all():
             remedy = "Take that view again, sharp and in even light."
             remedy = remedy if model.method == "default" else "`learn --method default` misses fewer."
-            missed = ", ".join(map(str, survey.check.frame[~survey.check.passed]))
-            sentences.append(f"The self-check missed it in frame {missed}. {remedy}")
+            missed = ", ".join(map(str, compress(checked_frames(survey), ~survey.check.passed)))
+            sentences.append(Advice(f"The self-check missed it in {missed}. {remedy}"))
         if not is_flat:
             sentences += Coverage.of(model, survey).gaps()
     if model.unit == "diameter":
-        sentences.append("For poses in metres, measure its longest side and run `viewsphere edit MODEL --size 95mm`.")
+        sentences.append(
+            Advice("For poses in metres, measure its longest side and run `viewsphere edit MODEL --size 95mm`.")
+        )
     return sentences
 
 
 def summary_text(model: Model) -> str:
     lines = [f"{label:16}{text}" for label, text in ({"Object": model.name} | facts(model)).items()]
-    steps = [f"  - {sentence}" for sentence in advice(model)]
+    advised = advice(model)
+    steps = [f"  - {step.text}" for step in advised]
+    if any(step.direction is not None for step in advised):
+        steps.append("  `viewsphere inspect MODEL --html report.html` shows each side that is named.")
     return "\n".join(
         [*lines, *(["", "Next, to find it from more directions or more exactly:"] if steps else []), *steps]
     )
@@ -111,10 +142,11 @@ def summary_json(model: Model) -> dict[str, Any]:
     if survey := model.survey:
         coverage, check = Coverage.of(model, survey), survey.check
         columns = {name: values.tolist() for name, values in vars(check).items()}
+        columns["capture"] = [name.capture for name in checked_frames(survey)]
         summary |= {
             "views": len(survey.viewpoints),
             "captures": len(np.unique(survey.capture)),
             "coverage": {"all": coverage.share()} | {name: coverage.share(*band[:2]) for name, band in BANDS.items()},
             "self_check": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
         }
-    return summary | {"advice": advice(model)}
+    return summary | {"advice": [step.text for step in advice(model)]}
