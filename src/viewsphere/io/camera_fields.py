@@ -55,14 +55,15 @@ class Fields:
 
 
 def parse_fields(text: str) -> Fields:
+    # OpenCV writes comments into its JSON.
+    uncommented = re.sub(r"(?m)^[ \t]*//.*$", "", text)
     if text.lstrip().startswith("<"):
         try:
             values = _xml_value(ElementTree.fromstring(text.lstrip()))
         except ElementTree.ParseError as error:
             raise ValueError(str(error)) from error
-    elif text.lstrip().startswith("{"):
-        # OpenCV writes comments into its JSON.
-        values = json.loads(re.sub(r"(?m)^[ \t]*//.*$", "", text))
+    elif uncommented.lstrip().startswith("{"):
+        values = json.loads(uncommented)
     else:
         values = _yaml_value(text)
     if not isinstance(values, dict):

@@ -95,8 +95,10 @@ def test_any_depth_in_sixteen_bits_is_read_despite_a_hot_pixel(tmp_path, suffix,
     assert difference(read_image(tmp_path / f"a.{suffix}")[0][1:], picture[1:]) == 0
 
 
+@pytest.mark.parametrize("large_pixels", [100, 10**6])
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_a_deep_tiff_is_upright(tmp_path, orientation):
+def test_a_deep_tiff_is_upright(tmp_path, monkeypatch, orientation, large_pixels):
+    monkeypatch.setattr(decoding, "LARGE_PIXELS", large_pixels)
     pixels = (PICTURE.astype("<u2") << 4).tobytes()
     tags = {256: 128, 257: 96, 258: 16, 259: 1, 262: 2, 273: 8, 274: orientation, 277: 3, 278: 96, 279: len(pixels)}
     directory = struct.pack("<H", len(tags)) + b"".join(struct.pack("<HHII", t, 4, 1, v) for t, v in tags.items())
@@ -104,11 +106,14 @@ def test_a_deep_tiff_is_upright(tmp_path, orientation):
     assert difference(read_image(tmp_path / "a.tif")[0], ORIENTATIONS[orientation].image(PICTURE)) == 0
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "avif", "heic"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "tiff", "webp", "avif", "heic"])
 @pytest.mark.parametrize("orientation", [1, 3, 6, 7])
 def test_the_lean_way_of_large_photos_gives_the_same_picture(tmp_path, monkeypatch, suffix, orientation):
     picture, path = Image.fromarray(PICTURE), tmp_path / f"a.{suffix}"
-    (pillow_heif.from_pillow(picture) if suffix == "heic" else picture).save(path, exif=exif(orientation).tobytes())
+    tags = Image.Exif()
+    tags[ExifTags.Base.Orientation] = orientation
+    options = {"exif": tags.tobytes()} | ({"compression": "tiff_lzw"} if suffix == "tiff" else {})
+    (pillow_heif.from_pillow(picture) if suffix == "heic" else picture).save(path, **options)
     photo = Photo(0, path)
     size = photo.size[0] * 3 // 8, photo.size[1] * 3 // 8
     usual = cv2.resize(photo.rgb(photo.size), size, interpolation=cv2.INTER_AREA)

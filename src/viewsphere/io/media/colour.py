@@ -27,12 +27,12 @@ def srgb_pixels(decoded: Decoded, size: Size) -> np.ndarray:
     """What a viewer would show, with grey behind anything transparent: uint8 (height, width, 3)."""
     profile = decoded.info.get("icc_profile")
     transfer = decoded.info.get("nclx_profile", {}).get("transfer_characteristics")
-    rgb = _resampled(lambda rows: _opaque(decoded.rows(rows), profile), decoded.size, size)
+    rgb = _resampled(lambda rows: _opaque(decoded.rows(rows), profile), decoded.size, decoded.turn.size(size))
     if transfer in (hdr.PQ, hdr.HLG):
         _convert_in_place(rgb, lambda band: hdr.tone_map(band * np.uint16(257), transfer))
     elif profile and (convert := _conversion_to_srgb(profile)):
         _convert_in_place(rgb, convert)
-    return rgb
+    return decoded.turn.image(rgb)
 
 
 def linear_light(levels: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
-from viewsphere.io.media.pixels import Size, bands
+from viewsphere.io.media.pixels import ORIENTATIONS, Orientation, Size, bands
 
 # Pillow holds several copies of some formats as it decodes them, which matters from this size on.
 LARGE_PIXELS = 64_000_000
@@ -19,28 +19,35 @@ class Decoded(NamedTuple):
     info: dict[Any, Any]
     """Pillow's."""
     rows: Callable[[slice], Image.Image]
+    turn: Orientation = ORIENTATIONS[1]
+    """What Pillow would have done to these rows, and is cheaper once they are reduced."""
 
 
 def decode(image: Image.Image, content: Callable[[], bytes], size: Size) -> Decoded:
     """At no less than this size. `content` gives the file's bytes, for what Pillow does badly."""
-    if image.width * image.height > LARGE_PIXELS and (lean := _decoded_leanly(image, content)):
+    is_large, is_deep = image.width * image.height > LARGE_PIXELS, _is_deep_colour(image)
+    if is_large and (lean := _decoded_leanly(image, content)):
         return lean
-    _choose_reduction(image, size)
-    is_deep = _is_deep_colour(image)
-    decoded = Decoded(image.size, image.info, lambda rows: image.crop((0, rows.start, image.width, rows.stop)))
+    _choose_reduction(image, size, exactly=not is_large)
+    # Pillow would copy a TIFF to turn it.
+    tag = image.getexif().pop(ExifTags.Base.Orientation, 1) if is_large and image.format == "TIFF" else 1
+    turn = ORIENTATIONS.get(tag, Orientation())
+    width, height = turn.size(image.size)
+    decoded = Decoded((width, height), image.info, lambda rows: image.crop((0, rows.start, width, rows.stop)), turn)
     if image.mode[0] in "IF":
         return _eight_bit(decoded, lambda rows: np.asarray(decoded.rows(rows)))
     # Pillow keeps only the high bytes of 16-bit colour, which is little of a picture that uses 10 to 14 bits.
-    if is_deep and _brightest(lambda rows: np.asarray(decoded.rows(rows))[..., :3], image.size) < 64:
-        return _by_opencv(decoded, content()) or decoded
+    if is_deep and _brightest(lambda rows: np.asarray(decoded.rows(rows))[..., :3], decoded.size) < 64:
+        return _by_opencv(image, content()) or decoded
     return decoded
 
 
-def _choose_reduction(image: Image.Image, size: Size) -> None:
-    """JPEG decodes quickly at a half, quarter or eighth. Only exact divisions keep the camera's geometry."""
+def _choose_reduction(image: Image.Image, size: Size, exactly: bool) -> None:
+    """JPEG decodes quickly at a half, quarter or eighth. An inexact division shifts the far edge by a pixel."""
     width, height = image.size
     for divisor in (8, 4, 2):
-        if width % divisor == height % divisor == 0 and width >= divisor * size[0] and height >= divisor * size[1]:
+        divides = width % divisor == height % divisor == 0
+        if (divides or not exactly) and width >= divisor * size[0] and height >= divisor * size[1]:
             image.draft(None, (width // divisor, height // divisor))
             return
 
@@ -51,32 +58,29 @@ def _is_deep_colour(image: Any) -> bool:
 
 
 def _decoded_leanly(image: Image.Image, content: Callable[[], bytes]) -> Decoded | None:
-    unread = Decoded(image.size, image.info, lambda _: image)
     if image.format == "HEIF":
         from pillow_heif import open_heif
 
         pixels = np.asarray(open_heif(content(), remove_stride=False))[:, : image.width]
-        return unread._replace(rows=lambda rows: Image.fromarray(pixels[rows]))
-    is_turned_tiff = image.format == "TIFF" and image.getexif().get(ExifTags.Base.Orientation, 1) != 1
-    return _by_opencv(unread, content()) if is_turned_tiff or image.format in ("WEBP", "AVIF") else None
+        return Decoded(image.size, image.info, lambda rows: Image.fromarray(pixels[rows]))
+    return _by_opencv(image, content()) if image.format == "WEBP" else None
 
 
-def _by_opencv(like: Decoded, content: bytes) -> Decoded | None:
+def _by_opencv(image: Image.Image, content: bytes) -> Decoded | None:
     """As Pillow does, it makes only a TIFF upright. None if it cannot read the file."""
     try:
         pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
     except cv2.error:
         return None
-    if pixels is None or pixels.shape[1::-1] != like.size:
+    if pixels is None or pixels.shape[1::-1] != image.size:
         return None
 
     def values(rows: slice) -> np.ndarray:
         band = pixels[rows]
         return band if band.ndim == 2 else cv2.cvtColor(band, _TO_RGB[band.shape[2]])
 
-    if pixels.dtype == np.uint8:
-        return like._replace(rows=lambda rows: Image.fromarray(values(rows)))
-    return _eight_bit(like, values)
+    decoded = Decoded(image.size, image.info, lambda rows: Image.fromarray(values(rows)))
+    return decoded if pixels.dtype == np.uint8 else _eight_bit(decoded, values)
 
 
 def _eight_bit(like: Decoded, values: Callable[[slice], np.ndarray]) -> Decoded:
