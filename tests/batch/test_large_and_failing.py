@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
-from viewsphere.methods.default.scene import Scene
 
 import viewsphere
 from viewsphere.batch.search import open_sources, search
@@ -30,12 +29,15 @@ def test_bands_give_the_means_of_areas():
 def test_a_large_picture_is_searched_reduced_and_answered_at_its_own_size(
     tmp_path, monkeypatch, toy_model, toy_views, way, region
 ):
-    view, recognizer, searched, scene_of = toy_views[3], viewsphere.Recognizer([toy_model]), [], Scene.of
+    view, recognizer, searched = toy_views[3], viewsphere.Recognizer([toy_model]), []
     (usual,) = recognizer.find(view.image, view.camera)
     large, camera = cv2.resize(view.image, (960, 720)), view.camera.resized(960, 720)
     monkeypatch.setattr(large_images, "MAX_SEARCHED_PIXELS", 90_000)
     monkeypatch.setattr(large_images, "MAX_HELD_PIXELS", 200_000)
-    monkeypatch.setattr(Scene, "of", lambda image, *more: searched.append(image.size // 3) or scene_of(image, *more))
+    find = recognizer.searches.find
+    monkeypatch.setattr(
+        recognizer.searches, "find", lambda seen, *more: searched.append(seen.image.size // 3) or find(seen, *more)
+    )
     if way == "array":
         (found,) = recognizer.find(large, camera, region=region)
         with pytest.raises(InputError, match="960×720"):
