@@ -5,13 +5,13 @@ the unseen underside is no symmetry. Everything here is in radii from the shape'
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import cv2
 import numpy as np
 
 from viewsphere.capture.crops import Crops
+from viewsphere.capture.mesh.axes import cross_axes, principal_axes
 from viewsphere.geometry.mesh.surface import face_normals
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose, rotation_from_vector, sphere_directions
@@ -39,16 +39,20 @@ SATURATION_TOLERANCES = np.array([0, 0, 0.3, 0.3])
 # The share of the surface that may differ by more, as highlights and shadows do.
 UNLIKE_SHARE = 0.04
 # An exact shape must also look the same in depth, to within a pixel and this gap, in all but this share of the pixels.
-EXACT_PX, EXACT_GAP, EXACT_STRAY_SHARE = 128, 0.02, 0.001
+EXACT_GAP, EXACT_STRAY_SHARE = 0.02, 0.001
+EXACT_VIEWS, EXACT_PX = 10, 128
+
+_Axis = tuple[np.ndarray, np.ndarray, int]
+"""A direction, a point and an order."""
 
 
-def find_symmetry(views: Sequence[View], shape: Mesh, is_exact: bool = False) -> Symmetry:
+def find_symmetry(views: Sequence[View], shape: Mesh, is_exact: bool = False, colour_known: bool = True) -> Symmetry:
     """A shape that `is_exact` was given, not carved, so that a small hole or keyway in it is real."""
     clear = [view for view in views if not view.occluded]
     chosen = spread_views(clear if len(clear) >= VIEWS else views, shape.centre, VIEWS)
-    surface = _Surface(shape, Crops(chosen, shape.centre, 1.1 * shape.radius, CROP_PX), is_exact)
-    axes: list[tuple[np.ndarray, np.ndarray, int]] = []
-    tried, failures = np.zeros((0, 3)), 0
+    surface = _Surface(shape, Crops(chosen, shape.centre, 1.1 * shape.radius, CROP_PX), is_exact, colour_known)
+    axes = _exact_axes(surface, Mesh((shape.vertices - shape.centre) / shape.radius, shape.faces)) if is_exact else []
+    tried, failures = np.reshape([direction for direction, _, _ in axes], (-1, 3)), 0
     for direction, angle in surface.rough_axes():
         if np.abs(tried @ direction).max(initial=0) > np.cos(SAME_AXIS):
             continue
@@ -56,12 +60,28 @@ def find_symmetry(views: Sequence[View], shape: Mesh, is_exact: bool = False) ->
         is_new = np.abs(tried @ refined).max(initial=0) < np.cos(SAME_AXIS)
         tried = np.r_[tried, [direction, refined]]
         if is_new and (order := _order(surface, refined, point)) is not None:
-            axes.append((refined * np.sign(refined[np.abs(refined).argmax()]), point, order))
+            axes.append(_axis(refined, point, order))
         else:
             failures += is_new
-        if failures == MAX_FAILURES or len(axes) == MAX_AXES or sum(a[2] == CONTINUOUS for a in axes) == 2:
+        if failures == MAX_FAILURES or len(axes) == MAX_AXES or sum(a[2] == CONTINUOUS for a in axes) >= 2:
             break
     return _without_repeats(axes).moved(Similarity(shape.radius, np.eye(3), shape.centre)) if axes else NO_SYMMETRY
+
+
+def _exact_axes(surface: "_Surface", shape: Mesh) -> list[_Axis]:
+    """Moments place an axis more exactly than a search does, and also on a plate or a rod, where it finds no hold."""
+    middle, directions = principal_axes(shape)
+    orders = [_order(surface, direction, middle) for direction in directions]
+    axes = [_axis(d, middle, order) for d, order in zip(directions, orders, strict=True) if order is not None]
+    if axes and (main := max(axes, key=lambda axis: axis[2]))[2] > 2:
+        across = [(d, _order(surface, d, middle)) for d in cross_axes(shape, *main)]
+        if all(order is not None for _, order in across):
+            return [main, *(_axis(d, middle, order) for d, order in across if order is not None)]
+    return axes
+
+
+def _axis(direction: np.ndarray, point: np.ndarray, order: int) -> _Axis:
+    return direction * np.sign(direction[np.abs(direction).argmax()]), point, order
 
 
 def _order(surface: "_Surface", direction: np.ndarray, point: np.ndarray) -> int | None:
@@ -75,7 +95,7 @@ def _order(surface: "_Surface", direction: np.ndarray, point: np.ndarray) -> int
     return next((n for n in orders if all(keeps(2 * np.pi * (k / n)) for k in range(n // 2, 0, -1))), None)
 
 
-def _without_repeats(axes: list[tuple[np.ndarray, np.ndarray, int]]) -> Symmetry:
+def _without_repeats(axes: list[_Axis]) -> Symmetry:
     """Highest order first, and none that a continuous axis implies."""
     spins = [axis for axis in axes if axis[2] == CONTINUOUS]
     if len(spins) > 1:
@@ -90,9 +110,11 @@ def _without_repeats(axes: list[tuple[np.ndarray, np.ndarray, int]]) -> Symmetry
 class _Surface:
     """Points spread evenly over a shape, and what the views show at each."""
 
-    def __init__(self, shape: Mesh, crops: Crops, is_exact: bool) -> None:
-        self._shape, self._crops, self._is_exact = shape, crops, is_exact
-        self._fine_crops = replace(crops, size=EXACT_PX)
+    def __init__(self, shape: Mesh, crops: Crops, is_exact: bool, colour_known: bool) -> None:
+        self._shape, self._crops, self._is_exact, self._colour_known = shape, crops, is_exact, colour_known
+        self._fine_crops = Crops(
+            spread_views(crops.views, crops.centre, EXACT_VIEWS), crops.centre, crops.radius, EXACT_PX
+        )
         corners, normals = ((shape.vertices - shape.centre) / shape.radius)[shape.faces], face_normals(shape)
         areas, rng = np.linalg.norm(normals, axis=1), np.random.default_rng(0)
         faces = rng.permutation(np.searchsorted(areas.cumsum(), (np.arange(POINTS) + 0.5) / POINTS * areas.sum()))
@@ -144,8 +166,10 @@ class _Surface:
         beyond = np.linalg.norm(moved[:300] - self._points[match], axis=1) > 3 * GAP
         if np.mean(beyond | (np.abs(self._gaps(moved[:300], match)) > GAP)) > STRAY_SHARE:
             return False
-        if self._is_exact and not self._keeps_depths(turn):
-            return False
+        keeps_colours = not self._colour_known or self._keeps_colours(turn, moved)
+        return keeps_colours and (not self._is_exact or self._keeps_depths(turn))
+
+    def _keeps_colours(self, turn: Pose, moved: np.ndarray) -> bool:
         differences = self._colours(moved, self._filmed_normals @ turn.rotation.T) - self._own_colours
         compared = np.isfinite(differences[:, 0])
         if compared.sum() <= MIN_COMPARED * np.isfinite(self._own_colours[:, 0]).sum():
@@ -162,7 +186,7 @@ class _Surface:
 
     def _fine_depths(self, shape: Mesh) -> np.ndarray:
         """The views' depth maps, one below the other."""
-        return np.concatenate([self._fine_crops.draw(shape, n).depth for n in range(len(self._depths))])
+        return np.concatenate([self._fine_crops.draw(shape, n).depth for n in range(len(self._fine_crops.views))])
 
     @cached_property
     def _depth_limits(self) -> tuple[np.ndarray, np.ndarray]:

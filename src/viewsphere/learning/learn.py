@@ -149,7 +149,8 @@ def checked_model(capture: Capture, name: str, options: LearnOptions, progress: 
         check_masks(capture.views, capture.shape)
         # A flat object's views are all drawn from the same few photos.
         split = split_views(capture.views, capture.shape, independent=not options.flat)
-    with beside(lambda: find_symmetry(capture.views, capture.shape, capture.given_shape is not None)) as found_symmetry:
+    is_exact = capture.given_shape is not None
+    with beside(lambda: find_symmetry(capture.views, capture.shape, is_exact, capture.colour_known)) as found_symmetry:
         model, symmetry = learn_from(split.learning), found_symmetry()
     _log.debug("The orders of the axes of symmetry are %s, where 0 is continuous", symmetry.orders.tolist())
     progress("Checking the model", 0, None)
