@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import trimesh
 from PIL import Image
 
 import viewsphere
@@ -75,6 +76,7 @@ def write_captures(folder, toy, walk):
     write_video(folder / "mug.mp4", walk)
     write_photos(folder / "photos", walk[::4])
     write_video(folder / "board.mp4", board_views())
+    trimesh.Trimesh(1000 * toy.mesh.vertices, toy.mesh.faces).export(folder / "part.obj")
     label = np.dstack([walk[0].image, np.full((240, 320), 255, np.uint8)])
     Image.fromarray(np.pad(label, [(9,), (9,), (0,)])).save(folder / "label.png")
 

@@ -101,10 +101,10 @@ def learn(
         write_poses(save_poses, poses, model.unit)
     save(model, output)
     assert model.survey
-    source = f"{len(poses)} posed frame{'s' * (len(poses) != 1)}"
+    source, shown = f"{len(poses)} posed frame{'s' * (len(poses) != 1)}", "what to film next"
     if mesh_among(sources, options):
-        source = f"a mesh of {len(model.shape.faces)} faces"
+        source, shown = f"a mesh of {len(model.shape.faces)} faces", "its symmetries"
     say(f"Learned {name or output.stem}, {size_text(model)}, from {source}.")
     say(f"Self-check: {check_text(model.survey.check)}.")
     ending = ", replacing the model that was there" * replaces
-    say(f"Saved {output}{ending}. `viewsphere inspect` shows what to film next.")
+    say(f"Saved {output}{ending}. `viewsphere inspect` shows {shown}.")

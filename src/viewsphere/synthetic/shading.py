@@ -6,6 +6,7 @@ Brightness goes with the square root of the light, which is near enough to a cam
 import numpy as np
 
 from viewsphere.compute.kernels import kernel
+from viewsphere.geometry.mesh.raster import corner_weights
 from viewsphere.synthetic.textures import TEXTURE_SIZE, sample_print
 
 TABLE_HALF_WIDTH = 0.45
@@ -105,16 +106,13 @@ def paint_faces(
                 face = seen[y, x]
                 if face < 0:
                     continue
-                ax, ay = corners[face, 0, 0] - x, corners[face, 0, 1] - y
-                bx, by = corners[face, 1, 0] - x, corners[face, 1, 1] - y
-                cx, cy = corners[face, 2, 0] - x, corners[face, 2, 1] - y
-                a = (bx * cy - by * cx) * corners[face, 0, 2]
-                b = (cx * ay - cy * ax) * corners[face, 1, 2]
-                c = (ax * by - ay * bx) * corners[face, 2, 2]
+                a, b, c, _ = corner_weights(
+                    (corners[face, 0, 0] - x, corners[face, 0, 1] - y, corners[face, 0, 2]),
+                    (corners[face, 1, 0] - x, corners[face, 1, 1] - y, corners[face, 1, 2]),
+                    (corners[face, 2, 0] - x, corners[face, 2, 1] - y, corners[face, 2, 2]),
+                )
                 for k in range(8):
-                    here[k] = (a * attributes[face, 0, k] + b * attributes[face, 1, k] + c * attributes[face, 2, k]) / (
-                        a + b + c
-                    )
+                    here[k] = a * attributes[face, 0, k] + b * attributes[face, 1, k] + c * attributes[face, 2, k]
                 red, green, blue = materials[face, 0], materials[face, 1], materials[face, 2]
                 if red < 0:
                     red, green, blue = sample_print(

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -139,7 +139,7 @@ def _elements(content: bytes, file: MeshFile) -> tuple[dict[str, _Element], list
 def _kind(name: str, order: str) -> np.dtype:
     if not re.fullmatch(r"u?(char|short|int(8|16|32|64)?)|float(32|64)?|double", name):
         raise ValueError(f"it has the unknown type {name!r}")
-    return np.dtype(_OLD_TYPES.get(name, name)).newbyteorder(order)
+    return np.dtype(_OLD_TYPES.get(name, name)).newbyteorder(cast(Any, order))
 
 
 @kernel
