@@ -1,6 +1,7 @@
 """Fixtures that several folders share. Each is made once, because learning is the slow part of the tests."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -8,8 +9,25 @@ from PIL import Image
 
 import viewsphere
 from viewsphere.geometry.camera import Camera
+from viewsphere.imaging.network_weights import FOLDER_VARIABLE, available_network
 from viewsphere.synthetic.objects import textured_object
 from viewsphere.synthetic.shots import scattered_views
+
+
+@pytest.fixture(scope="session", autouse=True)
+def installed_network():
+    """Downloaded here if at all, so that no test reaches for the hub, whatever home it gives a program."""
+    found = available_network()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(*((FOLDER_VARIABLE, str(found.weights.parent)) if found else ("HF_HUB_OFFLINE", "1")))
+        yield found
+
+
+@pytest.fixture(scope="session")
+def network(installed_network):
+    if installed_network is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("The network could not be downloaded.")
+    return installed_network
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,10 @@
 """The public entry to recognition."""
 
 import logging
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -17,9 +19,12 @@ from viewsphere.detection.large_images import find_in_large_array, is_large, sea
 from viewsphere.detection.lens import search_with_best_lens
 from viewsphere.detection.limits import Limits
 from viewsphere.detection.searches import Searches
+from viewsphere.errors import ViewsphereError
 from viewsphere.geometry.camera import Camera
+from viewsphere.imaging.network_weights import FOLDER_VARIABLE, available_network
 from viewsphere.imaging.observation import Observation
 from viewsphere.methods.interface import NO_HINTS, Hints, Hypothesis
+from viewsphere.methods.registry import method_named
 from viewsphere.model import Model
 
 log = logging.getLogger(__name__)
@@ -32,17 +37,33 @@ class Recognizer:
     """Finds any of its models in an image.
 
     `priors` says, by name, how many times likelier than usual an object is to appear. Names left out have 1.
+
+    `fast` does without the pretrained network. Otherwise its weights are read from the folder `network`, or downloaded
+    once. The attribute `fast` says what runs: it is also true if they cannot be had, or no model's method uses them.
     """
 
     @serial_blas()
-    def __init__(self, models: Iterable[Model], priors: Mapping[str, float] | None = None) -> None:
+    def __init__(
+        self,
+        models: Iterable[Model],
+        priors: Mapping[str, float] | None = None,
+        *,
+        fast: bool = False,
+        network: str | os.PathLike[str] | None = None,
+    ) -> None:
         keep_freed_memory()
         self.models, self._priors = checked_models(models), dict(priors or {})
-        self.searches = Searches(self.models, self._priors)
+        wanted = not fast and any(method_named(model.method).uses_network for model in self.models)
+        self._network = available_network(network) if wanted else None
+        self.searches = Searches(self.models, self._priors, self._network)
+
+    @property
+    def fast(self) -> bool:
+        return self._network is None
 
     def __reduce__(self) -> tuple:
         """Only the models travel to another process. The searches are larger, and are made again there."""
-        return Recognizer, (self.models, self._priors)
+        return _restored, (self.models, self._priors, self._network and self._network.weights)
 
     @serial_blas()
     def find(
@@ -103,3 +124,16 @@ class Recognizer:
         hints = hints._replace(distances=limits.distances, max_count=max_count)
         found = self.searches.find(searchable(limits.cropped(observation)), observation.camera, hints)
         return [one for one in found if limits.admit(one.footprint)]
+
+
+def _restored(models: Sequence[Model], priors: Mapping[str, float], weights: Path | None) -> Recognizer:
+    """One that answers as the pickled one did. Another machine may keep the weights in another place."""
+    if weights is None:
+        return Recognizer(models, priors, fast=True)
+    recognizer = Recognizer(models, priors, network=weights if os.access(weights, os.R_OK) else None)
+    if recognizer.fast:
+        raise ViewsphereError(
+            "A search that uses the network was sent to a machine that cannot download it. "
+            f"Name a folder with a copy in {FOLDER_VARIABLE} there, or search with --fast."
+        )
+    return recognizer

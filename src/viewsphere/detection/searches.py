@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from viewsphere.geometry.camera import Camera
+from viewsphere.imaging.network import PatchNetwork
 from viewsphere.imaging.observation import Observation
 from viewsphere.methods.interface import NO_HINTS, Hints, Hypothesis, Search
 from viewsphere.methods.priors import log_priors
@@ -17,13 +18,15 @@ log = logging.getLogger(__name__)
 
 
 class Searches:
-    def __init__(self, models: Sequence[Model], priors: Mapping[str, float]) -> None:
+    def __init__(
+        self, models: Sequence[Model], priors: Mapping[str, float], network: PatchNetwork | None = None
+    ) -> None:
         self.log_priors = dict(zip(models, log_priors(priors, [m.name for m in models]).tolist(), strict=True))
         self.has_even_priors = not np.ptp(np.exp(list(self.log_priors.values())))
         # Tables that models share depend a little on their order, which must not change the answer.
         by_name = sorted(models, key=lambda model: model.name)
         self._searches = {
-            method: method_named(method).search([model for model in by_name if model.method == method])
+            method: method_named(method).search([model for model in by_name if model.method == method], network)
             for method in sorted({model.method for model in models})
         }
 

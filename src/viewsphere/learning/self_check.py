@@ -78,7 +78,7 @@ def check_model(model: Model, split: ViewSplit, symmetry: Symmetry, remedy: str 
 
     Half must be found, unless there is no remedy. Then the outcome is only recorded.
     """
-    recognizer = Recognizer([model])
+    recognizer = Recognizer([model], fast=True)
     crops = Crops(split.testing, model.shape.centre, MARGIN * model.shape.radius, PICTURE_PX)
     outcomes = parallel_map(lambda index: _search(recognizer, symmetry, crops, index), range(len(split.testing)))
     passed, probability, error_deg, overlap = map(np.array, zip(*outcomes, strict=True))

@@ -13,6 +13,7 @@ from viewsphere.geometry.footprint import Footprint
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.view import View
+from viewsphere.imaging.network import PatchNetwork
 from viewsphere.imaging.observation import Observation
 from viewsphere.model import Model, unit_frame
 
@@ -128,4 +129,5 @@ class Method(NamedTuple):
     densities: type[ArrayRecord]
     """The record that `learn` returns and a model file holds."""
     learn: Callable[[Sequence[View], Mesh, np.random.Generator], Any]
-    search: Callable[[Sequence[Model]], Search]
+    search: Callable[[Sequence[Model], PatchNetwork | None], Search]
+    uses_network: bool = False

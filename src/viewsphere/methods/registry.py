@@ -11,21 +11,23 @@ def _default() -> Method:
     from viewsphere.methods.default.learn.densities import DefaultDensities, learn_default
     from viewsphere.methods.default.search import DefaultSearch
 
-    return Method(DefaultDensities, learn_default, DefaultSearch)
+    return Method(DefaultDensities, learn_default, DefaultSearch, uses_network=True)
 
 
 def _wavelet() -> Method:
     from viewsphere.methods.papers.grzegorzek.density import WaveletDensity, learn_density
     from viewsphere.methods.papers.grzegorzek.search import WaveletSearch
 
-    return Method(WaveletDensity, learn_density, WaveletSearch)
+    return Method(WaveletDensity, learn_density, lambda models, _: WaveletSearch(models))
 
 
 def _relational(points_only: bool = False) -> Method:
     from viewsphere.methods.papers.hornegger.density import StructureDensity
     from viewsphere.methods.papers.hornegger.method import RelationalSearch, learn_relational
 
-    return Method(StructureDensity, learn_relational, partial(RelationalSearch, points_only=points_only))
+    return Method(
+        StructureDensity, learn_relational, lambda models, _: RelationalSearch(models, points_only=points_only)
+    )
 
 
 METHODS: dict[str, Callable[[], Method]] = {

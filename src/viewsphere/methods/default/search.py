@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from viewsphere.compute.threads import beside, parallel_map
+from viewsphere.imaging.network import PatchNetwork
 from viewsphere.imaging.observation import Observation
 from viewsphere.methods.default.candidates import Candidates, Scored
 from viewsphere.methods.default.cascade import Budget, Cascade
@@ -50,7 +51,13 @@ class Trace(NamedTuple):
 class DefaultSearch(Search):
     leaves_out_found = True
 
-    def __init__(self, models: Sequence[Model[DefaultDensities]], scorers: Sequence[Scorer] | None = None) -> None:
+    def __init__(
+        self,
+        models: Sequence[Model[DefaultDensities]],
+        network: PatchNetwork | None = None,
+        scorers: Sequence[Scorer] | None = None,
+    ) -> None:
+        self._network = network
         self._models, self._scorers = list(models), scorers or fitted_scorers()
         self._spreads = np.array([np.cov(model.unit_shape.vertices.T) for model in models])
         self._radii = np.array([[model.S_object_unit.scale] for model in models])
