@@ -84,7 +84,7 @@ def check_model(model: Model, split: ViewSplit, symmetry: Symmetry, remedy: str 
     passed, probability, error_deg, overlap = map(np.array, zip(*outcomes, strict=True))
     for view, outcome in zip(split.testing, outcomes, strict=True):
         _log.debug("Frame %d: passed %s, probability %.2f, %.1f° off, overlap %.2f", view.frame, *outcome)
-    if remedy and 2 * passed.sum() < len(passed):
+    if remedy is not None and 2 * passed.sum() < len(passed):
         raise CaptureError(
             f"The model failed its self-check: it found the object in {passed.sum()} of {len(passed)} views of its "
             f"own capture. {remedy}"

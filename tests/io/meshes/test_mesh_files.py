@@ -203,6 +203,8 @@ def test_step_states_its_unit_and_keeps_its_axes(tmp_path, capfd, prefix, metres
     offsets = painted.mesh.vertices * painted.metres / metres - (100, 0, 50)
     assert np.linalg.norm(offsets, axis=1) == pytest.approx(20, abs=1e-3) and not capfd.readouterr().out
     assert area(painted) == pytest.approx(4 * np.pi * (20 * metres) ** 2, rel=0.01)
+    with pytest.raises(InputError, match="entity #18, which is not there"):
+        read(tmp_path / "ball.stp", step(prefix).replace("#18=", "#99="))
 
 
 def test_step_names_its_extra(tmp_path, monkeypatch):

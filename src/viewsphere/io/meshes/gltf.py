@@ -2,6 +2,8 @@
 
 import io
 import json
+import re
+from codecs import BOM_UTF8
 from typing import Any
 from urllib.parse import unquote
 
@@ -31,13 +33,22 @@ def read_step(file: MeshFile) -> list[MeshPart]:
         raise InputError(
             "Reading STEP needs an extra: pip install 'viewsphere[step]'. Or export the part as STL."
         ) from error
-    content = read_bytes(file.path).removeprefix(b"\xef\xbb\xbf")
-    if b"END-ISO-10303-21" not in content:
-        raise ValueError("it ends too soon, or is not STEP")
+    content = read_bytes(file.path).removeprefix(BOM_UTF8)
+    _check_whole(content)
     glb = cascadio.load(content, tol_linear=0.05, tol_relative=True, tol_angular=_STEP_ANGLE)
     if not glb:
         raise ValueError("it holds no solid or surface that can be converted")
     return [MeshPart(part.vertices, part.faces) for part in _parts(glb, file)]
+
+
+def _check_whole(step: bytes) -> None:
+    """The converter leaves out a face whose parts are not in the file, and goes on."""
+    if b"END-ISO-10303-21" not in step:
+        raise ValueError("it ends too soon, or is not STEP")
+    bare = re.sub(rb"(?s)'[^']*'|/\*.*?\*/", b"", step)
+    topology = re.findall(rb"=\s*(?:\w+_(?:SHELL|FACE|LOOP|BOUND)|ORIENTED_EDGE|EDGE_CURVE)\s*\(([^;]*)", bare)
+    if lost := set(re.findall(rb"#(\d+)", b" ".join(topology))) - set(re.findall(rb"#(\d+)\s*=", bare)):
+        raise ValueError(f"its faces need entity #{min(lost).decode()}, which is not there")
 
 
 class _Resolver:
@@ -57,7 +68,7 @@ def _parts(content: bytes, file: MeshFile) -> list[MeshPart]:
     import trimesh
 
     is_binary = content.startswith(b"glTF")
-    content = content.removeprefix(b"\xef\xbb\xbf")
+    content = content.removeprefix(BOM_UTF8)
     document = json.loads(content[20 : 20 + int.from_bytes(content[12:16], "little")] if is_binary else content)
     _check_features(document, file)
     resolver: Any = _Resolver(file)
