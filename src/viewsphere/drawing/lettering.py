@@ -1,24 +1,17 @@
-"""Text in any script, drawn the same on every machine.
+"""Text in any script.
 
-OpenCV's own font has Latin, Cyrillic, Arabic and Hebrew. The other scripts come from packages of Noto fonts.
+OpenCV's own font has Latin, Cyrillic, Arabic and Hebrew. The other scripts come from the fonts of the machine.
 """
 
-import threading
 import unicodedata
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import cv2
 import numpy as np
 
+from viewsphere.drawing.fonts import BUILT_IN, face, fonts_with, has, in_use
 from viewsphere.errors import escaped
-
-_BUILT_IN = "sans"
-_FONT_PACKAGES = "manimgx-fonts", "noto-cjk-sans-jp-regular"
-# No font has this, so it shows what OpenCV draws for a character that a font lacks.
-_NO_CHARACTER = "\U0010ffff"
-# A face keeps its current size, so two threads cannot use it at once.
-_in_use = threading.Lock()
 
 Run = tuple[str, str]
 """Text, and the font that it is drawn in."""
@@ -42,31 +35,33 @@ def write_line(
 ) -> None:
     """From the left end of the baseline. The rest is laid out apart, so a leftward name cannot reorder it."""
     for text, font in [*_runs(name), *_runs(rest)]:
-        with _in_use:
-            cv2.putText(canvas, text, start, colour, _face(font), size)
+        with in_use:
+            cv2.putText(canvas, text, start, colour, face(font), size)
         start = start[0] + _width([(text, font)], size), start[1]
 
 
 def _width(runs: Sequence[Run], size: int) -> int:
-    with _in_use:
-        return sum(cv2.getTextSize((0, 0), text, (0, size), _face(font), size)[2] for text, font in runs)
+    with in_use:
+        return sum(cv2.getTextSize((0, 0), text, (0, size), face(font), size)[2] for text, font in runs)
 
 
 @lru_cache(1024)
 def _runs(text: str) -> tuple[Run, ...]:
     """A font is kept for as long as it serves. What no font has is spelled out, as in \\u13a0."""
     runs: list[Run] = []
-    for character in unicodedata.normalize("NFC", escaped(text)):
-        font = runs[-1][1] if runs else _BUILT_IN
+    text = unicodedata.normalize("NFC", escaped(text))
+    fonts = fonts_with(one for one in text if not (one.isascii() or one.isspace() or _is_invisible(one)))
+    for character in text:
+        font = runs[-1][1] if runs else BUILT_IN
         if character.isspace():
             character = " "
         elif _is_invisible(character):
-            character *= _has(font, character)
+            character *= has(font, character)
         elif character.isascii():
-            font = _BUILT_IN
-        elif not _has(font, character):
-            found = next((font for font in _fonts() if _has(font, character)), None)
-            character, font = (character, found) if found else (ascii(character)[1:-1], _BUILT_IN)
+            font = BUILT_IN
+        elif not has(font, character):
+            found = fonts[character]
+            character, font = (character, found) if found else (ascii(character)[1:-1], BUILT_IN)
         if runs and runs[-1][1] == font:
             character = runs.pop()[0] + character
         runs.append((character, font))
@@ -75,27 +70,3 @@ def _runs(text: str) -> tuple[Run, ...]:
 
 def _is_invisible(character: str) -> bool:
     return unicodedata.category(character) == "Cf" or "VARIATION SELECTOR" in unicodedata.name(character, "")
-
-
-@cache
-def _has(font: str, character: str) -> bool:
-    canvases = np.zeros((2, 48, 48), np.uint8)
-    with _in_use:
-        for canvas, text in zip(canvases, (character, _NO_CHARACTER), strict=True):
-            cv2.putText(canvas, text, (16, 32), (255,), _face(font), 16, 0, cv2.PUT_TEXT_ALIGN_LEFT)
-    return not np.array_equal(*canvases)
-
-
-@cache
-def _fonts() -> list[str]:
-    """In the order of preference. Plain Noto Sans has the shortest name, and so comes before those of one script."""
-    from importlib.metadata import files
-
-    paths = [path for package in _FONT_PACKAGES for path in files(package) or [] if path.suffix in (".ttf", ".otf")]
-    upright = [path for path in paths if "Italic" not in path.name]
-    return [_BUILT_IN, *(str(path.locate()) for path in sorted(upright, key=lambda path: (len(path.name), path.name)))]
-
-
-@cache
-def _face(font: str) -> cv2.FontFace:
-    return cv2.FontFace(font)
