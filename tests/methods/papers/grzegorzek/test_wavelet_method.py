@@ -1,16 +1,26 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
+import viewsphere
 from viewsphere.detection.recognizer import Recognizer
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
-from viewsphere.methods.papers.grzegorzek.density import CELL_COUNTS, Series, learn_density
+from viewsphere.methods.papers.grzegorzek.density import (
+    ASSIGNMENT,
+    CELL_COUNTS,
+    OBJECT_THRESHOLD,
+    VALUE,
+    Series,
+    learn_density,
+)
+from viewsphere.methods.papers.grzegorzek.grid_pose import GridPose
 from viewsphere.model import Model
 from viewsphere.synthetic.objects import household_objects
 from viewsphere.synthetic.scene import Scene
-from viewsphere.synthetic.shots import cluttered_picture, distance_for, looking_from, scattered_views, standing
+from viewsphere.synthetic.shots import cluttered_picture, distance_for, film, looking_from, scattered_views, standing
 from viewsphere.synthetic.truth import PoseError
 
 CAMERA = Camera.centred(128, 128, 220)
@@ -102,6 +112,55 @@ def test_a_clip_at_one_height_keeps_to_it_and_admits_the_doubt():
     assert PoseError.of(detection.T_camera_object, views[0]).rotation_deg < 4
     tilt, *others = np.sqrt(detection.covariance.diagonal()[3:])
     assert tilt > 2 * max(others)
+
+
+def cropped_tightly(view, size=96):
+    left, top, width, height = cv2.boundingRect(view.mask.view(np.uint8))
+    side = max(width, height)
+    left, top = left - (side - width) // 2, top - (side - height) // 2
+    window = np.s_[top : top + side, left : left + side]
+    image, cover = (cv2.resize(a[window], (size, size)) for a in (view.image, view.mask.astype(np.float32)))
+    return replace(
+        view, image=image, mask=cover > 0.5, camera=view.camera.cropped(left, top, side, side).resized(size, size)
+    )
+
+
+@pytest.fixture(scope="module")
+def crops_of_a_long_object():
+    """Every 5°, from so low that its bounding sphere is over twice as wide as the crops of its ends."""
+    camera, T = Camera.centred(200, 200, 900), standing(STAPLER)
+    path = [
+        looking_from(T.translation, distance_for(STAPLER, camera, 0.8), a, 0.25) for a in np.radians(range(0, 360, 5))
+    ]
+    return [cropped_tightly(view) for view in film(Scene([(STAPLER, T)], "black"), camera, path)]
+
+
+def test_what_lies_beyond_a_tight_crop_is_not_learned_as_object(crops_of_a_long_object):
+    views = crops_of_a_long_object[::2]
+    density, end_on = learned(STAPLER, views).densities, max(views, key=lambda view: view.camera.fx)
+    pose = GridPose.of(end_on.T_camera_object, STAPLER.mesh, density.R_sphere_object)
+    area = density.fine.at(density.series.basis(pose.azimuth, pose.elevation))[VALUE, ASSIGNMENT] >= OBJECT_THRESHOLD
+    cell_px = 2 * end_on.camera.fx / pose.distance / density.fine.cells
+    assert 1 < area.sum() * cell_px**2 / end_on.mask.sum() < 1.7
+
+
+def test_a_long_object_that_fills_the_picture_end_on_is_found_alike_at_any_size(crops_of_a_long_object):
+    recognizer = Recognizer([learned(STAPLER, crops_of_a_long_object[::2])])
+    view = max(crops_of_a_long_object[1::2], key=lambda view: view.camera.fx)
+    log_odds = []
+    for size in 96, 384:
+        (detection,) = recognizer.find(cv2.resize(view.image, (size, size)), view.camera.resized(size, size))
+        assert np.degrees(detection.T_camera_object.angle_to(view.T_camera_object)) < 10
+        log_odds.append(np.log(detection.probability / (1 - detection.probability)))
+    assert log_odds[1] == pytest.approx(log_odds[0], abs=1.5)
+
+
+def test_a_dark_object_on_black_passes_its_self_check():
+    views = [
+        replace(view, image=np.where(view.mask[..., None], view.image // 5 + 8, 10).astype(np.uint8))
+        for view in training_views(CANDY_BOX, 30)
+    ]
+    assert viewsphere.learn(views, method="wavelet").survey.check.passed.all()
 
 
 def test_one_view_is_enough_for_that_view():

@@ -9,8 +9,10 @@ import numpy as np
 
 from viewsphere.arrays import ArrayRecord, array
 from viewsphere.errors import InputError
+from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh.raster import rasterise
 from viewsphere.geometry.mesh.triangles import Mesh
+from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.view import View
 from viewsphere.methods.papers.grzegorzek.features import OUTSIDE, MeanPyramid, grid_features
 from viewsphere.methods.papers.grzegorzek.grid_pose import GridPose, sphere_frame
@@ -19,6 +21,8 @@ CELL_COUNTS = (8, 16, 32)
 """Across the bounding sphere. A turn of 4° moves the surface by a fine cell, so finer ones would not interpolate."""
 COVER_THRESHOLD = 0.1
 """The paper's S_t, as a share of white in a picture of the mask. As on its black cloth, a little is enough."""
+MAX_EMPTY_COVER = 0.5
+"""A quadrant beyond the picture is background if the shape covers less of it than this."""
 OBJECT_THRESHOLD = 0.4
 """The paper's S₀."""
 # Both series resolve about 10°. The limit keeps the model of a whole sphere of views under 5 MB.
@@ -132,10 +136,11 @@ def learn_density(views: Sequence[View], shape: Mesh, rng: np.random.Generator) 
 
 
 def _observe(view: View, shape: Mesh, grid_pose: GridPose) -> list[np.ndarray]:
-    """For each grid, the two features and ξ̂ (3, cells, cells). They are negative where the view does not show them.
+    """For each grid, the two features and ξ̂ (3, cells, cells). The features are negative where they are hidden.
 
     ξ̂ is Grzegorzek's eq. 4, read from the mask.
     The background becomes its median grey, like the paper's cloth, so that the model holds nothing of the room.
+    Beyond the picture's border, the shape says what is object.
     """
     mask = view.mask
     if mask is None or view.occluded:
@@ -143,14 +148,27 @@ def _observe(view: View, shape: Mesh, grid_pose: GridPose) -> list[np.ndarray]:
     white = mask.astype(np.uint8) * np.uint8(255)
     grey = cv2.cvtColor(view.image, cv2.COLOR_RGB2GRAY)
     darker = cv2.calcHist([grey], [0], ~white, [256], (0, 256)).cumsum()
-    grey = np.where(mask, grey, np.uint8(darker.searchsorted(darker[-1] / 2)))
+    background = np.uint8(darker.searchsorted(darker[-1] / 2))
+    grey = np.where(mask, grey, background)
     if view.mask is not None and view.occluded:
         grey = np.where(mask & ~view.mask, np.float32(OUTSIDE), grey)
     pyramids, grids = (MeanPyramid(grey), MeanPyramid(white)), []
+    drawn = _drawn_on_grid(shape, view.T_camera_object, grid_pose)
     for cells in CELL_COUNTS:
-        features, (cover, _) = (grid_features(grid_pose.quadrants(p, view.camera, cells), 2) for p in pyramids)
-        grids.append(np.array([*features, np.where(cover < 0, cover, cover >= np.log(255 * COVER_THRESHOLD))]))
+        greys, covers = (grid_pose.quadrants(pyramid, view.camera, cells) for pyramid in pyramids)
+        beyond, by_shape = covers < 0, cv2.resize(drawn, covers.shape, interpolation=cv2.INTER_AREA)
+        greys[beyond & (by_shape < MAX_EMPTY_COVER)] = background
+        cover = grid_features(np.where(beyond, 255 * by_shape, covers), 2)[BRIGHTNESS]
+        grids.append(np.array([*grid_features(greys, 2), cover >= np.log(255 * COVER_THRESHOLD)]))
     return grids
+
+
+def _drawn_on_grid(shape: Mesh, T_camera_object: Pose, grid_pose: GridPose) -> np.ndarray:
+    """The shape's mask as float32, with a pixel for each quadrant of the fine grid."""
+    cells = CELL_COUNTS[-1]
+    camera = Camera.centred(2 * cells, 2 * cells, cells * grid_pose.distance)
+    T_grid_object = Pose(grid_pose.R_camera_grid.T, np.zeros(3)) @ T_camera_object
+    return rasterise(shape, camera, T_grid_object).mask.astype(np.float32)
 
 
 def _fit(observed: np.ndarray, basis: np.ndarray, frequencies: np.ndarray, directions: np.ndarray) -> CellGrid:

@@ -1,5 +1,6 @@
 """The global search: Grzegorzek's eq. 7 on a small grid, at every position, size, roll and direction."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -8,7 +9,7 @@ import numpy as np
 from viewsphere.compute.kernels import kernel
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import rotation_from_vector, sphere_directions, turn_towards
-from viewsphere.methods.papers.grzegorzek.density import OBJECT_THRESHOLD, WaveletDensity
+from viewsphere.methods.papers.grzegorzek.density import ASSIGNMENT, DETAIL, OBJECT_THRESHOLD, VALUE, WaveletDensity
 from viewsphere.methods.papers.grzegorzek.features import DETAIL_FLOOR, UNSEEN, MeanPyramid, grid_features
 from viewsphere.methods.papers.grzegorzek.grid_pose import GridPose, polar_angles, upright_rotation
 from viewsphere.methods.papers.grzegorzek.likelihood import LOG_BACKGROUND
@@ -17,7 +18,12 @@ CELLS = 10
 SMALLEST_PX = 48
 SIZE_STEP = 2**0.25
 # The bounding sphere of an object that fills the frame is wider than the frame.
-LARGEST_PER_SIDE = 1.5
+LARGEST_PER_SIDE = 1.7
+# In quadrants: the largest window can still move a little on the image.
+OVERHANG = 6
+# A long object seen end on spans less than this share of its bounding sphere. Such a view gets a second template,
+# whose window is drawn close round it: the first has few cells on it, and may be several times as wide as the image.
+MAX_CLOSE_SPAN, MIN_CLOSE_SPAN = 0.8, 0.3
 ROLLS = 24
 # Directions are at least this far apart, and reach this far from the training views.
 SPACING, REACH = np.radians(11), np.radians(12)
@@ -60,32 +66,34 @@ class CellTemplates(NamedTuple):
         return CellTemplates(np.r_[0, counts.cumsum()], np.nonzero(area)[1].copy(), densities)
 
 
-class ScanWindows:
-    """An image's features at every size. A window starts at every quadrant, and may overhang the border."""
+class WindowLevel(NamedTuple):
+    """An image's features for windows of one size. A window starts at every quadrant, and may overhang the border."""
 
-    def __init__(self, pyramid: MeanPyramid) -> None:
-        steps = np.log(LARGEST_PER_SIDE * pyramid.size.min() / SMALLEST_PX) / np.log(SIZE_STEP)
-        overhang = CELLS // 2
-        self.levels = []
-        for size_px in SMALLEST_PX * SIZE_STEP ** np.arange(max(steps, 0) + 0.5):
-            quadrant_px = size_px / (2 * CELLS)
-            counts = np.maximum(np.rint(pyramid.size / quadrant_px), 2).astype(int)
-            features = grid_features(cv2.resize(pyramid.means(quadrant_px), counts.tolist()), 1)
-            padded = np.pad(features, ((0, 0), (overhang, overhang), (overhang, overhang)), constant_values=UNSEEN)
-            rough = (padded[1] > np.log(DETAIL_FLOOR) + 1e-3).astype(np.float32)
-            shares = cv2.blur(rough, (2 * CELLS - 1, 2 * CELLS - 1), anchor=(0, 0))[: 2 - 2 * CELLS, : 2 - 2 * CELLS]
-            rows, columns = np.nonzero(shares >= MIN_ROUGH_SHARE)
-            centres = (np.c_[columns, rows] + CELLS - overhang) * (pyramid.size / counts) - 0.5
-            if len(rows):
-                self.levels.append(_WindowLevel(padded, np.c_[rows, columns], centres, size_px / 2))
-        self.count = sum(len(level.corners) for level in self.levels)
-
-
-class _WindowLevel(NamedTuple):
     features: np.ndarray
     corners: np.ndarray
     centres_px: np.ndarray
     radius_px: float
+
+
+def window_sizes(pyramid: MeanPyramid) -> np.ndarray:
+    """In pixels."""
+    steps = np.log(LARGEST_PER_SIDE * pyramid.size.min() / SMALLEST_PX) / np.log(SIZE_STEP)
+    return SMALLEST_PX * SIZE_STEP ** np.arange(max(steps, 0) + 0.5)
+
+
+def window_level(pyramid: MeanPyramid, size_px: float, taken: np.ndarray | None = None) -> WindowLevel:
+    """The windows of this size that hold some detail, other than that of the pixels in the uint8 mask `taken`."""
+    quadrant_px = size_px / (2 * CELLS)
+    counts = np.maximum(np.rint(pyramid.size / quadrant_px), 2).astype(int)
+    features = grid_features(cv2.resize(pyramid.means(quadrant_px), counts.tolist()), 1)
+    rough = features[DETAIL] > np.log(DETAIL_FLOOR) + 1e-3
+    if taken is not None:
+        rough &= cv2.resize(taken, rough.shape[::-1], interpolation=cv2.INTER_NEAREST) == 0
+    shares = cv2.blur(np.pad(rough, OVERHANG).astype(np.float32), (2 * CELLS - 1, 2 * CELLS - 1), anchor=(0, 0))
+    rows, columns = np.nonzero(shares[: 2 - 2 * CELLS, : 2 - 2 * CELLS] >= MIN_ROUGH_SHARE)
+    centres = (np.c_[columns, rows] + CELLS - OVERHANG) * (pyramid.size / counts) - 0.5
+    padded = np.pad(features, ((0, 0), (OVERHANG, OVERHANG), (OVERHANG, OVERHANG)), constant_values=UNSEEN)
+    return WindowLevel(padded, np.c_[rows, columns], centres, size_px / 2)
 
 
 class Scanner:
@@ -93,24 +101,28 @@ class Scanner:
 
     def __init__(self, density: WaveletDensity) -> None:
         angles = np.transpose(polar_angles(_directions_to_try(density)))
+        looks = density.fine.at(np.array([density.series.basis(*pair)[VALUE] for pair in angles]))
+        spans = _spans(looks[:, ASSIGNMENT] >= OBJECT_THRESHOLD)
+        close = np.flatnonzero(spans < MAX_CLOSE_SPAN)
+        views, spans = np.r_[np.arange(len(angles)), close], np.r_[np.ones(len(angles)), spans[close]]
         R_window_grid = np.array([rotation_from_vector((0, 0, 2 * np.pi * n / ROLLS)) for n in range(ROLLS)])
-        self._angles = np.repeat(angles, ROLLS, 0)
-        self._R_window_grid = np.tile(R_window_grid, (len(angles), 1, 1))
-        self._R_window_sphere = np.concatenate([R_window_grid @ upright_rotation(*pair) for pair in angles])
-        means, variances, area = _rolled_cells(density, angles, R_window_grid)
+        self._angles, self._spans = np.repeat(angles[views], ROLLS, 0), np.repeat(spans, ROLLS)
+        self._R_window_grid = np.tile(R_window_grid, (len(views), 1, 1))
+        self._R_window_sphere = np.concatenate([R_window_grid @ upright_rotation(*pair) for pair in angles[views]])
+        means, variances, area = _rolled_cells(looks[views], spans, R_window_grid)
         self._templates = CellTemplates.of(means, variances, area)
         self._groups = CellTemplates.of(*_grouped(means, variances, area))
 
-    def candidates(self, windows: ScanWindows, camera: Camera, count: int) -> list[tuple[float, GridPose]]:
+    def candidates(self, levels: Sequence[WindowLevel], camera: Camera, count: int) -> list[tuple[float, GridPose]]:
         """The best distinct poses with their scores, best first."""
-        if not windows.levels:
-            return []
         kept, places = [], []
-        for level in windows.levels:
+        for level in (level for level in levels if len(level.corners)):
             best = _best_of(level.features, level.corners, self._groups)
             chosen = np.argsort(-best, kind="stable")[: KEPT_WINDOWS + int(KEPT_SHARE * len(best))]
             kept.append(_gather(level.features, level.corners[chosen]))
             places.append(np.c_[level.centres_px[chosen], np.full(len(chosen), level.radius_px)])
+        if not kept:
+            return []
         scores, all_places = score_windows(np.concatenate(kept), *self._templates), np.vstack(places)
         scores += SIZE_BONUS * np.log(2 * all_places[:, 2] / SMALLEST_PX)
         return self._distinct(scores, all_places, camera, count)
@@ -123,6 +135,7 @@ class Scanner:
         windows = np.r_[scores.argmax(1), np.arange(len(places))]
         left = scores[templates, windows]
         (x, y, radii), rotations = places[windows].T, self._R_window_sphere[templates].reshape(-1, 9)
+        radii = radii / self._spans[templates]
         chosen: list[np.intp] = []
         while len(chosen) < count and left[n := left.argmax()] > 0:
             chosen.append(n)
@@ -136,7 +149,7 @@ class Scanner:
         rays = camera.rays(places[:, None, :2] + np.array([[0, 0], [1, 0], [0, 1]]))
         rays /= np.linalg.norm(rays, axis=2, keepdims=True)
         pixel_angles = np.sqrt(np.linalg.norm(rays[:, 1:] - rays[:, :1], axis=2).prod(1))
-        distances = np.maximum(1 / (places[:, 2] * pixel_angles), 1)
+        distances = np.maximum(self._spans[templates] / (places[:, 2] * pixel_angles), 1)
         R_camera_grids = turn_towards(rays[:, 0]) @ self._R_window_grid[templates]
         return list(map(GridPose, R_camera_grids, distances, *self._angles[templates].T))
 
@@ -158,20 +171,25 @@ def _thinned(directions: np.ndarray, spacing: float) -> np.ndarray:
     return np.array(chosen)
 
 
-def _rolled_cells(
-    density: WaveletDensity, angles: np.ndarray, R_window_grid: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Means, variances and area for each direction and roll.
+def _spans(areas: np.ndarray) -> np.ndarray:
+    """How far each object area (n, cells, cells) reaches from the grid's centre, in radii."""
+    across = (2 * np.arange(areas.shape[1]) + 1) / areas.shape[1] - 1
+    return np.maximum((areas * np.hypot(across, across[:, None])).max((1, 2)), MIN_CLOSE_SPAN)
 
-    Haar details do not turn with the image, so they are taken afresh from the rolled brightness of the fine grid.
+
+def _rolled_cells(
+    looks: np.ndarray, spans: np.ndarray, R_window_grid: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Means, variances and area for each roll of the fine grids (n, 3, cells, cells), in windows of these radii.
+
+    Haar details do not turn with the image, so they are taken afresh from the rolled brightness.
     """
     across = (np.arange(2 * CELLS) + 0.5) / CELLS - 1
-    in_grid = np.dstack(np.meshgrid(across, across)) @ R_window_grid[:, None, :2, :2]
-    lookup = ((in_grid + 1) * density.fine.cells / 2 - 0.5).reshape(-1, 2 * CELLS, 2).astype(np.float32)
-    x, y = lookup[..., 0].copy(), lookup[..., 1].copy()
+    in_grid = (np.dstack(np.meshgrid(across, across)) @ R_window_grid[:, None, :2, :2]).reshape(-1, 2 * CELLS, 2)
     means, area = [], []
-    for brightness, _, assignment in density.fine.at(np.array([density.series.basis(*pair)[0] for pair in angles])):
-        grey = cv2.GaussianBlur(np.exp(np.minimum(brightness, 6)), (3, 3), 0.5)
+    for (brightness, _, assignment), span in zip(looks, spans, strict=True):
+        x, y = np.ascontiguousarray(np.moveaxis((span * in_grid + 1) * len(brightness) / 2 - 0.5, -1, 0), np.float32)
+        grey = cv2.GaussianBlur(np.exp(np.minimum(brightness, 6)), (3, 3), 0.5 * span)
         means.append(grid_features(cv2.remap(grey, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), 2))
         cover = cv2.resize(cv2.remap(assignment, x, y, cv2.INTER_LINEAR), None, fx=0.5, fy=0.5)
         # Cells that the outline crosses carry most of what a small grid knows, so more of them count here.
