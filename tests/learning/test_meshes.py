@@ -30,6 +30,7 @@ def test_a_mesh_keeps_its_shape_and_frame_and_is_found_from_above_and_below(scan
     assert model.unit == "m" and model.survey.check.passed.all() and model.survey.check.held_back.all()
     assert model.shape.vertices == pytest.approx(read_mesh(scan).mesh.vertices / 1000, abs=1e-12)
     assert len(model.shape.faces) == len(SOLID.mesh.faces)
+    assert model.S_object_learned.mesh(model.light_shape).bounds == pytest.approx(model.shape.bounds, abs=1e-9)
     recognizer, T_solid_object = viewsphere.Recognizer([model]), Pose(np.eye(3), -ORIGIN_MM / 1000)
     for elevation_deg in [(25, 50), (-50, -25)]:
         for view in scattered_views(

@@ -127,7 +127,7 @@ def _in_users_frame(model: Model, capture: Capture, options: LearnOptions) -> Mo
     S_unit_frame = Similarity.scaling((capture.metres or 1 / diameter) / S_frame_capture.scale)
     model = model.moved(S_unit_frame @ S_frame_capture)
     if capture.given_shape:
-        model = replace(model, shape=S_unit_frame.mesh(capture.given_shape))
+        model = replace(model, shape=S_unit_frame.mesh(capture.given_shape), light_shape=capture.shape)
     return edit(model, name=options.name, size=options.size)
 
 

@@ -35,7 +35,7 @@ def light_shape(mesh: Mesh, inside: np.ndarray) -> Mesh:
     light = simplified = simplify(_each_face_once(light), FACE_COUNT, TOLERANCE)
     while len(light.faces) > MAX_LIGHT_FACES:
         light, cell = _each_face_once(clustered(simplified, cell)[0]), 1.25 * cell
-    # A method takes its frame from the box and radius, of this shape in learning and of the given one in a search.
+    # Sizes and the unit frame are measured on this shape, and must be those of the given one.
     vertices = np.clip(light.vertices, *mesh.bounds)
     vertices /= np.maximum(np.linalg.norm(vertices, axis=1, keepdims=True), 1)
     extremes = [*mesh.vertices.argmin(0), *mesh.vertices.argmax(0), np.linalg.norm(mesh.vertices, axis=1).argmax()]
