@@ -81,14 +81,14 @@ def window_sizes(pyramid: MeanPyramid) -> np.ndarray:
     return SMALLEST_PX * SIZE_STEP ** np.arange(max(steps, 0) + 0.5)
 
 
-def window_level(pyramid: MeanPyramid, size_px: float, taken: np.ndarray | None = None) -> WindowLevel:
-    """The windows of this size that hold some detail, other than that of the pixels in the uint8 mask `taken`."""
+def window_level(pyramid: MeanPyramid, size_px: float, explained: np.ndarray | None = None) -> WindowLevel:
+    """The windows of this size that hold some detail, other than that of the pixels in the uint8 mask `explained`."""
     quadrant_px = size_px / (2 * CELLS)
     counts = np.maximum(np.rint(pyramid.size / quadrant_px), 2).astype(int)
     features = grid_features(cv2.resize(pyramid.means(quadrant_px), counts.tolist()), 1)
     rough = features[DETAIL] > np.log(DETAIL_FLOOR) + 1e-3
-    if taken is not None:
-        rough &= cv2.resize(taken, rough.shape[::-1], interpolation=cv2.INTER_NEAREST) == 0
+    if explained is not None:
+        rough &= cv2.resize(explained, rough.shape[::-1], interpolation=cv2.INTER_NEAREST) == 0
     shares = cv2.blur(np.pad(rough, OVERHANG).astype(np.float32), (2 * CELLS - 1, 2 * CELLS - 1), anchor=(0, 0))
     rows, columns = np.nonzero(shares[: 2 - 2 * CELLS, : 2 - 2 * CELLS] >= MIN_ROUGH_SHARE)
     centres = (np.c_[columns, rows] + CELLS - OVERHANG) * (pyramid.size / counts) - 0.5

@@ -11,10 +11,10 @@ import numpy as np
 
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.mesh.raster import rasterise
 from viewsphere.geometry.solver import minimise
 from viewsphere.imaging.observation import Observation
 from viewsphere.methods.interface import NO_HINTS, Hints, Hypothesis, Search
+from viewsphere.methods.papers.explained import explained_pixels
 from viewsphere.methods.papers.grzegorzek.density import ASSIGNMENT, OBJECT_THRESHOLD, CellGrid, WaveletDensity
 from viewsphere.methods.papers.grzegorzek.features import MeanPyramid
 from viewsphere.methods.papers.grzegorzek.grid_pose import GridPose
@@ -31,10 +31,8 @@ TOLERANCE = 2e-3
 # Windows wider than this share of the image's shorter side are searched first, with candidates of their own. Small
 # windows grow in number with the image, and their false leads would crowd the large ones out.
 LARGE_SHARE = 0.37
-# No small object is sought on one that has been found with these log-odds, since it would lose to it.
+# No small object is sought on one that has been found with these log-odds.
 SURE_LOG_ODDS = 2.0
-# Its outline gives detail to cells this far off, as a share of the shorter side: about a cell of a small window.
-OUTLINE_SHARE = 0.035
 # An object area with fewer cells than this on the coarse grid is refined on the next finer grids instead.
 MIN_COARSE_CELLS = 20
 # Nine in ten right poses agree by more than 0.65, or 0.5 with a model from 20 views. Nine in ten of the best wrong
@@ -68,18 +66,10 @@ class WaveletSearch(Search):
         large = [window_level(pyramid, size) for size in sizes[is_large]]
         hypotheses = self._search(large, _log_prior(large), pyramid, camera)
         if not is_large.all():
-            taken = self._taken(hypotheses, camera)
-            small = [window_level(pyramid, size, taken) for size in sizes[~is_large]]
+            explained = explained_pixels(hypotheses, SURE_LOG_ODDS, camera)
+            small = [window_level(pyramid, size, explained) for size in sizes[~is_large]]
             hypotheses += self._search(small, _log_prior(large + small), pyramid, camera)
         return hypotheses
-
-    def _taken(self, hypotheses: list[Hypothesis], camera: Camera) -> np.ndarray:
-        """The pixels of sure objects and of their outlines, as uint8."""
-        taken = np.zeros((camera.height, camera.width), np.uint8)
-        for sure in (hypothesis for hypothesis in hypotheses if hypothesis.evidence > SURE_LOG_ODDS):
-            taken |= rasterise(sure.model.unit_shape, camera, sure.T_camera_unit).mask
-        width = 2 * round(OUTLINE_SHARE * min(taken.shape)) + 1
-        return cv2.dilate(taken, np.ones((width, width), np.uint8))
 
     def _search(
         self, levels: list[WindowLevel], log_prior: float, pyramid: MeanPyramid, camera: Camera

@@ -13,11 +13,12 @@ from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.view import View, spread_views
 from viewsphere.imaging.observation import Observation as ImageObservation
 from viewsphere.methods.interface import NO_HINTS, Hints, Hypothesis, Search
+from viewsphere.methods.papers.explained import explained_pixels
 from viewsphere.methods.papers.hornegger.corners import observe
 from viewsphere.methods.papers.hornegger.density import Observation, StructureDensity
 from viewsphere.methods.papers.hornegger.learn.learning import learn_structure
 from viewsphere.methods.papers.hornegger.normals import perspective_projection, undistorted
-from viewsphere.methods.papers.hornegger.search.localise import Locator
+from viewsphere.methods.papers.hornegger.search.localise import Locator, locate_rivals
 from viewsphere.methods.papers.hornegger.search.prepared import PreparedObservation
 from viewsphere.model import Model
 
@@ -26,8 +27,13 @@ MAX_VIEWS, ENOUGH_VIEWS = 400, 100
 # Corners of fine detail come and go with scale. So learning sees the object at these sizes, and an object with more
 # than a few corners is also sought in resized copies of the image, one of which shows it at about such a size.
 LEARNED_DIAMETERS_PX = (190, 150, 118)
+# A long object seen end on is far smaller than its bounding sphere, and may yet fill a picture. So each size is
+# measured this far, in proportion, from the sphere's diameter towards the outline's.
+OUTLINE_WEIGHTS = (1.0, 0.5, 0.0)
 FEW_CORNERS = 24
 MAX_IMAGE_PX, MIN_IMAGE_PX, PYRAMID_STEP = 800, 120, 1.6
+# An object that is found with these log-odds at one size is left out of the others.
+SURE_LOG_ODDS = 4.0
 # A mask is seldom exact, and the outline's edges must stay inside it.
 MASK_MARGIN_PX = 4
 # A learning view keeps its strongest corners, which are those that survive among a query's clutter.
@@ -38,7 +44,7 @@ def learn_relational(views: Sequence[View], shape: Mesh, rng: np.random.Generato
     """Learning draws no random numbers."""
     views = spread_views(views, shape.centre, MAX_VIEWS)
     repeats = min(-(-ENOUGH_VIEWS // len(views)), len(LEARNED_DIAMETERS_PX))
-    sized = zip((view for view in views for _ in range(repeats)), cycle(LEARNED_DIAMETERS_PX))
+    sized = zip((view for view in views for _ in range(repeats)), cycle(range(len(LEARNED_DIAMETERS_PX))))
     seen = parallel_map(lambda pair: _observe_object(*pair, shape), sized)
     observations, projections, surface_points = zip(*seen, strict=True)
     return learn_structure(observations, projections, surface_points=surface_points)
@@ -50,25 +56,35 @@ class RelationalSearch(Search):
         self._is_detailed = [np.median(locator.scorer.rates.sum(1)) > FEW_CORNERS for locator in self._locators]
 
     def find(self, observation: ImageObservation, hints: Hints = NO_HINTS) -> list[Hypothesis]:
-        image, camera, locators, is_detailed = observation.image, observation.camera, self._locators, self._is_detailed
-        cameras = _pyramid(camera)[: None if any(is_detailed) else 1]
-        levels = parallel_map(lambda level: PreparedObservation(observe(_resampled(image, level)), level), cameras)
-        jobs = [
-            (n, prepared) for n, detailed in enumerate(is_detailed) for prepared in (levels if detailed else levels[:1])
-        ]
-        found = parallel_map(lambda job: locators[job[0]].locate(job[1]), jobs)
-        return [
-            Hypothesis.in_learned_frame(self._models[n], camera, one.T_camera_object, one.covariance, one.log_odds)
-            for (n, _), placements in zip(jobs, found, strict=True)
-            for one in placements
-        ]
+        hypotheses: list[Hypothesis] = []
+        numbers = list(range(len(self._models)))
+        for level in _pyramid(observation.camera):
+            free = explained_pixels(hypotheses, SURE_LOG_ODDS, level) == 0
+            prepared = PreparedObservation(observe(_resampled(observation.image, level), free), level)
+            for n, placements in zip(
+                numbers, locate_rivals([self._locators[n] for n in numbers], prepared), strict=True
+            ):
+                hypotheses += [
+                    Hypothesis.in_learned_frame(
+                        self._models[n], observation.camera, one.T_camera_object, one.covariance, one.log_odds
+                    )
+                    for one in placements
+                ]
+            if not (numbers := [n for n in numbers if self._is_detailed[n]]):
+                break
+        return hypotheses
 
 
-def _observe_object(view: View, wanted_px: float, shape: Mesh) -> tuple[Observation, np.ndarray, np.ndarray]:
-    """The corners on the object, the view's projection, and where each corner's ray meets the shape."""
+def _observe_object(view: View, size: int, shape: Mesh) -> tuple[Observation, np.ndarray, np.ndarray]:
+    """The corners on the object, the view's projection, and where each corner's ray meets the shape.
+
+    `size` is an index of `LEARNED_DIAMETERS_PX`.
+    """
     T_camera_object = view.T_camera_object
-    diameter_px = 2 * shape.radius * view.camera.fx / np.linalg.norm(T_camera_object.apply(shape.centre))
-    camera = _reduced(view.camera, wanted_px / diameter_px)
+    sphere_px = 2 * shape.radius * view.camera.fx / np.linalg.norm(T_camera_object.apply(shape.centre))
+    outline_px = np.linalg.norm(np.ptp(view.camera.project(T_camera_object.apply(shape.vertices))[0], axis=0))
+    diameter_px = sphere_px * min(outline_px / sphere_px, 1) ** OUTLINE_WEIGHTS[size]
+    camera = _reduced(view.camera, LEARNED_DIAMETERS_PX[size] / diameter_px)
     raster = rasterise(shape, camera, T_camera_object)
     mask = raster.mask.view(np.uint8) if view.mask is None else _resampled(view.mask * np.uint8(255), camera)
     window = np.ones((2 * MASK_MARGIN_PX + 1,) * 2, np.uint8)

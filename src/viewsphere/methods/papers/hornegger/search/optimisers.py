@@ -15,6 +15,7 @@ from viewsphere.methods.papers.hornegger.search.score import (
     V,
     blur_px,
     evidence,
+    make_workspace,
     turn,
 )
 
@@ -41,7 +42,7 @@ def random_search(
     Sample i is normals[i] from the component drawn[i]. A better sample becomes its component's centre, in place, and
     widens it; a worse one narrows it, so that about one in five succeeds.
     """
-    work, step, trial = np.zeros((5, max(packed.points.shape[1], 9))), np.empty(STEP_SIZE), np.empty(POSE_SIZE)
+    work, step, trial = make_workspace(packed), np.empty(STEP_SIZE), np.empty(POSE_SIZE)
     values, widths = np.empty(len(poses)), np.empty(len(poses))
     for c in range(len(poses)):
         values[c] = evidence(packed, poses[c], directions[c], blur, work)
@@ -65,7 +66,7 @@ def downhill_simplex(
     packed: PackedSearch, pose: np.ndarray, direction: int, blur: float, max_steps: int
 ) -> tuple[float, np.ndarray]:
     """Nelder and Mead's search for the largest evidence near a pose. Returns both."""
-    work, moved = np.zeros((5, max(packed.points.shape[1], 9))), np.empty(POSE_SIZE)
+    work, moved = make_workspace(packed), np.empty(POSE_SIZE)
     size = STEP_SIZE if packed.focal_is_free else STEP_SIZE - 1
     corners, values, trial = np.zeros((size + 1, STEP_SIZE)), np.empty(size + 1), np.zeros(STEP_SIZE)
     for n in range(size):

@@ -8,7 +8,7 @@ import numpy as np
 
 from viewsphere.geometry.pose import Pose, rotation_from_vector, rotation_vector, turn_towards
 from viewsphere.methods.papers.hornegger.density import StructureDensity, contract, distinct_tuples
-from viewsphere.methods.papers.hornegger.normals import assign, inverse_2x2, project_features
+from viewsphere.methods.papers.hornegger.normals import assign, inverse_2x2, project_features, project_points
 from viewsphere.methods.papers.hornegger.search.prepared import PreparedObservation
 from viewsphere.methods.papers.hornegger.search.score import LOG_SCALE, RELATION_TRUST, U, V, fill_projection
 from viewsphere.methods.papers.hornegger.search.templates import RELATED
@@ -16,6 +16,9 @@ from viewsphere.methods.papers.hornegger.search.templates import RELATED
 # Real background is no scatter of independent points: other things have corners and edges in rows too. In generated
 # clutter without the object, 9 best fits in 10 stayed under this margin. The slope tempers the rest; it is not fitted.
 MARGIN_PER_FEATURE, FREE_FEATURES, ODDS_PER_EVIDENCE = 1.0, 3, 0.3
+# Chance needs points to choose from. In photos of rooms and of other objects, 9 best fits in 10 stayed under a margin
+# of a tenth of the image's points, however many features the model had.
+MARGIN_PER_POINT, MARGIN_FOR_FEW_POINTS = 0.1, 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,10 @@ class PoseScorer:
         """The last row of a pose's rotation is the line of sight."""
         return (poses[..., 6:9] @ self.density.directions.T).argmin(-1)
 
+    def expected_points(self, pose: np.ndarray) -> np.ndarray:
+        """The images (n, 2) of the features that show at a pose."""
+        return project_points(self.means[self.rates[self.nearest_directions(pose)] > 0], _projection(pose))[0]
+
     def placement(self, prepared: PreparedObservation, pose: np.ndarray) -> StructurePlacement:
         density, rates, scale = self.density, self.rates[self.nearest_directions(pose)], np.exp(pose[LOG_SCALE])
         projection = _projection(pose)
@@ -65,7 +72,7 @@ class PoseScorer:
 
         projection[:, 3] -= projection[:, :3] @ density.centre
         T_camera_object = self._from_origin(prepared, T_camera_centred, scale)
-        log_odds = _log_odds(evidence, rates, prior, information)
+        log_odds = _log_odds(evidence, rates, prior, information, len(prepared.points))
         return StructurePlacement(
             prepared.to_pixels @ projection, T_camera_object, covariance, float(evidence), log_odds
         )
@@ -93,14 +100,20 @@ class PoseScorer:
         return float((weights * np.log(ratios))[distinct_tuples(len(kept), arity)].sum()) / math.factorial(arity)
 
 
-def _log_odds(evidence: float, rates: np.ndarray, prior: np.ndarray, information: np.ndarray) -> float:
+def _log_odds(
+    evidence: float, rates: np.ndarray, prior: np.ndarray, information: np.ndarray, point_count: int
+) -> float:
     """Laplace's rule turns the best pose's evidence into the integral over poses, which "nothing here" needs.
 
     It takes the features that should have been seen, or a pose would gain by matching fewer.
     """
     expected = prior + np.tensordot(np.minimum(rates, 1), information, 1)
     log_share = (np.linalg.slogdet(prior)[1] - np.linalg.slogdet(expected)[1]) / 2
-    return float(ODDS_PER_EVIDENCE * (evidence + log_share - MARGIN_PER_FEATURE * max(rates.sum() - FREE_FEATURES, 1)))
+    margin = min(
+        MARGIN_PER_FEATURE * max(rates.sum() - FREE_FEATURES, 1),
+        max(MARGIN_PER_POINT * point_count, MARGIN_FOR_FEW_POINTS),
+    )
+    return float(ODDS_PER_EVIDENCE * (evidence + log_share - margin))
 
 
 def _relation_weights(table: np.ndarray, rates: np.ndarray) -> np.ndarray:

@@ -10,13 +10,15 @@ import numpy as np
 
 from viewsphere.geometry.camera import Camera
 from viewsphere.methods.papers.hornegger.density import Observation, distinct_tuples
-from viewsphere.methods.papers.hornegger.search.starts import PointMap, make_point_map
+from viewsphere.methods.papers.hornegger.search.pairing import PointMap, make_point_map
 
 # The background's density at a point comes from the distance to this many others.
 BACKGROUND_NEIGHBOURS = 8
 DISTANCE_BINS = 8
 # A distance bin's share of related pairs starts from this many pairs with the usual share.
 PRIOR_PAIRS = 40
+# At this share of the points' spacing, a match is still 7 times likelier than chance.
+BLUR_PER_SPACING = 0.15
 
 
 class PreparedObservation:
@@ -49,6 +51,11 @@ class PreparedObservation:
         return np.pi * reaches**2 / neighbours
 
     @cached_property
+    def max_blur(self) -> float:
+        """`PackedSearch.max_blur`"""
+        return BLUR_PER_SPACING * float(np.sqrt(np.median(self.areas)))
+
+    @cached_property
     def chance(self) -> np.ndarray:
         """p(v = 1) of each tuple, if one of its points is background."""
         relation = self.observation.relation
@@ -65,11 +72,13 @@ class PreparedObservation:
     def pair_scales(self) -> np.ndarray:
         """`PackedSearch.pairs`"""
         if self.observation.arity > 2:
-            return np.ones_like(self.distances)
-        return np.where(self.observation.relation, 1 / self.chance, 1 / (self.chance - 1))
+            return np.ones(self.distances.shape, np.float32)
+        return np.where(self.observation.relation, 1 / self.chance, 1 / (self.chance - 1)).astype(np.float32)
 
     @cached_property
     def point_map(self) -> PointMap:
         related = self.observation.relation if self.observation.arity == 2 else np.zeros(self.distances.shape, bool)
         inverse_focal = 0.0 if self.focal_is_free else self.inverse_focal
-        return make_point_map(self.points, self.areas, related, inverse_focal, np.random.default_rng(self.seed))
+        return make_point_map(
+            self.points, self.areas, related, self.max_blur, inverse_focal, np.random.default_rng(self.seed)
+        )

@@ -33,7 +33,10 @@ ALONG, ACROSS, LOG_RATE, TO_FIRST, TO_SECOND = range(5)
 
 
 class PairTemplates(NamedTuple):
-    """Pairs of features, each with the other features in the frame in which the pair runs from 0 to 1."""
+    """Pairs of features, each with the other features in the frame in which the pair runs from 0 to 1.
+
+    The shortest come first.
+    """
 
     tolerance: float
     """In radii."""
@@ -66,6 +69,7 @@ def make_templates(density: StructureDensity, relations: np.ndarray, stereograph
         x, y, z = rotation @ means[seen].T
         flat = stereographic_points((x + 1j * y) / (1 + nearness * z), nearness * stereographic)
         columns += [(*c, rotation) for c in _from_one_direction(flat, rate[seen], relations[seen][:, seen], tolerance)]
+    columns.sort(key=lambda template: abs(template[3]))
     arrays = map(np.array, zip(*columns, strict=True)) if columns else [np.empty(0, bool)] * 5
     return PairTemplates(tolerance, *arrays)
 
@@ -91,20 +95,20 @@ def _from_one_direction(
 ) -> Iterator[tuple[bool, np.ndarray, complex, complex]]:
     lengths = np.abs(flat - flat[:, None])
     merit = np.outer(rates, rates) * np.sqrt(lengths) * (lengths > MIN_PAIR_LENGTH * tolerance)
-    related = _best_pairs(merit * relations * (relations > RELATED), RELATED_PAIRS)
-    free = _best_pairs(merit, FREE_PAIRS)
+    related = _chosen_pairs(merit * relations * (relations > RELATED), RELATED_PAIRS)
+    free = _chosen_pairs(merit, FREE_PAIRS)
     for n, (a, b) in enumerate([*related, *free]):
         # A feature that is related to the pair says most about a trial, and one near it is placed best.
         remoteness = (lengths[a] + lengths[b]) / (NEAR_THE_PAIR * tolerance)
         order = np.argsort(-rates * (2 + np.maximum(relations[a], relations[b])) / (1 + remoteness**2), kind="stable")
         checked = order[(order != a) & (order != b)][:CHECKED_FEATURES]
-        span, others = flat[b] - flat[a], np.full((CHECKED_FEATURES, 5), -np.inf)
+        span, others = flat[b] - flat[a], np.full((CHECKED_FEATURES, 5), -np.inf, np.float32)
         placed = (flat[checked] - flat[a]) / span
         others[: len(checked)].T[:] = placed.real, placed.imag, np.log(rates[checked]), *relations[[a, b]][:, checked]
         yield n < len(related), others, -flat[a] / span, span
 
 
-def _best_pairs(merit: np.ndarray, count: int) -> list[tuple[int, int]]:
+def _chosen_pairs(merit: np.ndarray, count: int) -> list[tuple[int, int]]:
     """One by one, favouring features not yet used, so that no one lost corner spoils every pair."""
     pairs, merit = [], merit.copy()
     for _ in range(count):
