@@ -30,7 +30,7 @@ LEARNED_DIAMETERS_PX = (190, 150, 118)
 # A long object seen end on is far smaller than its bounding sphere, and may yet fill a picture. So each size is
 # measured this far, in proportion, from the sphere's diameter towards the outline's.
 OUTLINE_WEIGHTS = (1.0, 0.5, 0.0)
-FEW_CORNERS = 24
+FEW_CORNERS = 14
 MAX_IMAGE_PX, MIN_IMAGE_PX, PYRAMID_STEP = 800, 120, 1.6
 # An object that is found with these log-odds at one size is left out of the others.
 SURE_LOG_ODDS = 4.0

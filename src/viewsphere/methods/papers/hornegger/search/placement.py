@@ -18,7 +18,7 @@ from viewsphere.methods.papers.hornegger.search.templates import RELATED
 MARGIN_PER_FEATURE, FREE_FEATURES, ODDS_PER_EVIDENCE = 1.0, 3, 0.3
 # Chance needs points to choose from. In photos of rooms and of other objects, 9 best fits in 10 stayed under a margin
 # of a tenth of the image's points, however many features the model had.
-MARGIN_PER_POINT, MARGIN_FOR_FEW_POINTS = 0.1, 6.0
+MARGIN_PER_POINT, MARGIN_FOR_FEW_POINTS = 0.1, 3.0
 
 
 @dataclass(frozen=True, eq=False)
