@@ -10,7 +10,7 @@ from viewsphere.io.model_file import load
 
 def test_the_demo_learns_from_pixels_and_finds_the_true_poses(tmp_path, monkeypatch, capsys):
     results = []
-    monkeypatch.setattr(demo, "run_demo", lambda *arguments: results.append(run_demo(*arguments)) or results[0])
+    monkeypatch.setattr(demo, "run_demo", lambda *a, **k: results.append(run_demo(*a, **k)) or results[0])
     monkeypatch.chdir(tmp_path)
     assert run(["demo"]) == 0
     (result,), printed = results, capsys.readouterr().out
@@ -23,6 +23,11 @@ def test_the_demo_learns_from_pixels_and_finds_the_true_poses(tmp_path, monkeypa
         assert trial.error.rotation_deg < 5 and trial.error.shift_px < 2
         assert f"{trial.error.shift_px:.2f} px" in printed and (tmp_path / f"viewsphere-demo/{trial.name}.jpg").exists()
     assert absent.detections == []
+
+
+def test_a_wrong_folder_for_the_network_is_refused_before_any_work(tmp_path, capsys):
+    assert run(["demo", "-o", str(tmp_path / "demo"), "--network", str(tmp_path)]) == 1
+    assert "holds no model.safetensors" in capsys.readouterr().err and not (tmp_path / "demo").exists()
 
 
 def test_a_file_in_place_of_the_folder_is_left_alone(tmp_path):

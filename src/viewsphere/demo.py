@@ -11,6 +11,7 @@ from viewsphere.detection.recognizer import Recognizer
 from viewsphere.errors import InputError
 from viewsphere.geometry.frame_fit import align_frames
 from viewsphere.geometry.view import View
+from viewsphere.imaging.network_weights import available_network
 from viewsphere.io.media.video import video_writer
 from viewsphere.io.model_file import save
 from viewsphere.learning.learn import learn_with_poses
@@ -50,6 +51,8 @@ class DemoResult:
     frame_errors: list[PoseError]
     """Of each frame of the clip that got a pose."""
     trials: list[Trial]
+    network: bool
+    """Whether the search used it."""
 
     def __str__(self) -> str:
         rotation_deg = np.median([error.rotation_deg for error in self.frame_errors])
@@ -64,11 +67,21 @@ class DemoResult:
         )
 
 
-def run_demo(folder: Path, seed: int = 0, progress: Progress = silent, method: str = "default") -> DemoResult:
+def run_demo(
+    folder: Path,
+    seed: int = 0,
+    progress: Progress = silent,
+    method: str = "default",
+    *,
+    fast: bool = False,
+    network: Path | None = None,
+) -> DemoResult:
     """Write the clip and the model into `folder`. The true poses serve only to measure the errors."""
     options = LearnOptions(seed=seed, method=method)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder for the demo's clip, model and pictures.")
+    if network and not fast:
+        available_network(network)  # A wrong folder is refused before the filming.
     solid, other = (household_objects()[OBJECTS[n % len(OBJECTS)]] for n in (seed, seed + 1))
     clip, model_path = folder / f"demo-{solid.name}.mp4", folder / f"demo-{solid.name}.vsm"
 
@@ -80,7 +93,7 @@ def run_demo(folder: Path, seed: int = 0, progress: Progress = silent, method: s
     S_true_learned = align_frames(filmed, [(p.T_camera_object, p.camera) for p in poses], model.shape.centre)
     frame_errors = [PoseError.of(S_true_learned.pose(p.T_camera_object), truths[p.frame]) for p in poses]
 
-    recognizer = Recognizer([model.moved(S_true_learned, "m").renamed(solid.name)])
+    recognizer = Recognizer([model.moved(S_true_learned, "m").renamed(solid.name)], fast=fast, network=network)
     trials = []
     for number, hidden in enumerate([*HIDDEN_SHARES, None]):
         progress("Searching cluttered scenes", number, len(HIDDEN_SHARES) + 1)
@@ -89,7 +102,7 @@ def run_demo(folder: Path, seed: int = 0, progress: Progress = silent, method: s
         detections = recognizer.find(truth.image, truth.camera)
         error = PoseError.of(detections[0].T_camera_object, truth) if detections and hidden is not None else None
         trials.append(Trial(f"scene-{number + 1}", truth.image, hidden, detections, error))
-    return DemoResult(clip, model_path, frame_errors, trials)
+    return DemoResult(clip, model_path, frame_errors, trials, not recognizer.fast)
 
 
 def film_to(path: Path, views: list[View]) -> list[View]:

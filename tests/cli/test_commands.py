@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from PIL import Image
 import viewsphere
 from viewsphere import Pose
 from viewsphere.cli.main import app, run
+from viewsphere.imaging import network_weights
 from viewsphere.io.media.sources import open_media
 from viewsphere.io.media.video import video_writer
 from viewsphere.synthetic.shots import scattered_views
@@ -63,6 +65,30 @@ def test_one_unreadable_image_is_reported_and_the_rest_are_done(command, tmp_pat
     status, out, err = command("find missing.mp4 . --models toy.vsm --json")
     assert status == 1 and "broken.jpg" in err and "missing.mp4" in err
     assert [("error" in line, len(line["detections"])) for line in lines(out)] == [(1, 0), (1, 0), (0, 0), (0, 1)]
+
+
+@pytest.mark.parametrize("search", ["find photo.png", "track scene/rgb", "fuse photo.png --rig rig.json", "eval scene"])
+def test_results_say_whether_the_network_was_used(command, search, network, tmp_path, toy_views, write_bop):
+    write_bop(tmp_path / "scene", toy_views[9:10])
+    camera = {"camera": "340,338,162,117", "T_camera_rig": np.eye(4).tolist()}
+    (tmp_path / "rig.json").write_text(json.dumps({"cameras": [camera]}))
+    for options, used in {"": True, "--fast --network nowhere": False}.items():
+        status, out, err = command(f"{search} --models toy.vsm --json {options}")
+        assert (status, [line["network"] for line in lines(out)]) == (0, [used]) and "Network" not in err
+        assert command(f"{search} --models toy.vsm {options}")[2].count(f"Network: {'not ' * (not used)}used.") == 1
+    status, out, err = command(f"{search} --models toy.vsm --network nowhere")
+    assert (status, out) == (1, "") and "nowhere, does not exist" in err
+
+
+def test_a_machine_without_the_network_says_so_once_and_finds_the_object(command, tmp_path, monkeypatch):
+    monkeypatch.delenv(network_weights.FOLDER_VARIABLE, raising=False)
+    monkeypatch.setattr(network_weights, "_cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr(network_weights, "_hub_response", Mock(side_effect=OSError("No route to host")))
+    for notices in (1, 0):
+        status, out, err = command("find photo.png --models toy.vsm --json")
+        (line,) = lines(out)
+        assert (status, line["network"], len(line["detections"])) == (0, False, 1)
+        assert err.count("could not be downloaded: No route to host.") == notices
 
 
 def test_a_prior_of_zero_rules_an_object_out(command):

@@ -4,8 +4,11 @@ from pathlib import Path
 
 from viewsphere.cli.options import (
     AsJson,
+    Fast,
     Models,
+    Network,
     check_probability,
+    network_note,
     read_object_id,
 )
 from viewsphere.cli.terminal import notice, say, say_json, working_on_all_cores
@@ -22,6 +25,8 @@ def evaluate(
     min_probability: float = 0.5,
     as_json: AsJson = False,
     draw: Path | None = None,
+    fast: Fast = False,
+    network: Network = None,
 ) -> None:
     """Score models on a BOP scene with true poses, and draw their worst failures.
 
@@ -57,12 +62,13 @@ def evaluate(
     with working_on_all_cores() as progress:
         evaluation = workflow.evaluate(
             scene, loaded, object_ids=ids, models_info=models_info, align=align, min_probability=min_probability,
-            progress=progress,
+            fast=fast, network=network, progress=progress,
         )  # fmt: skip
     if as_json:
         say_json(evaluation_json(evaluation))
     else:
         say(*evaluation_rows(evaluation))
+        notice(network_note(not evaluation.network))
     for warning in [] if align else frame_warnings(evaluation):
         notice(warning)
     if pictures:

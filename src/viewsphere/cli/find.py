@@ -10,13 +10,16 @@ from viewsphere.cli.options import (
     AsJson,
     CameraText,
     Distances,
+    Fast,
     MaxCount,
     Models,
+    Network,
     Priors,
     Region,
     Sources,
     Threads,
     check_probability,
+    network_note,
     read_calibration,
     read_limits,
     read_recognizer,
@@ -43,6 +46,8 @@ def find(
     bop: Path | None = None,
     coco: Path | None = None,
     yolo: Path | None = None,
+    fast: Fast = False,
+    network: Network = None,
     threads: Threads = None,
     scheduler: str | None = None,
 ) -> int:
@@ -92,14 +97,14 @@ def find(
     total, failures = sum(map(len, readable)), 0
     with working_on_all_cores(bars=total > 1) as progress, ExitStack() as files:
         write_drawing = files.enter_context(drawings(draw, readable)) if draw else None
-        recognizer = read_recognizer(models, prior)
+        recognizer = read_recognizer(models, prior, fast, network)
         limits.check_units(recognizer.models)
         table = DetectionTable(readable, recognizer.models)
         write_outputs = files.enter_context(outputs.writer(paths, opened, recognizer.models))
 
         def show(result: Searched | Unreadable) -> None:
             if as_json:
-                say_json(searched_json(result, masks))
+                say_json(searched_json(result, masks) | {"network": not recognizer.fast})
             elif isinstance(result, Searched):
                 say(*table.rows(result))
 
@@ -116,7 +121,7 @@ def find(
                 failures += 1
                 complain(failure.reason)
             progress("Searching", done, total)
-    for note in table.notes():
+    for note in [] if as_json else [*table.notes(), network_note(recognizer.fast)]:
         notice(note)
     return 1 if failures else 0
 

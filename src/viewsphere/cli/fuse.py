@@ -4,13 +4,16 @@ from pathlib import Path
 
 from viewsphere.cli.options import (
     AsJson,
+    Fast,
     Models,
+    Network,
     Priors,
     Sources,
     check_probability,
+    network_note,
     read_recognizer,
 )
-from viewsphere.cli.terminal import complain, say, say_json, working_on_all_cores
+from viewsphere.cli.terminal import complain, notice, say, say_json, working_on_all_cores
 
 
 def fuse(
@@ -20,6 +23,8 @@ def fuse(
     as_json: AsJson = False,
     min_probability: float = 0.5,
     prior: Priors = None,
+    fast: Fast = False,
+    network: Network = None,
 ) -> int:
     """Find learned objects with several cameras at once, whose relative poses are known. Each model must have a size.
 
@@ -41,15 +46,18 @@ def fuse(
     check_probability(min_probability)
     status = 0
     with working_on_all_cores(bars=False):
-        moments = fuse_sources(sources, rig, read_recognizer(models, prior), min_probability)
+        recognizer = read_recognizer(models, prior, fast, network)
+        moments, ran = fuse_sources(sources, rig, recognizer, min_probability), {"network": not recognizer.fast}
         for number, (frames, detections) in enumerate(moments):
             if isinstance(detections, Unreadable):
                 status = 1
                 if as_json:
-                    say_json(fused_json(number, frames, []) | {"error": detections.reason})
+                    say_json(fused_json(number, frames, []) | {"error": detections.reason} | ran)
                 complain(detections.reason)
             elif as_json:
-                say_json(fused_json(number, frames, detections))
+                say_json(fused_json(number, frames, detections) | ran)
             else:
                 say(*fused_lines(number, detections))
+    if not as_json:
+        notice(network_note(recognizer.fast))
     return status

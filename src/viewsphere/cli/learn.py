@@ -19,6 +19,7 @@ def learn(
     name: str | None = None,
     method: str = "default",
     seed: int = 0,
+    fast: bool = False,
     save_poses: Path | None = None,
     save_scene: Path | None = None,
     size: Annotated[str | None, _SCALE] = None,
@@ -49,6 +50,8 @@ def learn(
         default, or a published method: wavelet, relational or relational-points.
     seed
         The same input and seed give the same model.
+    fast
+        Learn without the pretrained network. No step of learning uses it, so the model is the same.
     save_poses
         Also write the pose of every frame to this file, one line of JSON each.
     save_scene

@@ -57,15 +57,19 @@ def run(arguments: Sequence[str]) -> int:
         return FAILED
 
 
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            notice(record.getMessage())
+
+
 @contextmanager
 def _logging(verbose: bool) -> Iterator[None]:
-    if not verbose:
-        yield
-        return
-    logger, handler = logging.getLogger("viewsphere"), logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(relativeCreated)7.0f ms %(threadName)s %(module)s: %(message)s"))
+    logger, handler = logging.getLogger("viewsphere"), logging.StreamHandler() if verbose else _Notices()
+    if verbose:
+        handler.setFormatter(logging.Formatter("%(relativeCreated)7.0f ms %(threadName)s %(module)s: %(message)s"))
     logger.addHandler(handler)
-    logger.setLevel(logging.DEBUG)
+    logger.setLevel(logging.DEBUG if verbose else logging.NOTSET)
     try:
         yield
     finally:

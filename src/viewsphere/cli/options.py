@@ -33,6 +33,11 @@ Distances = Annotated[
     Parameter(help="NEAR,FAR from the camera, in the models' unit. Search only this range, which is faster."),
 ]
 MaxCount = Annotated[int | None, Parameter(help="Report at most this many detections in each image.")]
+Fast = Annotated[bool, Parameter(help="Search without the pretrained network, and never download it.")]
+Network = Annotated[
+    Path | None,
+    Parameter(help="A folder with the network's weights. By default VIEWSPHERE_NETWORK, or they are downloaded once."),
+]
 Threads = Annotated[int | None, Parameter(help="Search on this many threads. By default, on every core.")]
 
 
@@ -58,12 +63,16 @@ def read_limits(region: Region, distances: Distances, max_count: MaxCount) -> "L
     )
 
 
-def read_recognizer(models: Models, priors: Priors) -> "Recognizer":
+def read_recognizer(models: Models, priors: Priors, fast: Fast, network: Network) -> "Recognizer":
     from viewsphere.detection.recognizer import Recognizer
     from viewsphere.io.model_file import load_for_search
 
     factors = dict(map(_prior, priors or []))
-    return Recognizer(load_for_search(models), factors)
+    return Recognizer(load_for_search(models), factors, fast=fast, network=network)
+
+
+def network_note(fast: bool) -> str:
+    return "Network: not used." if fast else "Network: used."
 
 
 def read_object_id(text: str, names: list[str]) -> tuple[str, int]:

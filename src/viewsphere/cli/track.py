@@ -7,12 +7,15 @@ from viewsphere.cli.options import (
     AsJson,
     CameraText,
     Distances,
+    Fast,
     MaxCount,
     Models,
+    Network,
     Priors,
     Region,
     Threads,
     check_probability,
+    network_note,
     read_calibration,
     read_limits,
     read_recognizer,
@@ -34,6 +37,8 @@ def track(
     region: Region = None,
     distances: Distances = None,
     max_count: MaxCount = None,
+    fast: Fast = False,
+    network: Network = None,
     threads: Threads = None,
 ) -> None:
     """Follow learned objects through a video, each with its own id. Ctrl-C stops a live source.
@@ -65,8 +70,10 @@ def track(
     opened, events = open_source(source, calibration, resolution), TrackEvents()
     plays = show and not is_live(opened)
     with working_on_all_cores(bars=False), ExitStack() as serving:
-        recognizer, page = read_recognizer(models, prior), None
+        recognizer, page = read_recognizer(models, prior, fast, network), None
         tracker = Tracker(recognizer, min_probability, **vars(limits))
+        if not as_json:
+            notice(network_note(recognizer.fast))
         if show:
             from viewsphere.drawing.live import live_view
 
@@ -83,7 +90,7 @@ def track(
                 page.wait_for_viewer()
             for result in paced(results) if plays else results:
                 if as_json:
-                    say_json(tracked_json(result, live_name(opened)))
+                    say_json(tracked_json(result, live_name(opened)) | {"network": not recognizer.fast})
                 elif lines := events.lines(result):
                     say("\n".join(lines))
                 for write in writers:

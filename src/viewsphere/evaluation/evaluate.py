@@ -43,6 +43,8 @@ class Evaluation:
     outcomes: tuple[Outcome, ...]
     """One for each true object, and one for each other detection."""
     min_probability: float
+    network: bool
+    """Whether the search used it."""
 
     def scores(self, name: str | None = None) -> Scores:
         """Of one model, or of all together."""
@@ -66,16 +68,19 @@ def evaluate(
     models_info: PathLike | None = None,
     align: bool = False,
     min_probability: float = 0.5,
+    fast: bool = False,
+    network: PathLike | None = None,
     progress: Progress = silent,
 ) -> Evaluation:
     """Search every image of a BOP scene for all the models at once, and compare the results with its truth.
 
     `object_ids` gives the BOP id of each model whose name is not one. `models_info` is a data set's file of diameters
     and symmetries, which replace the models' own. With `align`, each model's frame and scale are first fitted to the
-    scene's, which a model needs unless it was learned from poses in that frame.
+    scene's, which a model needs unless it was learned from poses in that frame. `fast` and `network` are the
+    Recognizer's.
     """
     check_probability(min_probability)
-    recognizer, (photos, truths) = Recognizer(models), bop.read_truth(Path(scene))
+    (photos, truths), recognizer = bop.read_truth(Path(scene)), Recognizer(models, fast=fast, network=network)
     ids = _object_ids(recognizer.models, object_ids or {}, {t.object_id for image in truths for t in image})
     infos = bop.read_models_info(Path(models_info), ids.values()) if models_info else {}
     if not align and (unscaled := [model.name for model in recognizer.models if model.unit != "m"]):
@@ -90,7 +95,8 @@ def evaluate(
         targets.append(_target(model, infos.get(ids[model.name])))
         for photo, detections, instances in zip(photos, own_found, own_truths, strict=True):
             outcomes += _paired(photo, targets[-1], detections, instances)
-    return Evaluation(tuple(target.model for target in targets), len(photos), tuple(outcomes), min_probability)
+    scored = tuple(target.model for target in targets)
+    return Evaluation(scored, len(photos), tuple(outcomes), min_probability, not recognizer.fast)
 
 
 def _object_ids(models: Sequence[Model], given: Mapping[str, int], present: set[int]) -> dict[str, int]:

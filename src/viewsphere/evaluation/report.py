@@ -43,6 +43,7 @@ def evaluation_json(evaluation: Evaluation) -> dict[str, Any]:
     return {
         "images": evaluation.images,
         "min_probability": evaluation.min_probability,
+        "network": evaluation.network,
         "all": _scores_json(evaluation.scores()),
         "objects": {model.name: _scores_json(evaluation.scores(model.name)) for model in evaluation.models},
         "outcomes": [_outcome_json(outcome) for outcome in evaluation.outcomes],

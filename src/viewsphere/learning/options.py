@@ -27,6 +27,8 @@ class LearnOptions:
     """By default the model takes the name of the file that it is saved in."""
     method: str = "default"
     seed: int = 0
+    fast: bool = False
+    """Do without the pretrained network. No step of learning uses it, so the model is the same."""
     camera: Camera | PathLike | None = None
     """A camera, a calibration file, or "fx,fy,cx,cy". By default it is estimated."""
     size: str | float | None = None
