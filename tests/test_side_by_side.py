@@ -68,7 +68,7 @@ def test_a_suite_is_scored_and_timed_by_stage(data, capsys):
 def test_a_stage_whose_function_is_gone_is_an_error():
     from suites.stages import Clock, watching
 
-    with pytest.raises(AttributeError, match="renamed"), watching({"decide": ["decide:renamed"]}, Clock()):
+    with pytest.raises(AttributeError, match="renamed"), watching({"decide": ["detection.decide:renamed"]}, Clock()):
         pass
 
 

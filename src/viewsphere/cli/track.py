@@ -72,8 +72,6 @@ def track(
     with working_on_all_cores(bars=False), ExitStack() as serving:
         recognizer, page = read_recognizer(models, prior, fast, network), None
         tracker = Tracker(recognizer, min_probability, **vars(limits))
-        if not as_json:
-            notice(network_note(recognizer.fast))
         if show:
             from viewsphere.drawing.live import live_view
 
@@ -88,6 +86,8 @@ def track(
             if page and plays:
                 notice("It starts when the page is open.")
                 page.wait_for_viewer()
+            if not as_json:
+                notice(network_note(recognizer.fast))
             for result in paced(results) if plays else results:
                 if as_json:
                     say_json(tracked_json(result, live_name(opened)) | {"network": not recognizer.fast})
