@@ -17,7 +17,8 @@ from scoring import markdown_table, percent
 import viewsphere
 
 LEARNED_DEG, TESTED_DEG = range(0, 360, 10), range(5, 360, 10)
-# No design was chosen on these objects. The first sets were drawn at random; the others have straight edges.
+# No design was chosen on these objects. The wavelet method's were drawn at random. The relational method's first
+# set has straight edges, and its second only a few: toys, hooks and a sandwich.
 SETS = {
     "wavelet": ("11,17,30,37,48,59,74,87", "9,19,42,43,75,78,88,98", "7,10,20,34,53,60,90,95"),
     "relational": ("9,12,22,55,60,80,90,98", "19,36,37,40,53,64,85,100"),

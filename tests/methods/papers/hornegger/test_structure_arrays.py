@@ -16,7 +16,7 @@ from viewsphere.methods.papers.hornegger.learn.learning import learn_structure
 from viewsphere.methods.papers.hornegger.learn.start import paper_start
 from viewsphere.methods.papers.hornegger.normals import affine_projection, perspective_projection, project_points
 from viewsphere.methods.papers.hornegger.search import score
-from viewsphere.methods.papers.hornegger.search.localise import Locator
+from viewsphere.methods.papers.hornegger.search.localise import Locator, locate_rivals
 from viewsphere.methods.papers.hornegger.search.prepared import PreparedObservation
 
 CAMERA = Camera(640, 480, 600, 590, 322, 236)
@@ -129,6 +129,43 @@ def test_locates_in_clutter_with_a_covariance_that_fits_the_errors(density):
         assert placement.log_odds > 3
     # χ² with six degrees of freedom.
     assert 3 < np.mean(distances) < 10
+
+
+def test_the_compiled_evidence_holds_in_any_unit(density):
+    observation = draw(np.random.default_rng(5), projection_of(TILTED), clutter=10)
+    found = locate_structure(density, observation, CAMERA)
+    shrunk = replace(
+        density,
+        means=1e-12 * density.means,
+        covariances=1e-24 * density.covariances,
+        centre=1e-12 * density.centre,
+        nearness=1e12 * density.nearness,
+    )
+    assert locate_structure(shrunk, observation, CAMERA).evidence == pytest.approx(found.evidence, abs=0.5)
+
+
+def test_a_far_weaker_rival_is_dropped_in_the_leaders_place_and_kept_elsewhere(density):
+    rng, kept = np.random.default_rng(12), slice(5)
+    rates = density.rates * (np.arange(COUNT + 1) % COUNT < 5)
+    weaker, here = Locator(replace(density, rates=rates), points_only=True), np.array([0.0, 0, 6.5])
+    leader = draw(rng, projection_of(Pose(TILTED.rotation, here)))
+    aside = Pose(TILTED.rotation, here + np.array([2.3, 0, 0]))
+    other = draw(rng, projection_of(aside), shown=kept, corners=density.means)
+    both = Observation(np.r_[leader.points, other.points], np.pad(leader.relation, (0, 5)))
+    first, second = locate_rivals([Locator(density), weaker], PreparedObservation(both, CAMERA))
+    np.testing.assert_allclose(first[0].T_camera_object.translation, here, atol=0.2)
+    np.testing.assert_allclose(second[0].T_camera_object.translation, aside.translation, atol=0.4)
+    assert all(np.linalg.norm(found.T_camera_object.translation - here) > 1 for found in second)
+
+
+def test_a_model_of_many_features_is_sure_when_two_thirds_of_them_show():
+    rng, projections = np.random.default_rng(13), orbit(30)
+    corners, unrelated = rng.uniform(-0.7, 0.7, (50, 3)), np.zeros((50, 50))
+    density = learn_structure([draw(rng, P, unrelated, corners=corners) for P in projections], projections, noise=0.5)
+    most = draw(rng, projections[3], unrelated, shown=slice(33), corners=corners)
+    assert locate_structure(density, most, CAMERA).log_odds > 15
+    others = draw(rng, projections[3], unrelated, corners=rng.uniform(-0.7, 0.7, (50, 3)))
+    assert locate_structure(density, others, CAMERA).log_odds < 0
 
 
 def test_locates_under_the_affine_map():

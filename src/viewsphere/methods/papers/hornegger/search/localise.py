@@ -58,7 +58,7 @@ class Locator:
         return self._templates[stereographic]
 
     def locate(self, prepared: PreparedObservation) -> list[StructurePlacement]:
-        """Hornegger's eq. 13: the few poses with the highest density, best first."""
+        """The few poses with the highest density, best first."""
         return locate_rivals([self], prepared)[0]
 
     def packed(self, prepared: PreparedObservation) -> PackedSearch:
@@ -144,7 +144,7 @@ class _Localisation:
 
 
 def locate_rivals(locators: Sequence[Locator], prepared: PreparedObservation) -> list[list[StructurePlacement]]:
-    """Each density's best poses, but for those that fall far behind another density's in the same place."""
+    """Hornegger's eq. 13 for each density, without the poses that fall far behind another's in the same place."""
     for locator in locators:
         check_same_arity(locator.density, prepared.observation)
     if not prepared.is_searchable:
