@@ -7,6 +7,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from viewsphere.geometry.camera import Camera
+from viewsphere.io.lens_names import LensKind, lens_kind
 from viewsphere.io.quantities import decimal, split_numbers
 
 # OpenCV leaves the keys to the caller. These are those of its samples and tutorials, of ROS, Kalibr and our own
@@ -17,10 +18,6 @@ _SIZE_KEYS = ("imagesize", "resolution", "cameraresolution", "imageresolution", 
 # The last of these may also hold a product's name.
 _MODEL_KEYS = ("distortionmodel", "distortiontype", "cameramodel", "cameratype", "lensmodel", "modeltype", "model")
 _FISHEYE_FLAGS = ("fisheyemodel", "fisheye", "isfisheye", "usefisheye")
-_RADIAL = "plumbbob|rationalpolynomial|radtan|radialtangential|brownconrady"
-_PINHOLE = f"|{_RADIAL}|none|pinhole|perspective|(full)?opencv"
-_FISHEYE = "(pinhole|opencv)?(fisheye|equi(distant)?)|kannalabrandt[48]?|kb4"
-_OTHER_LENS = "omni.*|mei|e?ucm|ds|doublesphere|fov|scaramuzza|.*spherical|equirectangular|.*brownconrady.*|.*fisheye.*"
 MAX_SKEW = 0.005
 
 
@@ -156,22 +153,23 @@ def _distortion(fields: Fields, fisheye: bool) -> list[float]:
     # Ignoring a lens that is stated under another name would bend every pose.
     known = (*_DISTORTION_KEYS, *_MODEL_KEYS)
     if other := [key for key in fields.values if re.search("distor|coef", key) and key not in known]:
-        raise ValueError(f"its {other[0][:40]} must be named distortion_coefficients")
+        raise ValueError(
+            f"its {other[0][:40]} must be named distortion_coefficients, in the order {', '.join(order[: 5 - fisheye])}"
+        )
     return []
 
 
 def _is_fisheye(fields: Fields) -> bool:
-    names = {key: _plain(fields.values.get(key) or "") for key in _MODEL_KEYS}
-    for key, name in names.items():
-        is_known = re.fullmatch(f"{_PINHOLE}|{_FISHEYE}", name)
-        if not is_known and (key.startswith("distortion") or re.fullmatch(_OTHER_LENS, name)):
+    kinds = {key: lens_kind(fields.values[key]) for key in _MODEL_KEYS if fields.values.get(key)}
+    for key, kind in kinds.items():
+        if kind is LensKind.FOREIGN or (kind is None and key.startswith("distortion")):
             raise ValueError(
                 f"its lens model {str(fields.values[key])[:40]!r} is neither OpenCV's pinhole nor its fisheye. "
                 "The distortion_model must be plumb_bob, rational_polynomial, radtan or equidistant"
             )
     flagged = any(_plain(fields.values.get(key)) in ("1", "1.0", "true", "yes") for key in _FISHEYE_FLAGS)
-    is_named = any(re.fullmatch(_FISHEYE, name) for name in names.values())
-    if is_named and re.fullmatch(_RADIAL, names["distortionmodel"]):
+    is_named = LensKind.FISHEYE in kinds.values()
+    if is_named and kinds.get("distortionmodel") in (LensKind.RADIAL, LensKind.RATIONAL):
         raise ValueError("it names a fisheye, but a pinhole's distortion_model. Remove the one that is wrong")
     return flagged or is_named
 

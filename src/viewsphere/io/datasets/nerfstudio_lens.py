@@ -1,13 +1,13 @@
 """The cameras of a transforms.json. Its top-left pixel's centre is (0.5, 0.5)."""
 
 import math
-import re
 from typing import Any
 
 import msgspec
 
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
+from viewsphere.io.lens_names import LensKind, lens_kind
 from viewsphere.io.media.photo import Photo
 
 # The coefficients of each kind of lens, in OpenCV's order. Only FULL_OPENCV has its rational terms: nerfstudio's k4
@@ -16,12 +16,6 @@ _FISHEYE = "k1", "k2", "k3", "k4"
 _PERSPECTIVE = "k1", "k2", "p1", "p2", "k3"
 _RATIONAL = *_PERSPECTIVE, "k4", "k5", "k6"
 _DISTORTION_PARAMS = "k1", "k2", "k3", "k4", "p1", "p2"
-# By their letters and digits. A fisheye's name overrules the others, which tools also write for the projection.
-_KINDS = {
-    _FISHEYE: "(opencv|simple|radial|simpleradial)?fisheye|equi(distant)?|kannalabrandt[48]?|kb4",
-    _RATIONAL: "fullopencv|rationalpolynomial",
-    _PERSPECTIVE: "(simple)?(pinhole|radial)|opencv|perspective|plumbbob|radtan|brownconrady|none",
-}
 
 
 class Lens(msgspec.Struct, kw_only=True):
@@ -90,22 +84,14 @@ def _stated(lens: Lens, where: str) -> dict[str, Any]:
 def _kind(lens: Lens, where: str) -> tuple[str, ...]:
     """The names of the lens's coefficients."""
     names = [name for name in (lens.camera_model, lens.distortion_model) if name]
-    names += [name for name in (lens.camera_type, lens.model) if isinstance(name, str) and _is_about_a_lens(name)]
+    names += [name for name in (lens.camera_type, lens.model) if isinstance(name, str) and lens_kind(name)]
     names += ["fisheye"] * bool(lens.is_fisheye or lens.fisheye)
     names += ["f-theta"] * (lens.ftheta_p0 is not None) + ["equirectangular"] * bool(
         lens.latlong or lens.equirectangular
     )
-    if unknown := [name for name in names if not _named_kind(name)]:
+    if unknown := [name for name in names if lens_kind(name) in (None, LensKind.FOREIGN)]:
         raise InputError(
             f"The camera of {where} is {unknown[0][:40]}, and must be OPENCV or OPENCV_FISHEYE. Undistort the images."
         )
-    return next((kind for kind in _KINDS if kind in map(_named_kind, names)), _PERSPECTIVE)
-
-
-def _named_kind(name: str) -> tuple[str, ...] | None:
-    letters = re.sub(r"^cameratype|[^a-z0-9]", "", name.lower())
-    return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, letters)), None)
-
-
-def _is_about_a_lens(name: str) -> bool:
-    return bool(_named_kind(name) or re.search(r"(?i)fish.?eye|equi|omni|ortho|spher|pano|theta|kannala", name))
+    kinds = set(map(lens_kind, names))
+    return _FISHEYE if LensKind.FISHEYE in kinds else _RATIONAL if LensKind.RATIONAL in kinds else _PERSPECTIVE
