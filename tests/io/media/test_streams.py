@@ -217,11 +217,27 @@ def test_a_playlist_fails_if_it_lacks_a_segment_stalls_or_names_a_local_file(ser
     assert read(address)[0] == []
     playlist.write_text(text.replace("list2.ts", "gone.ts"))
     assert "404 Not Found" in read(address)[1]
-    monkeypatch.setattr(stream, "TIMEOUT_S", 1)
-    playlist.write_text(text.replace("list2.ts", "gone.ts").replace("#EXT-X-ENDLIST", ""))
+    monkeypatch.setattr(stream, "TIMEOUT_S", 0.5)
+    monkeypatch.setattr("viewsphere.io.media.web.DUE_SEGMENTS", 0)
+    live = re.sub("TARGETDURATION:.*", "TARGETDURATION:1", text).replace("#EXT-X-ENDLIST", "")
+    playlist.write_text(live.replace("list2.ts", "gone.ts"))
     indices, error = read(address)
     assert indices[-1] > 20, "a live stream goes on past a lost segment"
-    assert re.search("nothing came|it broke off", error)
+    assert "no new segment came" in error
+
+
+@pytest.mark.parametrize("name", ["list.m3u8", "master.m3u8"])
+def test_a_live_playlist_is_waited_for_between_segments_and_loses_no_frames(serve, tmp_path, monkeypatch, name):
+    monkeypatch.setattr(stream, "TIMEOUT_S", 0.5)
+    encode(str(tmp_path / "list.m3u8"), "hls", hls_time="1")
+    (tmp_path / "master.m3u8").write_text("#EXTM3U\n#EXT-X-STREAM-INF:BANDWIDTH=1000\nlist.m3u8\n")
+    whole = (tmp_path / "list.m3u8").read_bytes()
+    earlier = {"/list.m3u8": whole[: whole.rindex(b"#EXTINF")]}
+
+    def answer(request):
+        request.send_file(earlier.pop(request.path, None) or (tmp_path / request.path[1:]).read_bytes())
+
+    assert read(f"http://{serve(web(answer))}/{name}") == (list(range(FRAMES)), None)
 
 
 def test_the_certificate_of_every_segment_is_checked(serve, tmp_path, certificates, monkeypatch):

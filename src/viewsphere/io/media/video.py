@@ -119,9 +119,7 @@ class Video:
             context = stream.codec_context
             is_light = context.width * context.height <= LIGHT_PIXELS
             context.thread_type, context.thread_count = "AUTO", min(max(thread_count() - is_light, 1), MAX_THREADS)
-            pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
-            if not 0.25 <= pixel_aspect <= 4:
-                raise InputError(f"{self.path} claims pixels {pixel_aspect} times as wide as tall. Encode it again.")
+            pixel_aspect = checked_pixel_aspect(stream, self.path)
             index = None
             packets = (packet for packet in container.demux(stream) if not (self._is_open_ended and packet.is_corrupt))
             for index, frame in enumerate(frame for packet in packets for frame in packet.decode()):
@@ -177,15 +175,36 @@ def video_comment(path: Path) -> str | None:
         return {key.lower(): value for key, value in container.metadata.items()}.get("comment")
 
 
+def open_container(source: Any, **settings: Any) -> Any:
+    """`av.open`, for reading. Before version 19, that fails on tags that are not UTF-8 unless told otherwise."""
+    import av
+
+    lenient: Any = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+    return av.open(source, "r", **settings, **lenient)
+
+
+def checked_pixel_aspect(stream: Any, source: Path | str) -> Fraction:
+    """A stream that was joined between key frames tells only its decoder."""
+    aspect = stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or Fraction(1)
+    if not 0.25 <= aspect <= 4:
+        raise InputError(f"{source} claims pixels {aspect} times as wide as tall. Encode it with square ones.")
+    return aspect
+
+
+def packet_span_s(packet: Any) -> tuple[float, float] | None:
+    """When it starts and ends, if it says."""
+    if not packet.size or (start := packet.dts if packet.pts is None else packet.pts) is None:
+        return None
+    return start * float(packet.time_base), (start + (packet.duration or 0)) * float(packet.time_base)
+
+
 @contextmanager
 def _opened(path: Path, end: int | None = None) -> Iterator[tuple[Any, Any]]:
     import av
 
-    # Before version 19, PyAV fails on tags that are not UTF-8 unless told otherwise.
-    lenient: Any = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     address = f"subfile,,end,{end},,:{path.resolve()}" if end else str(path.resolve())
     try:
-        container = av.open(address, container_options=_OPTIONS, **lenient)
+        container = open_container(address, container_options=_OPTIONS)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except av.FFmpegError as error:
@@ -212,8 +231,8 @@ def _count_frames(path: Path, container: Any, stream: Any, is_open_ended: bool) 
         if packet.size and not (is_open_ended and packet.is_corrupt):
             count += packet.stream.index == stream.index and not packet.is_discard
             cut = packet.is_corrupt
-            if (start := packet.dts if packet.pts is None else packet.pts) is not None:
-                end_s = max(end_s, (start + (packet.duration or 0)) * float(packet.time_base))
+            if span := packet_span_s(packet):
+                end_s = max(end_s, span[1])
     declared_s = 0 if is_open_ended else (container.duration or 0) / 1e6
     if cut or not count or 0 < end_s < declared_s - MISSING_END_S:
         raise InputError(f"{path} is cut short: it ends after {count} frames. Copy it from the camera again.")

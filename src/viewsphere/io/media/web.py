@@ -9,6 +9,7 @@ import io
 import re
 import ssl
 import string
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
@@ -25,6 +26,9 @@ ENDLESS_LENGTHS = (2**31 - 1, 2**32 - 1)
 # FFmpeg reads the start of Motion JPEG twice, which it can only if that came in one piece.
 FIRST_BYTES = 2048
 _PLAYLIST = b"#EXTM3U"
+# A live playlist must gain a segment within this many of its target durations (RFC 8216, 6.2.1).
+DUE_SEGMENTS = 1.5
+_TARGET_DURATION = re.compile(r"#EXT-X-TARGETDURATION: *([0-9]{1,6})")
 # In a playlist, an address is a line of its own or a tag's attribute (RFC 8216).
 _ADDRESS = re.compile(r'^[^#\s][^\r\n]*|(?<=URI=")[^"\r\n]*', re.MULTILINE)
 
@@ -43,6 +47,8 @@ class WebReader:
         self.ended = False
         """Whether the server has marked the stream's end: by a length, a last chunk or a playlist's last tag."""
         self._timeout_s, self._passwords = timeout_s, request.HTTPPasswordMgrWithDefaultRealm()
+        self._playlists: dict[str, tuple[str, float]] = {}
+        """The text of each, and when that was first seen."""
         self._opener = request.OpenerDirector()
         self._opener.addheaders = [("User-Agent", "viewsphere"), ("Accept", "*/*")]
         # Not `build_opener`, which would follow addresses to local files and FTP.
@@ -60,12 +66,16 @@ class WebReader:
         ):
             self._opener.add_handler(handler)
 
+    @property
+    def is_playlist(self) -> bool:
+        return self.format == "hls"
+
     def open_stream(self, address: str) -> Any:
         with self.noting_failure():
             body = _Body(self, address)
             if body.is_playlist:
                 self.format = "hls"
-                return self._playlist(body)
+                return self._playlist(address, body)
             self.format = "mpjpeg" if body.content_type == "multipart/x-mixed-replace" else None
             self.has_length = body.size is not None
             body.on_marked_end = lambda: setattr(self, "ended", True)
@@ -91,13 +101,26 @@ class WebReader:
             return io.BytesIO()
         if plain != address:
             return io.BytesIO(_decrypted(body.whole(), options["key"], options["iv"]))
-        return self._playlist(body) if body.is_playlist else body
+        return self._playlist(plain, body) if body.is_playlist else body
 
-    def _playlist(self, body: "_Body") -> io.BytesIO:
+    def _playlist(self, address: str, body: "_Body") -> io.BytesIO:
         """With whole addresses, because FFmpeg does not learn where a redirection led."""
         text = body.whole().decode(errors="replace")
         self.ended = "#EXT-X-ENDLIST" in text
-        return io.BytesIO(_ADDRESS.sub(lambda found: urljoin(body.address, found[0]), text).encode())
+        self._check_moving(address, text)
+        file = io.BytesIO(_ADDRESS.sub(lambda found: urljoin(body.address, found[0]), text).encode())
+        # FFmpeg asks for a live playlist again by this name.
+        file.name = body.address
+        return file
+
+    def _check_moving(self, address: str, playlist: str) -> None:
+        earlier, since = self._playlists.get(address, (None, 0))
+        if playlist != earlier:
+            self._playlists[address] = playlist, time.monotonic()
+        elif not self.ended and (target := _TARGET_DURATION.search(playlist)):
+            patience_s = DUE_SEGMENTS * int(target[1]) + self._timeout_s
+            if time.monotonic() - since > patience_s:
+                raise _Refusal(f"no new segment came for {patience_s:g} s")
 
     def get(self, address: str, start: int, end: int | None) -> http.client.HTTPResponse:
         parts = urlsplit(address)
