@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import cv2
@@ -19,6 +20,10 @@ ASSUMED_FOCAL_PER_DIAGONAL = 0.65
 FOCAL_DEVIATION = {"given": 0.0, "estimated": 0.03, "exif": 0.03, "assumed": 0.3}
 # A real principal point lies within a few percent of the centre. One from another image size lies much further off.
 MAX_OFF_CENTRE = 0.12
+# So twice its coordinates give the proportions of the image that it was made for, to within this share.
+PROPORTION_TOLERANCE = 0.07
+# The widest lenses without distortion see this far from their axis.
+WIDEST_ANGLE = math.radians(62)
 
 
 @dataclass(frozen=True)
@@ -80,9 +85,19 @@ class Camera:
         return max(FOCAL_DEVIATION[self.origin], self.focal_doubt)
 
     @property
+    def is_centred(self) -> bool:
+        """Whether the principal point is where an uncropped picture has it."""
+        return max(abs(self.cx / self.width - 0.5), abs(self.cy / self.height - 0.5)) <= MAX_OFF_CENTRE
+
+    @property
     def is_off_centre(self) -> bool:
-        """As when the numbers were made for images of another size."""
-        return max(abs(self.cx / self.width - 0.5), abs(self.cy / self.height - 0.5)) > MAX_OFF_CENTRE
+        """In the way of numbers that were made for images of another size. A crop's principal point may be anywhere."""
+        close = partial(math.isclose, rel_tol=PROPORTION_TOLERANCE)
+        width, height = 2 * self.cx + 1, 2 * self.cy + 1
+        is_resized = min(width, height) > 0 and close(width / self.width, height / self.height)
+        is_turned = close(width, self.height) and close(height, self.width)
+        corner = max(self.cx, self.width - self.cx) / self.fx, max(self.cy, self.height - self.cy) / self.fy
+        return not self.is_centred and (is_resized or is_turned or math.hypot(*corner) > math.tan(WIDEST_ANGLE))
 
     @property
     def coefficients(self) -> np.ndarray:

@@ -38,7 +38,7 @@ class Calibration:
         if self.centred:
             return Camera.centred(*frame.size, self.camera.fx)
         camera = replace(self.camera, width=frame.size[0], height=frame.size[1])
-        if camera.is_off_centre:
+        if not camera.is_centred:
             raise InputError(
                 f"The calibration's principal point ({camera.cx:g}, {camera.cy:g}) is far from the centre of "
                 f"{frame.path}, which is {camera.width}×{camera.height}. Use a camera file that states "
