@@ -10,11 +10,13 @@ from PIL import Image
 import viewsphere
 from viewsphere.batch.search import open_sources, search
 from viewsphere.cli.main import run
+from viewsphere.compute import memory
 from viewsphere.detection import large_images
 from viewsphere.drawing import drawings
 from viewsphere.errors import InputError
 from viewsphere.imaging.reduction import reduced_in_bands
 from viewsphere.io.camera_file import calibration_from, write_camera
+from viewsphere.io.media import decoding
 from viewsphere.io.media.photo import Photo
 
 
@@ -93,3 +95,43 @@ def test_a_photo_that_cannot_be_drawn_leaves_the_others(photos, monkeypatch, cap
     monkeypatch.setattr(drawings, "write_drawing", failing)
     assert run(["find", "photos", "--draw", "drawn", "--models", "toy.vsm"]) == 1
     assert "Memory ran out" in capsys.readouterr().err and len(list(Path("drawn").iterdir())) == 2
+
+
+def test_a_very_large_picture_is_drawn_and_labelled_at_the_size_that_is_searched(photos, monkeypatch, toy_views):
+    Image.fromarray(cv2.resize(toy_views[3].image, (960, 720))).save("large.bmp")
+    monkeypatch.setattr(large_images, "MAX_SEARCHED_PIXELS", 480 * 360)
+    monkeypatch.setattr("viewsphere.batch.search.MAX_SAVED_PIXELS", 500_000)
+    assert (
+        run(
+            [
+                "find",
+                "large.bmp",
+                "--draw",
+                "out.png",
+                "--coco",
+                "coco",
+                "--camera",
+                "camera.yml",
+                "--models",
+                "toy.vsm",
+            ]
+        )
+        == 0
+    )
+    assert {viewsphere.read_image(path)[0].shape for path in ("out.png", "coco/images/large.jpg")} == {(360, 480, 3)}
+    (label,) = json.loads(Path("coco/annotations.json").read_text())["annotations"]
+    np.testing.assert_allclose(
+        label["bbox"], 1.5 * np.array(cv2.boundingRect(toy_views[3].mask.view(np.uint8))), atol=5
+    )
+    assert label["area"] == pytest.approx(1.5**2 * toy_views[3].mask.sum(), rel=0.15)
+
+
+def test_a_photo_that_would_get_a_container_killed_is_not_begun(photos, monkeypatch, capsys, toy_views):
+    for name, progressive in (("1.jpg", True), ("3.jpg", False)):
+        Image.fromarray(toy_views[3].image).save(name, progressive=progressive, subsampling=0, quality=95)
+    Path("memory.max").write_text(f"{memory.RESIDENT_BYTES + 5 * 320 * 240}\n")
+    monkeypatch.setattr(memory, "_LIMIT_FILES", [Path("missing"), Path("memory.max")])
+    monkeypatch.setattr(decoding, "LARGE_PIXELS", 100)
+    assert run(["find", "1.jpg", "3.jpg", "--json", "--models", "toy.vsm", "--camera", "camera.yml"]) == 1
+    refused, searched = map(json.loads, capsys.readouterr().out.splitlines())
+    assert "Memory ran out on 1.jpg" in refused["error"] and len(searched["detections"]) == 1

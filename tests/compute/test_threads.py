@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.kernels import on_first_compilation
-from viewsphere.compute.threads import batched_map, core_count, parallel_map, prefetched
+from viewsphere.compute.threads import batched_map, core_count, parallel_map, prefetched, streamed_map
 
 
 def test_maps_keep_their_order_and_nest():
@@ -78,3 +78,10 @@ def test_a_containers_quota_of_one_core_gives_one_thread(tmp_path, quota):
     subprocess.run(quota, shell=True, cwd=tmp_path, check=True)
     program = "from viewsphere.compute.threads import thread_count; print(thread_count())"
     assert subprocess.check_output([*contained, sys.executable, "-c", program], cwd=tmp_path) == b"1\n"
+
+
+def test_a_streamed_item_that_takes_all_the_memory_stays_on_the_calling_thread():
+    shares = [0.1, 2, 0.1, 0.1, 2, 2]
+    done = list(streamed_map(lambda share: (share, threading.current_thread()), shares, lambda share: share))
+    assert [share for share, _ in done] == shares
+    assert {thread for share, thread in done if share > 1} == {threading.current_thread()}

@@ -120,7 +120,9 @@ def _packed(job: Searched | Unreadable) -> _Parcel:
     try:
         frame = job.frame
         photo = (
-            PackedPhoto.of(frame) if isinstance(frame, Photo) else ArrayPhoto(frame.index, frame.path, pixels=job.image)
+            PackedPhoto.of(frame)
+            if isinstance(frame, Photo)
+            else ArrayPhoto(frame.index, frame.path, pixels=frame.rgb(frame.size))
         )
         return _Parcel(job, _pickled(Searched(photo, None, job.camera)))
     except Exception as error:

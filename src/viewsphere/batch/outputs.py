@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from itertools import permutations
 from pathlib import Path
 
+import numpy as np
+
 from viewsphere.batch.search import Searched, Unreadable
 from viewsphere.errors import InputError
 from viewsphere.io.datasets.bop import is_scene, scene_folder
 from viewsphere.io.exports.bop import results_writer
 from viewsphere.io.exports.labels import Label, coco_writer, yolo_writer
 from viewsphere.io.files import check_output
+from viewsphere.io.media.pixels import resample
 from viewsphere.io.media.sources import Media
 from viewsphere.model import Model
 
@@ -48,13 +51,14 @@ class Outputs:
                 # A picture in which the object was missed would teach a detector to miss it too.
                 if label_writers and (labels := _labels(result, names)):
                     for write_labels in label_writers:
-                        write_labels(result.frame, result.image, labels)
+                        write_labels(result.frame, result.picture, labels)
 
             yield write
 
 
 def _labels(result: Searched, names: list[str]) -> list[Label]:
-    labels = (Label.of(names.index(found.object), found.probability, found.mask) for found in result.detections)
+    masks = ((found, resample(found.mask.view(np.uint8), result.picture_size)) for found in result.detections)
+    labels = (Label.of(names.index(found.object), found.probability, mask.view(bool)) for found, mask in masks)
     return [label for label in labels if label]
 
 

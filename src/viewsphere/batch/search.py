@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from viewsphere.compute.blas import serial_blas
+from viewsphere.compute.memory import is_out_of_memory
 from viewsphere.compute.threads import streamed_map
 from viewsphere.detection.detection import Detection
 from viewsphere.detection.large_images import Find, find_in_reduced, held_size
@@ -17,23 +18,32 @@ from viewsphere.errors import ViewsphereError
 from viewsphere.geometry.camera import Camera
 from viewsphere.io.camera_file import Calibration
 from viewsphere.io.media.photo import PHOTO_SUFFIXES
+from viewsphere.io.media.pixels import Size
 from viewsphere.io.media.sources import Media, MediaFrame, open_media
 
 # However many cores there are, the images in hand hold no more pixels than this, unless one alone does.
 MAX_PIXELS_IN_HAND = 100_000_000
+# A larger picture is drawn on and saved at the size that is searched, since each whole copy takes 3 bytes a pixel.
+MAX_SAVED_PIXELS = 64_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Searched:
     frame: MediaFrame
     pixels: np.ndarray | None = field(repr=False)
-    """None if they were not decoded in this process, or not at full size."""
+    """Those of `picture`, if the search decoded them in this process."""
     camera: Camera
     detections: Sequence[Detection] = ()
 
+    @property
+    def picture_size(self) -> Size:
+        width, height = self.frame.size
+        return held_size((width, height)) if width * height > MAX_SAVED_PIXELS else (width, height)
+
     @cached_property
-    def image(self) -> np.ndarray:
-        return self.frame.rgb(self.frame.size) if self.pixels is None else self.pixels
+    def picture(self) -> np.ndarray:
+        """The image to draw on or to save."""
+        return self.frame.rgb(self.picture_size) if self.pixels is None else self.pixels
 
     def with_detections(self, detections: Sequence[Detection]) -> "Searched":
         """And with the camera that their poses hold for, since a search may swap an assumed lens for a longer one."""
@@ -53,8 +63,7 @@ class Unreadable:
         if isinstance(error, ViewsphereError):
             return Unreadable(path, frame, str(error))
         place = f"frame {frame} of {path}" if frame and path.suffix.lower() not in PHOTO_SUFFIXES else path
-        # OpenCV has an error of its own for this.
-        if isinstance(error, MemoryError) or "Insufficient memory" in str(error):
+        if is_out_of_memory(error):
             return Unreadable(path, frame, f"Memory ran out on {place}. Reduce it, or use fewer --threads.")
         return Unreadable(path, frame, f"viewsphere failed on {place}, which is a bug: {error!r}.")
 
@@ -112,9 +121,12 @@ def searched(find: Find, region: Sequence[float] | None, job: Searched | Unreada
     if isinstance(job, Unreadable):
         return job
     try:
-        if (size := held_size(job.frame.size, region)) != job.frame.size:
-            return job.with_detections(find_in_reduced(find, job.frame.rgb(size), job.camera, region))
-        return replace(job, pixels=job.image).with_detections(find(job.image, job.camera, region=region))
+        image = job.frame.rgb(size := held_size(job.frame.size, region))
+        if size == job.frame.size:
+            detections = find(image, job.camera, region=region)
+        else:
+            detections = find_in_reduced(find, image, job.camera, region)
+        return replace(job, pixels=image if size == job.picture_size else None).with_detections(detections)
     except Exception as error:
         failure = Unreadable.of(job.frame.path, job.frame.index, error)
         # What is wrong with a camera or a region is said without knowing the file.

@@ -8,9 +8,9 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from numbers import Integral
 from typing import TypeVar, cast
@@ -149,13 +149,16 @@ def streamed_map(
         finally:
             unfinished.discard(ticket)
 
-    def start(item: Item) -> Future[Result]:
+    def start(item: Item) -> Callable[[], Result]:
+        # Nothing runs beside such an item. Each thread that took one in turn would keep the memory that it freed.
+        if share(item) >= 1:
+            return partial(function, item)
         unfinished.add(ticket := object())
-        return pool.submit(run, item, ticket)
+        return pool.submit(run, item, ticket).result
 
     try:
-        for future in started_ahead(start, iterator, lambda item: max(share(item), 1 / (2 * threads))):
-            yield future.result()
+        for result in started_ahead(start, iterator, lambda item: max(share(item), 1 / (2 * threads))):
+            yield result()
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -30,7 +31,8 @@ def drawings(out: Path, sources: Sequence[Media]) -> Iterator[Callable[[Searched
 
         def write(result: Searched) -> None:
             nonlocal writer
-            frame, picture = result.frame, draw(result.image, result.detections)
+            shown = [replace(found, camera=found.camera.resized(*result.picture_size)) for found in result.detections]
+            frame, picture = result.frame, draw(result.picture, shown)
             if frame.path not in rates:
                 write_drawing(targets[frame.path], picture)
                 return

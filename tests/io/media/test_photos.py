@@ -269,3 +269,19 @@ def test_half_a_photo_is_an_error(tmp_path):
     (tmp_path / "a.jpg").write_bytes((tmp_path / "a.jpg").read_bytes()[:1000])
     with pytest.raises(InputError, match=r"a\.jpg.*damaged"):
         read_image(tmp_path / "a.jpg")
+
+
+@pytest.mark.parametrize("bits", [10, 16])
+def test_a_colour_ppm_of_sixteen_bits_is_read_like_a_png(tmp_path, bits):
+    cv2.imwrite(str(tmp_path / "a.ppm"), PICTURE[..., ::-1].astype(np.uint16) << (bits - 8))
+    assert difference(read_image(tmp_path / "a.ppm")[0], PICTURE) == 0
+
+
+def test_a_deep_picture_is_not_read_as_black_for_lack_of_memory(tmp_path, monkeypatch):
+    def failing(*_):
+        raise cv2.error("(-4:Insufficient memory) Failed to allocate 1200000000 bytes")
+
+    cv2.imwrite(str(tmp_path / "a.png"), PICTURE.astype(np.uint16) << 2)
+    monkeypatch.setattr(cv2, "imdecode", failing)
+    with pytest.raises(MemoryError):
+        read_image(tmp_path / "a.png")

@@ -7,10 +7,13 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
+from viewsphere.compute.memory import check_room_for, is_out_of_memory
 from viewsphere.io.media.pixels import ORIENTATIONS, Orientation, Size, bands
 
 # Pillow holds several copies of some formats as it decodes them, which matters from this size on.
 LARGE_PIXELS = 64_000_000
+# These decoders hold a picture in several forms at once.
+_BYTES_A_PIXEL = {"HEIF": 4.5, "WEBP": 4.5, "AVIF": 8.5}
 _TO_RGB = {3: cv2.COLOR_BGR2RGB, 4: cv2.COLOR_BGRA2RGBA}
 
 
@@ -26,8 +29,13 @@ class Decoded(NamedTuple):
 def decode(image: Image.Image, content: Callable[[], bytes], size: Size) -> Decoded:
     """At no less than this size. `content` gives the file's bytes, for what Pillow does badly."""
     is_large, is_deep = image.width * image.height > LARGE_PIXELS, _is_deep_colour(image)
+    if is_large:
+        check_room_for(image.width * image.height * _bytes_a_pixel(image))
     if is_large and (lean := _decoded_leanly(image, content)):
         return lean
+    # Pillow reads these one sample at a time, in Python.
+    if is_deep and image.format == "PPM" and (deep := _by_opencv(image, content())):
+        return deep
     _choose_reduction(image, size, exactly=not is_large)
     # Pillow would copy a TIFF to turn it.
     tag = image.getexif().pop(ExifTags.Base.Orientation, 1) if is_large and image.format == "TIFF" else 1
@@ -38,8 +46,19 @@ def decode(image: Image.Image, content: Callable[[], bytes], size: Size) -> Deco
         return _eight_bit(decoded, lambda rows: np.asarray(decoded.rows(rows)))
     # Pillow keeps only the high bytes of 16-bit colour, which is little of a picture that uses 10 to 14 bits.
     if is_deep and _brightest(lambda rows: np.asarray(decoded.rows(rows))[..., :3], decoded.size) < 64:
-        return _by_opencv(image, content()) or decoded
+        stored = content()
+        # Pillow's pixels, and OpenCV's beside them.
+        check_room_for(len(stored) + image.width * image.height * (4 + 2 * len(image.mode)))
+        return _by_opencv(image, stored) or decoded
     return decoded
+
+
+def _bytes_a_pixel(image: Any) -> float:
+    """The least that decoding takes. A progressive JPEG is held whole however it is reduced, at two bytes a sample."""
+    if image.format == "JPEG":
+        samples = [across * down for _, across, down, _ in image.layer]
+        return 2 * sum(samples) / max(samples) if image.info.get("progressive") else 0
+    return _BYTES_A_PIXEL.get(image.format, 4 if len(image.getbands()) > 1 else 1)
 
 
 def _choose_reduction(image: Image.Image, size: Size, exactly: bool) -> None:
@@ -54,7 +73,8 @@ def _choose_reduction(image: Image.Image, size: Size, exactly: bool) -> None:
 
 def _is_deep_colour(image: Any) -> bool:
     """It can be told only before decoding."""
-    return image.mode in ("RGB", "RGBA") and any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
+    layouts = [str(tile.args) for tile in getattr(image, "tile", ())]
+    return image.mode in ("RGB", "RGBA") and any(";16" in layout or "'RGB', 65535" in layout for layout in layouts)
 
 
 def _decoded_leanly(image: Image.Image, content: Callable[[], bytes]) -> Decoded | None:
@@ -70,7 +90,9 @@ def _by_opencv(image: Image.Image, content: bytes) -> Decoded | None:
     """As Pillow does, it makes only a TIFF upright. None if it cannot read the file."""
     try:
         pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
-    except cv2.error:
+    except cv2.error as error:
+        if is_out_of_memory(error):
+            raise MemoryError from error
         return None
     if pixels is None or pixels.shape[1::-1] != image.size:
         return None

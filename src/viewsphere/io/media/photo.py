@@ -18,7 +18,7 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.io.files import read_bytes, replacing
 from viewsphere.io.limits import check_pixels
 from viewsphere.io.media.colour import srgb_pixels
-from viewsphere.io.media.decoding import decode
+from viewsphere.io.media.decoding import LARGE_PIXELS, decode
 from viewsphere.io.media.exif import photo_camera
 from viewsphere.io.media.pixels import ORIENTATIONS, Orientation, Size, resample
 
@@ -191,10 +191,12 @@ def photo_software(path: Path) -> str | None:
 
 @contextmanager
 def _opened(path: Path, content: bytes | None = None) -> Iterator[Image.Image]:
+    is_large = False
     try:
         file: Any = path.open("rb") if content is None else io.BufferedReader(io.BytesIO(content))
         with file, _identify(file) as image:
             check_pixels(path, *image.size)
+            is_large = image.width * image.height > LARGE_PIXELS
             yield image
     except InputError:
         raise
@@ -203,7 +205,9 @@ def _opened(path: Path, content: bytes | None = None) -> Iterator[Image.Image]:
     except Image.DecompressionBombError as error:
         raise InputError(f"{path} has too many pixels. Reduce it first.") from error
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
-        reason = getattr(error, "strerror", None) or f"it is damaged ({error})"
+        # libjpeg's lack of memory reaches us as a broken stream.
+        cause = "memory ran out, or it is damaged" if is_large else "it is damaged"
+        reason = getattr(error, "strerror", None) or f"{cause} ({error})"
         raise InputError(f"Cannot read {path}: {reason}.") from error
 
 
