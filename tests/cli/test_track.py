@@ -130,3 +130,11 @@ def test_a_stream_is_tracked_and_its_secrets_are_not_printed(pictures, track, mo
     assert f"Cannot read http://{host}" in good[2], "the camera hung up"
     assert bad[0] == 1 and "404" in bad[2]
     assert "secret" not in str([good, bad])
+
+
+def test_a_file_is_tracked_to_its_end_if_nobody_opens_its_page(pictures, track, tmp_path, monkeypatch):
+    monkeypatch.setattr("viewsphere.cli.track.VIEWER_WAIT_S", 0.05)
+    cv2.imwrite(str(tmp_path / "0.png"), pictures[0][..., ::-1])
+    status, out, err = track(tmp_path, "--show")
+    assert status == 0 and "found <b>toy #1" in out
+    assert "when the page is open, or in 0.05 s" in err and "Close the page" not in err

@@ -22,6 +22,9 @@ from viewsphere.cli.options import (
 )
 from viewsphere.cli.terminal import notice, say, say_json, working_on_all_cores
 
+# Long enough to open a browser. An unattended script then goes on.
+VIEWER_WAIT_S = 60
+
 
 def track(
     source: str,
@@ -56,7 +59,7 @@ def track(
     draw
         Save a video with the objects drawn on it, such as out.mp4.
     show
-        Serve a live page to this computer's browser. A file then waits for the page, and plays at its own speed.
+        Serve a live page to this computer's browser. A file waits a minute for the page, and plays at its own speed.
     """
     from viewsphere.batch.track import is_live, live_name, open_source, paced, track_source
     from viewsphere.cli.lines import TrackEvents, tracked_json
@@ -84,8 +87,8 @@ def track(
                 writers.append(page.show)
                 notice(f"Watch at {page.address}")
             if page and plays:
-                notice("It starts when the page is open.")
-                page.wait_for_viewer()
+                notice(f"It starts when the page is open, or in {VIEWER_WAIT_S:g} s without it.")
+                plays = page.wait_for_viewer(VIEWER_WAIT_S)
             if not as_json:
                 notice(network_note(recognizer.fast))
             for result in paced(results) if plays else results:

@@ -45,11 +45,14 @@ class LiveView:
         self._ending: dict[str, str] | None = None
         self._count, self._asked_at, self._told_ending = 0, -math.inf, False
 
-    def wait_for_viewer(self) -> None:
+    def wait_for_viewer(self, patience_s: float) -> bool:
+        """Whether one came."""
+        deadline = time.perf_counter() + patience_s
         with self._changed:
-            # Without a timeout, Windows lets no Ctrl-C through.
-            while not self._is_watched():
-                self._changed.wait(POLL_S)
+            # Windows lets no Ctrl-C through during a wait, so each is short.
+            while not self._is_watched() and (left_s := deadline - time.perf_counter()) > 0:
+                self._changed.wait(min(left_s, POLL_S))
+            return self._is_watched()
 
     def wait_until_closed(self) -> None:
         with self._changed:
