@@ -58,6 +58,7 @@ def test_a_mesh_without_a_unit_is_in_diameters_about_its_own_origin(tmp_path):
         (["a.obj"], {"unit": "mm", "size": "9cm"}, "cannot be combined"),
         (["a.obj"], {"unit": "ft"}, "one of mm"),
         (["a.obj"], {}, "No such file"),
+        (["a.FBX"], {}, "Export it as one of .obj"),
         (["a.step"], {"unit": "mm"}, "states its own"),
         (["a.mp4"], {"unit": "mm"}, "only to a mesh"),
         (["huge.glb"], {}, "--unit mm"),

@@ -9,7 +9,7 @@ from PIL import Image
 from viewsphere.errors import InputError
 from viewsphere.geometry.mesh.painted import GREY, PaintedMesh
 from viewsphere.geometry.mesh.surface import face_normals
-from viewsphere.geometry.mesh.triangles import Mesh
+from viewsphere.geometry.mesh.triangles import Mesh, has_three_corners
 from viewsphere.io.files import PathLike
 from viewsphere.io.limits import MAX_MESH_BYTES, check_pixels
 from viewsphere.io.meshes.gltf import read_gltf, read_step
@@ -24,6 +24,11 @@ STEP_SUFFIXES = (".step", ".stp")
 _READERS = {".obj": read_obj, ".ply": read_ply, ".stl": read_stl, ".glb": read_gltf, ".gltf": read_gltf}
 _READERS |= dict.fromkeys(STEP_SUFFIXES, read_step)
 MESH_SUFFIXES = tuple(_READERS)
+# These are told to be exported as one of those, rather than taken for damaged videos.
+OTHER_3D_SUFFIXES = (
+    *(".3ds", ".3mf", ".blend", ".dae", ".fbx", ".off", ".usd", ".usdz", ".wrl"),
+    *(".3dm", ".f3d", ".fcstd", ".iges", ".igs", ".ipt", ".sldprt", ".x_t"),
+)
 
 # Textures are reduced to this side, and together to this many texels. No view shows more.
 TEXTURE_PX, ALL_TEXELS = 2048, 32_000_000
@@ -40,7 +45,7 @@ def read_mesh(path: PathLike) -> PaintedMesh:
     """
     file = MeshFile(Path(path))
     if file.path.suffix.lower() not in _READERS:
-        raise InputError(f"{path} is not a mesh that can be read. Use one of {', '.join(MESH_SUFFIXES)}.")
+        raise InputError(f"{path} is not a mesh that can be read. Export it as one of {', '.join(MESH_SUFFIXES)}.")
     if file.path.is_file() and file.path.stat().st_size > MAX_MESH_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_MESH_BYTES // 10**9} GB for a mesh. Simplify it.")
     try:
@@ -81,7 +86,7 @@ def _welded(parts: list[MeshPart]) -> tuple[Mesh, np.ndarray]:
     first_equal = np.empty_like(order)
     first_equal[order] = order[is_new][is_new.cumsum() - 1]
     faces = first_equal[faces]
-    kept = (faces != np.roll(faces, 1, axis=1)).all(1)
+    kept = has_three_corners(faces)
     if not (np.abs(vertices).max(1) < _MAX_COORDINATE)[faces[kept]].all():
         raise ValueError("a vertex is not a number, or lies impossibly far away")
     mesh = Mesh.of_used(vertices, faces[kept]) if kept.any() else None
@@ -101,8 +106,8 @@ def _painted(mesh: Mesh, kept: np.ndarray, parts: list[MeshPart], file: MeshFile
         count, bare = len(part.faces), GREY if part.texture is None else 255
         levels = np.nan_to_num(bare if part.colours is None else part.colours, nan=GREY)
         colours.append(np.broadcast_to(np.rint(levels).clip(0, 255).astype(np.uint8), (count, 3, 3)))
-        places = np.zeros((count, 3, 2)) if part.uv is None else np.nan_to_num(part.uv).clip(-1e6, 1e6)
-        uv.append((places * (1, -1) + (0, 1)).astype(np.float32))
+        places = np.zeros(2) if part.uv is None else np.nan_to_num(part.uv).clip(-1e6, 1e6)
+        uv.append(np.broadcast_to((places * (1, -1) + (0, 1)).astype(np.float32), (count, 3, 2)))
         shown.append(np.full(count, -1 if part.texture is None else list(textures).index(_key(part.texture))))
     corner_colours, corner_uv, face_textures = (np.concatenate(column)[kept] for column in (colours, uv, shown))
     if not textures and (corner_colours == corner_colours[0, 0]).all():

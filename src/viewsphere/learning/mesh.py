@@ -7,7 +7,7 @@ from pathlib import Path
 from viewsphere.capture.mesh.capture import capture_mesh
 from viewsphere.capture.record import Capture
 from viewsphere.errors import InputError
-from viewsphere.io.mesh_file import MESH_SUFFIXES, STEP_SUFFIXES, read_mesh
+from viewsphere.io.mesh_file import MESH_SUFFIXES, OTHER_3D_SUFFIXES, STEP_SUFFIXES, read_mesh
 from viewsphere.io.quantities import METRES
 from viewsphere.learning.capture import MAX_PLAUSIBLE_M
 from viewsphere.learning.options import LearnOptions
@@ -21,7 +21,7 @@ def mesh_among(sources: Sources, options: LearnOptions) -> Path | None:
     """The mesh to learn from, or None if the sources are pictures."""
     given = [sources] if isinstance(sources, str | os.PathLike) else sources
     paths = [Path(item) for item in given if isinstance(item, str | os.PathLike)]
-    meshes = [path for path in paths if path.suffix.lower() in MESH_SUFFIXES and not path.is_dir()]
+    meshes = [path for path in paths if path.suffix.lower() in MESH_SUFFIXES + OTHER_3D_SUFFIXES and not path.is_dir()]
     if not meshes:
         options.refuse(["unit"], "applies only to a mesh")
         return None

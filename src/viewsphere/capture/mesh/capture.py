@@ -40,8 +40,9 @@ def capture_mesh(painted: PaintedMesh, progress: Progress = silent) -> Capture:
     progress("Preparing the mesh", 0, None)
     S_given_capture = Similarity(painted.mesh.radius, np.eye(3), painted.mesh.centre)
     given, inside = facing_outwards(painted.mesh)
-    shape = light_shape(S_given_capture.inverse().mesh(given), inside)
-    drawn = drawable(replace(painted, mesh=S_given_capture.inverse().mesh(painted.mesh)))
+    in_radii = S_given_capture.inverse().mesh(painted.mesh)
+    shape = light_shape(replace(in_radii, faces=given.faces), inside)
+    drawn = drawable(replace(painted, mesh=in_radii))
     _log.debug(
         "Of %d faces, %d lie inside; %d are drawn, and a search gets %d",
         len(inside),

@@ -44,5 +44,7 @@ def light_shape(mesh: Mesh, inside: np.ndarray) -> Mesh:
 
 def _each_face_once(mesh: Mesh) -> Mesh:
     """Some programs write both sides of every face."""
-    firsts = np.unique(np.sort(mesh.faces), axis=0, return_index=True)[1]
+    corners = np.sort(mesh.faces)
+    order = np.lexsort(corners.T)
+    firsts = order[np.r_[True, np.diff(corners[order], axis=0).any(1)]]
     return Mesh.of_used(mesh.vertices, mesh.faces[np.sort(firsts)])

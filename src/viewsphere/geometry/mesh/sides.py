@@ -21,8 +21,9 @@ HIDDEN_AREA_PX = 50
 def facing_outwards(mesh: Mesh) -> tuple[Mesh, np.ndarray]:
     """The mesh with each connected patch wound to show mostly its front, and which faces (n_faces,) lie inside it."""
     patches, reversed_in_patch = _patches(mesh)
-    front, back = _pixels_seen(_turned_over(mesh, reversed_in_patch), cameras=14)
-    areas_px = np.linalg.norm(face_normals(mesh), axis=1) / 2 * (RADIUS_PX / mesh.radius) ** 2
+    normals = face_normals(mesh)
+    front, back = _pixels_seen(mesh, np.where(reversed_in_patch[:, None], -normals, normals), cameras=14)
+    areas_px = np.linalg.norm(normals, axis=1) / 2 * (RADIUS_PX / mesh.radius) ** 2
     front, back, area_px = (np.bincount(patches, values)[patches] for values in (front, back, areas_px))
     inside = (front + back == 0) & (area_px > HIDDEN_AREA_PX)
     return _turned_over(mesh, reversed_in_patch ^ (back > front)), inside
@@ -32,7 +33,7 @@ def with_backs(mesh: Mesh) -> Mesh:
     """With a second face wherever one can be seen from behind, as the wall of an open box can."""
     # Rounding alone shows a pixel here and there. A face beside an exposed one may be too small to show any.
     exposed = np.zeros(len(mesh.vertices), bool)
-    exposed[mesh.faces[_pixels_seen(mesh, cameras=48)[1] > 2]] = True
+    exposed[mesh.faces[_pixels_seen(mesh, face_normals(mesh), cameras=48)[1] > 2]] = True
     return Mesh(mesh.vertices, np.r_[mesh.faces, mesh.faces[exposed[mesh.faces].any(1), ::-1]])
 
 
@@ -61,9 +62,9 @@ def _patches(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
     return np.minimum(sides[:count], sides[count:]), sides[:count] > sides[count:]
 
 
-def _pixels_seen(mesh: Mesh, cameras: int) -> np.ndarray:
+def _pixels_seen(mesh: Mesh, normals: np.ndarray, cameras: int) -> np.ndarray:
     """How many pixels show the front, and how many the back, of each face (2, n_faces)."""
-    camera, normals = Camera.centred(2 * RADIUS_PX + 4, 2 * RADIUS_PX + 4, DISTANCE * RADIUS_PX), face_normals(mesh)
+    camera = Camera.centred(2 * RADIUS_PX + 4, 2 * RADIUS_PX + 4, DISTANCE * RADIUS_PX)
 
     def sides_seen(direction: np.ndarray) -> np.ndarray:
         eye = mesh.centre + DISTANCE * mesh.radius * direction

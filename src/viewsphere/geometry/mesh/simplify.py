@@ -4,7 +4,7 @@ import numpy as np
 
 from viewsphere.compute.kernels import kernel
 from viewsphere.geometry.mesh.surface import face_normals, sum_at
-from viewsphere.geometry.mesh.triangles import Mesh
+from viewsphere.geometry.mesh.triangles import Mesh, has_three_corners
 
 
 def simplify(mesh: Mesh, face_count: int, tolerance: float = np.inf) -> Mesh:
@@ -15,14 +15,15 @@ def simplify(mesh: Mesh, face_count: int, tolerance: float = np.inf) -> Mesh:
     vertices, faces = (mesh.vertices - mesh.centre) / mesh.radius, mesh.faces
     quadrics = _quadrics(Mesh(vertices, faces))
     while len(faces) > face_count + 1:
-        ends = np.roll(faces, -1, axis=1)
-        edges = np.c_[faces[faces < ends], ends[faces < ends]]
+        starts, ends = faces.ravel(), faces[:, [1, 2, 0]].ravel()
+        rising = np.flatnonzero(starts < ends)
+        edges = np.c_[starts[rising], ends[rising]]
         targets, errors = _best_merges(quadrics, edges)
-        cheapest = np.argsort(errors, kind="stable")[: len(edges) // 3]
+        cheapest = _least_third(errors)
         areas = np.einsum("nii->n", quadrics[:, :3, :3])[edges[cheapest]].sum(1)
         cheapest = cheapest[errors[cheapest] / areas <= tolerance**2]
         fewer = _collapse(vertices, faces, quadrics, edges[cheapest], targets[cheapest], len(faces) - face_count)
-        fewer = fewer[(fewer != np.roll(fewer, 1, axis=1)).all(1)]
+        fewer = fewer[has_three_corners(fewer)]
         if len(fewer) == len(faces):
             break
         faces = fewer
@@ -34,8 +35,15 @@ def clustered(mesh: Mesh, cell: float) -> tuple[Mesh, np.ndarray]:
     x, y, z = ((mesh.vertices - mesh.bounds[0]) / cell).astype(np.int64).T
     merged = np.unique((x * (y.max() + 1) + y) * (z.max() + 1) + z, return_inverse=True)[1]
     faces = merged[mesh.faces]
-    kept = (faces != np.roll(faces, 1, axis=1)).all(1)
+    kept = has_three_corners(faces)
     return Mesh(sum_at(merged[:, None], mesh.vertices) / np.bincount(merged)[:, None], faces[kept]), kept
+
+
+def _least_third(errors: np.ndarray) -> np.ndarray:
+    """Their indices, in order. Only they are sorted."""
+    count = len(errors) // 3
+    least = np.flatnonzero(~(errors > np.partition(errors, count)[count]))
+    return least[np.argsort(errors[least], kind="stable")[:count]]
 
 
 def _quadrics(mesh: Mesh) -> np.ndarray:

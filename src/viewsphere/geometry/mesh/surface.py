@@ -6,6 +6,9 @@ from viewsphere.compute.kernels import kernel
 from viewsphere.geometry.mesh.grid import Grid
 from viewsphere.geometry.mesh.triangles import Mesh
 
+# The corners of this many stay in the processor's cache.
+_FACES_AT_ONCE = 8192
+
 
 def extract_surface(field: np.ndarray, grid: Grid) -> Mesh:
     """The closed surface around the positive part of a field, by Gibson's surface nets.
@@ -53,8 +56,11 @@ def sum_at(corners: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 def face_normals(mesh: Mesh) -> np.ndarray:
     """Outward (n_faces, 3), and twice as long as each face's area."""
-    a, b, c = mesh.vertices[mesh.faces.T]
-    return np.cross(b - a, c - a)
+    normals = np.empty(mesh.faces.shape)
+    for start in range(0, len(normals), _FACES_AT_ONCE):
+        a, b, c = mesh.vertices.take(mesh.faces[start : start + _FACES_AT_ONCE].T, axis=0)
+        normals[start : start + _FACES_AT_ONCE] = np.cross(b - a, c - a)
+    return normals
 
 
 def vertex_normals(mesh: Mesh) -> np.ndarray:
