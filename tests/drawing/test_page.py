@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import trimesh
 from PIL import Image
 
 import viewsphere
 from viewsphere.drawing.page import AXIS_COLOURS, page, write_page
+from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.model import FrameCaptures
 
@@ -95,3 +97,11 @@ def test_a_side_to_film_is_shown_and_a_narrow_window_holds_it_all(tab, report, t
     pixels = drawn(tab)
     y_axis = np.nonzero((pixels[..., :3] == list(bytes.fromhex(AXIS_COLOURS[1][1:]))).all(2))[1]
     assert y_axis.min() < 0.2 * len(pixels) and y_axis.max() < 0.6 * len(pixels), "seen from -x, y points left"
+
+
+def test_the_report_of_a_dense_scan_stays_small(toy_model):
+    dense = toy_model.shape
+    while len(dense.faces) < 250_000:
+        dense = Mesh(*trimesh.remesh.subdivide(dense.vertices, dense.faces))
+    # Its faces alone would take 16 characters each.
+    assert len(page(replace(toy_model, shape=dense))) < 8 * len(dense.faces)

@@ -6,8 +6,9 @@ import pytest
 from viewsphere.capture.record import FramePose
 from viewsphere.geometry.pose import sphere_directions
 from viewsphere.learning.coverage import COVERED_DEG, Coverage
+from viewsphere.learning.edit import edit
 from viewsphere.learning.learn import _frame_captures
-from viewsphere.learning.summary import summary_json
+from viewsphere.learning.summary import facts, summary_json
 from viewsphere.model import FrameCaptures
 
 
@@ -43,3 +44,13 @@ def test_frames_of_the_same_number_are_told_apart_by_their_poses(toy_views):
     found = _frame_captures(poses, [views[3], views[23]], [views[39], views[19]])
     assert (found.cutouts.tolist(), found.check.tolist()) == ([0, 1], [1, 0])
     assert _frame_captures(poses[:20], views[:2], views[2:4]) is None
+
+
+def test_one_size_is_given_unless_the_axes_are_really_slanted(toy_model):
+    upright, nearly, across, slanted = (
+        facts(edit(toy_model, size="135mm", turn_deg=(0, 0, angle))) for angle in (0, 0.7, 90.7, 30)
+    )
+    x, y, z = upright["Size (x, y, z)"].split(" × ")
+    assert nearly["Size (x, y, z)"] == upright["Size (x, y, z)"] and "Box (x, y, z)" not in nearly
+    assert across["Size (x, y, z)"] == f"{y} × {x} × {z}"
+    assert slanted["Size"] == f"{x} × {y} × {z} as it stood" and slanted["Box (x, y, z)"] != upright["Size (x, y, z)"]

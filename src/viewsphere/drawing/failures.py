@@ -52,7 +52,7 @@ def _tile(outcome: Outcome, min_probability: float) -> np.ndarray:
     picture = np.where(np.atleast_3d(np.asarray(view.mask)), view.image, np.uint8(LABEL[0]))
     T_turned_camera = view.T_camera_object @ whole.T_camera_object.inverse()
     for T_camera_object, colour in poses:
-        draw_outline(picture, shape, view.camera, T_turned_camera @ T_camera_object, colour, 1)
+        draw_outline(picture, outcome.model, view.camera, T_turned_camera @ T_camera_object, colour, 1)
     title = outcome.model.name, f", {photo.path.parent.name}/{photo.index}"
     return np.vstack([picture, _caption(title, ("", _verdict(outcome, min_probability)))])
 

@@ -13,8 +13,8 @@ from viewsphere.drawing.lettering import line_width, shortened, write_line
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.footprint import Footprint
-from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose
+from viewsphere.model import Model
 from viewsphere.tracking.tracker import TrackedDetection
 
 OUTLINE, BOX, TEXT, LABEL = (255, 214, 10), (255, 255, 255), (255, 255, 255), (24, 24, 24)
@@ -37,7 +37,7 @@ def draw(image: np.ndarray, detections: Iterable[Detection]) -> np.ndarray:
             raise InputError(f"Draw on the image that was searched, which is {size[0]}×{size[1]}.")
         shape = detection.model.shape
         _draw_segments(canvas, detection, shape.bounds[_CORNERS, range(3)][_EDGES], BOX, width)
-        draw_outline(canvas, shape, detection.camera, detection.T_camera_object, OUTLINE, width)
+        draw_outline(canvas, detection.model, detection.camera, detection.T_camera_object, OUTLINE, width)
         for axis, colour in zip(np.eye(3) * 0.7 * shape.radius, AXES, strict=True):
             _draw_segments(canvas, detection, np.array([[np.zeros(3), axis]]), colour, width + 1)
     for detection in ordered:
@@ -46,11 +46,11 @@ def draw(image: np.ndarray, detections: Iterable[Detection]) -> np.ndarray:
 
 
 def draw_outline(
-    canvas: np.ndarray, shape: Mesh, camera: Camera, T_camera_object: Pose, colour: tuple[int, int, int], width: int
+    canvas: np.ndarray, model: Model, camera: Camera, T_camera_object: Pose, colour: tuple[int, int, int], width: int
 ) -> None:
     full_size = canvas.shape[1], canvas.shape[0]
     size = at_most(full_size, OUTLINE_PIXELS)
-    footprint = Footprint(shape, camera.resized(*size), T_camera_object)
+    footprint = Footprint(model.unit_shape, camera.resized(*size), model.S_object_unit.inverse().pose(T_camera_object))
     corner, end = (np.floor(footprint.bounds).astype(int) + np.c_[[0, 1]]).clip(0, size)
     if (end <= corner).any():
         return

@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import re
+from dataclasses import replace
 from html import escape
 from importlib.resources import files
 from itertools import compress
@@ -14,12 +15,14 @@ from string import Template
 import numpy as np
 from PIL import Image
 
+from viewsphere.capture.mesh.lighten import DRAWN_CELL, MAX_DRAWN_FACES
 from viewsphere.errors import InputError
+from viewsphere.geometry.mesh.simplify import clustered
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.io.files import replacing
 from viewsphere.learning.coverage import COVERED_DEG, Advice, Coverage
 from viewsphere.learning.export import coloured_shape
-from viewsphere.learning.summary import FrameName, advice, box_text, check_text, checked_frames, cutout_frames, facts
+from viewsphere.learning.summary import FrameName, advice, check_text, checked_frames, cutout_frames, facts
 from viewsphere.model import Model, SelfCheck, Survey
 
 MAP_PX = 360
@@ -44,7 +47,6 @@ def page(model: Model) -> str:
         name=escape(model.name),
         facts="".join(f"<dt>{escape(label)}</dt><dd>{escape(text)}</dd>" for label, text in facts(model).items()),
         advice="".join(map(_advice_item, advice(model) or [Advice("Nothing is missing.")])),
-        size=escape(box_text(model)),
         origin=_origin_text(model),
         survey=_survey_sections(model, model.survey) if model.survey else "",
         scene=json.dumps(_scene(model), separators=(",", ":")),
@@ -74,6 +76,14 @@ def _origin_text(model: Model) -> str:
     return f"The origin lies {distance} away, so the axes are drawn dashed from the centre."
 
 
+def _shown(shape: Mesh) -> Mesh:
+    """A scan's million faces would make a page of 26 MB that barely turns."""
+    if len(shape.faces) <= MAX_DRAWN_FACES:
+        return shape
+    merged = clustered(shape, DRAWN_CELL * shape.radius)[0]
+    return Mesh.of_used(merged.vertices, merged.faces)
+
+
 def _scene(model: Model) -> dict[str, object]:
     """Numbers alone, upright as filmed, about its centre and in its radius."""
     shape, survey, R_object_upright = model.shape, model.survey, model.S_object_learned.rotation
@@ -87,7 +97,7 @@ def _scene(model: Model) -> dict[str, object]:
     def packed(values: np.ndarray, dtype: str) -> str:
         return base64.b64encode(values.astype(dtype).tobytes()).decode()
 
-    mesh, colours = coloured_shape(model)
+    mesh, colours = coloured_shape(replace(model, shape=_shown(shape)))
     corners = np.array([[x, y, z] for x in shape.bounds[:, 0] for y in shape.bounds[:, 1] for z in shape.bounds[:, 2]])
     origin = shape.centre if _has_far_origin(shape) else np.zeros(3)
     return {

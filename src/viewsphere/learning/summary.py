@@ -13,6 +13,8 @@ from viewsphere.model import Model, SelfCheck, Survey
 
 # In diameters. A flat object's views are drawn from its photos, so no filming would add to them.
 FLAT_HEIGHT = 0.02
+# In diameters. A learned shape is exact to about half of this.
+SAME_SIDE = 0.02
 
 
 class FrameName(NamedTuple):
@@ -27,16 +29,17 @@ class FrameName(NamedTuple):
 
 
 def size_text(model: Model) -> str:
-    """The sides that `--size` measures. Along slanted axes, such as COLMAP's, the bounding box is not the object's."""
-    along_axes, as_filmed = np.ptp(model.shape.bounds, axis=0), filmed_sides(model)
-    if np.allclose(np.sort(along_axes), np.sort(as_filmed), rtol=0, atol=1e-4 * model.shape.diameter):
-        return box_text(model)
-    return f"{_sides_text(model, as_filmed)} as it stood"
+    """The sides that `--size` measures, in the order x, y, z if they lie along the axes."""
+    as_filmed = filmed_sides(model)
+    if _is_slanted(model):
+        return f"{_sides_text(model, as_filmed)} as it stood"
+    return _sides_text(model, np.sort(as_filmed)[np.ptp(model.shape.bounds, axis=0).argsort().argsort()])
 
 
-def box_text(model: Model) -> str:
-    """The bounding box along x, y and z."""
-    return _sides_text(model, np.ptp(model.shape.bounds, axis=0))
+def _is_slanted(model: Model) -> bool:
+    """Along such axes, as COLMAP's are, the bounding box is not the object's."""
+    gaps = np.sort(np.ptp(model.shape.bounds, axis=0)) - np.sort(filmed_sides(model))
+    return bool(np.abs(gaps).max() > SAME_SIDE * model.shape.diameter)
 
 
 def _sides_text(model: Model, sides: np.ndarray) -> str:
@@ -84,8 +87,8 @@ def _frame_names(survey: Survey, frames: np.ndarray, captures: np.ndarray | None
 
 def facts(model: Model) -> dict[str, str]:
     """The lines of the summary, by their labels."""
-    size, box = size_text(model), box_text(model)
-    sizes = {"Size (x, y, z)": size} if size == box else {"Size": size, "Box (x, y, z)": box}
+    size, box = size_text(model), _sides_text(model, np.ptp(model.shape.bounds, axis=0))
+    sizes = {"Size": size, "Box (x, y, z)": box} if _is_slanted(model) else {"Size (x, y, z)": size}
     lines = {"Method": model.method, **sizes, "Symmetry": symmetry_text(model.symmetry)}
     if survey := model.survey:
         coverage, captures = Coverage.of(model, survey), len(np.unique(survey.capture))
