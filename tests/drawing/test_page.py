@@ -84,7 +84,7 @@ def test_the_axes_stay_in_the_picture_wherever_the_origin_is(tab, report, toy_mo
     for colour in AXIS_COLOURS:
         assert (pixels[..., :3] == list(bytes.fromhex(colour[1:]))).all(2).sum() > 20
     assert not pixels[[0, -1]].any() and not pixels[:, [0, -1]].any()
-    assert ("The origin lies" in tab.text_with("The box is")) == (radii == 40)
+    assert ("The origin lies" in tab.text_with("Drag to turn it")) == (radii == 40)
 
 
 def test_a_side_to_film_is_shown_and_a_narrow_window_holds_it_all(tab, report, toy_model):
