@@ -7,6 +7,7 @@ import pillow_heif
 import pytest
 from PIL import ExifTags, Image
 
+import viewsphere
 from viewsphere.detection.checks import checked_input
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
@@ -232,3 +233,14 @@ def test_lengths_are_read_as_people_type_them(text):
 def test_unclear_lengths_are_refused(text):
     with pytest.raises(InputError):
         length_m(text)
+
+
+def test_find_takes_a_crops_matrix_and_refuses_one_for_another_size(toy_model, toy_views):
+    view, recognizer = toy_views[3], viewsphere.Recognizer([toy_model], fast=True)
+    left, top, width, height = cv2.boundingRect(view.mask.view(np.uint8))
+    crop = view.camera.cropped(0, top - 10, left + width + 10, height + 20)
+    (found,) = recognizer.find(view.image[top - 10 : top + height + 10, : crop.width], crop.matrix)
+    assert not crop.is_centred
+    np.testing.assert_allclose(found.T_camera_object.translation, view.T_camera_object.translation, atol=0.01)
+    with pytest.raises(InputError, match="size it was made for"):
+        recognizer.find(view.image, view.camera.resized(80, 60).matrix)
