@@ -17,6 +17,7 @@ import numpy as np
 from scoring import NOT_THE_PAPERS_IMAGES, Outcome, judge, markdown_table, percent
 
 from viewsphere.capture.flat import capture_flat
+from viewsphere.capture.record import Capture
 from viewsphere.capture.shape import carve_shape
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import parallel_map
@@ -44,7 +45,7 @@ NOISE = 3.0
 MAX_FLAWS = 4
 
 
-class Capture(NamedTuple):
+class Filmed(NamedTuple):
     views: Sequence[View]
     shape: Mesh
     S_true_learned: Similarity
@@ -52,7 +53,7 @@ class Capture(NamedTuple):
 
 class Experiment(NamedTuple):
     solids: Sequence[Solid]
-    capture: Callable[[Solid, int, np.random.Generator], Capture]
+    capture: Callable[[Solid, int, np.random.Generator], Filmed]
     training_views: int
     tests: int
     elevation_deg: tuple[float, float]
@@ -126,7 +127,7 @@ def learn(solid: Solid, experiment: Experiment, methods: Sequence[str], rng: np.
     print(f"Learning {solid.name}", file=sys.stderr, flush=True)
     views, shape, S_true_learned = experiment.capture(solid, experiment.training_views, rng)
     learners = [method_named(method).learn for method in methods]
-    densities = {learner: learner(views, shape, np.random.default_rng(0)) for learner in set(learners)}
+    densities = {learner: learner(Capture(views, shape, []), np.random.default_rng(0)) for learner in set(learners)}
     return [
         Model(solid.name, method, "m", shape, densities[learner]).moved(S_true_learned)
         for method, learner in zip(methods, learners, strict=True)
@@ -137,19 +138,19 @@ def judge_all(recognizers: Sequence[Recognizer], solid: Solid, views: Sequence[V
     return parallel_map(lambda view: [judge(recognizer, solid.name, view) for recognizer in recognizers], views)
 
 
-def posed_capture(solid: Solid, count: int, rng: np.random.Generator) -> Capture:
+def posed_capture(solid: Solid, count: int, rng: np.random.Generator) -> Filmed:
     """The poses are known, as from the paper's robot arm, and so are the masks."""
     views = lone_views(solid, count, (15, 75), rng)
-    return Capture(views, carve_shape(views), Similarity.scaling())
+    return Filmed(views, carve_shape(views), Similarity.scaling())
 
 
-def flat_capture(solid: Solid, count: int, rng: np.random.Generator) -> Capture:
+def flat_capture(solid: Solid, count: int, rng: np.random.Generator) -> Filmed:
     """Only the photos and the camera are given. The true poses serve to compare frames afterwards."""
     truths = scattered_views(solid, 1, CAMERA, fill=0.8, elevation_deg=(90, 90), noise=NOISE)
     truths += lone_views(solid, count - 1, (75, 90), rng)
     found = capture_flat([view.image for view in truths], [CAMERA] * count)
     learned = [(pose.T_camera_object, CAMERA) for pose in found.poses]
-    return Capture(found.views, found.shape, align_frames([truths[p.frame] for p in found.poses], learned, np.zeros(3)))
+    return Filmed(found.views, found.shape, align_frames([truths[p.frame] for p in found.poses], learned, np.zeros(3)))
 
 
 def lone_views(solid: Solid, count: int, elevation_deg: tuple[float, float], rng: np.random.Generator) -> list[View]:

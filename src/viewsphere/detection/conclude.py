@@ -9,8 +9,9 @@ from viewsphere.compute.threads import parallel_map
 from viewsphere.detection.clusters import depth_order
 from viewsphere.detection.decide import Verdict
 from viewsphere.detection.detection import Alternative, Detection
+from viewsphere.detection.pixel_comparison import PixelComparison
 from viewsphere.detection.searches import Searches
-from viewsphere.detection.visibility import Visibility, pixel_evidence
+from viewsphere.detection.visibility import Visibility
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, cross_matrix
 from viewsphere.imaging.observation import Observation
@@ -26,8 +27,7 @@ class _Finished(NamedTuple):
     probability: float
     best: Hypothesis
     poses: list[Alternative]
-    showing: np.ndarray | None
-    """See `Visibility.evidence`."""
+    comparison: PixelComparison | None
 
 
 def conclude(verdicts: Sequence[Verdict], observation: Observation, searches: Searches) -> list[Detection]:
@@ -36,7 +36,7 @@ def conclude(verdicts: Sequence[Verdict], observation: Observation, searches: Se
     for one in finished:
         (T_camera_object, covariance, _), *alternatives = one.poses
         occluders = [other.best.footprint for other in finished if other is not one and _hides(other, one)]
-        visibility = Visibility(one.best.footprint, one.showing, occluders)
+        visibility = Visibility(one.best.footprint, one.comparison, occluders)
         detections.append(
             Detection(
                 one.best.model, one.probability, T_camera_object, covariance, camera, (*alternatives,), visibility
@@ -61,8 +61,8 @@ def _finish(verdict: Verdict, observation: Observation, searches: Searches) -> _
     total = sum(weight for _, weight in weighted) * len(model.symmetry.turns)
     poses = [_in_object_frame(one, weight / total, observation.camera) for one, weight in weighted]
     twins = [_turned(pose, turn) for pose in poses for turn in model.symmetry.turns]
-    showing = best.rendering and pixel_evidence(observation.image, best.footprint, best.rendering)
-    return _Finished(verdict.probability, best, twins, showing)
+    comparison = best.rendering and PixelComparison.of(observation.image, best.footprint, best.rendering)
+    return _Finished(verdict.probability, best, twins, comparison)
 
 
 def _in_object_frame(finished: Hypothesis, weight: float, camera: Camera) -> Alternative:
@@ -99,10 +99,10 @@ def _hides(first: _Finished, second: _Finished) -> bool:
         return False
     if order := depth_order(first.best, second.best):
         return order > 0
-    if first.showing is not None and second.showing is not None:
+    if first.comparison and second.comparison:
         support = [
-            float(evidence[own.area][own.covered_by(other)].sum()) * own.step**2
-            for evidence, own, other in ((first.showing, front, back), (second.showing, back, front))
+            float(comparison.showing[own.area][own.covered_by(other)].sum()) * own.step**2
+            for comparison, own, other in ((first.comparison, front, back), (second.comparison, back, front))
         ]
         if support[0] != support[1]:
             return support[0] > support[1]

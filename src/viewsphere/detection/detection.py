@@ -77,6 +77,16 @@ class Detection:
         """The other pixels within its outline, which show something in front of it."""
         return self._visibility.masks()[1]
 
+    @property
+    def match(self) -> float | None:
+        """From 0 to 1: how like the model the image is, over the whole outline. None for the papers' methods."""
+        return self._visibility.match
+
+    @property
+    def difference(self) -> np.ndarray | None:
+        """Where it differs: float32 (height, width) from 0 to 1, and NaN beyond the outline. Drawn anew each time."""
+        return self._visibility.difference()
+
     @cached_property
     def _visibility(self) -> Visibility:
         return self.visibility or Visibility(Footprint(self.model.shape, self.camera, self.T_camera_object))

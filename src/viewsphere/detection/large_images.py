@@ -87,6 +87,18 @@ class _EnlargedVisibility(Visibility):
     def fraction(self) -> float:
         return self.searched.fraction
 
+    @cached_property
+    def match(self) -> float | None:
+        return self.searched.match
+
+    def difference(self) -> np.ndarray | None:
+        small, camera = self.searched.difference(), self.footprint.camera
+        return (
+            None
+            if small is None
+            else cv2.resize(small, (camera.width, camera.height), interpolation=cv2.INTER_NEAREST_EXACT)
+        )
+
     def masks(self) -> tuple[np.ndarray, np.ndarray]:
         size = self.footprint.camera.width, self.footprint.camera.height
         shown, hidden = (

@@ -3,7 +3,7 @@
 import numpy as np
 
 from viewsphere.compute.kernels import inlined
-from viewsphere.compute.lanes import Lanes, Triple
+from viewsphere.compute.lanes import Lanes, Triple, total
 
 
 @inlined
@@ -24,6 +24,12 @@ def times(factor: Lanes, vector: Triple) -> Triple:
 @inlined
 def dot(first: Triple, second: Triple) -> Lanes:
     return first[0] * second[0] + first[1] * second[1] + first[2] * second[2]
+
+
+@inlined
+def totals(vector: Triple, factor: float) -> Triple:
+    """The sum over the lanes, times a factor."""
+    return factor * total(vector[0]), factor * total(vector[1]), factor * total(vector[2])
 
 
 @inlined

@@ -12,15 +12,39 @@ from viewsphere.imaging.sampling import alpha_of, rgb_of
 # Added before the logarithm, so that noise in the dark does not look like colour.
 DARK = 12
 
+_MIDDLE = math.log(DARK * (255 + DARK)) / 2
+
 BINS = 16
 _BLACK, _BRIGHTNESS_BIN, _CHROMA_BIN = math.log(DARK), math.log((256 + DARK) / DARK) / BINS, 0.125
 _SMOOTHING = (np.eye(BINS) + (np.eye(BINS, k=1) + np.eye(BINS, k=-1)) / 4).astype(np.float32)
+_BRIGHTNESS, _RED, _YELLOW = (np.indices((BINS,) * 3).reshape(3, -1) - BINS / 2) * np.c_[
+    [_BRIGHTNESS_BIN, *[_CHROMA_BIN] * 2]
+]
+_SHOWS_LIGHT = (
+    np.exp(2 * _BRIGHTNESS - (_RED**2 + _YELLOW**2) / (2 * 0.35**2)) * [_RED * 0 + 1, _RED, _YELLOW]
+).astype(np.float32)
 
 
 @inlined
 def log_colour(rgb: Triple) -> Triple:
     r, g, b = log(rgb[0] + DARK), log(rgb[1] + DARK), log(rgb[2] + DARK)
     return (r + g + b) * (1 / 3), r - g, (r + g) * 0.5 - b
+
+
+@inlined
+def rgb_of_log_colour(colour: Triple) -> Triple:
+    warm = colour[0] + colour[2] * (1 / 3)
+    return _level(warm + colour[1] * 0.5), _level(warm - colour[1] * 0.5), _level(warm - colour[2])
+
+
+@inlined
+def _level(logarithm: Lanes) -> Lanes:
+    """From 0 to 255. The exponential is a cubic of a sixteenth of the distance from the middle, squared four times."""
+    x = (logarithm - _MIDDLE) * (1 / 16)
+    power = 1 + x * (1 + x * (0.5 + x * (1 / 6)))
+    for _ in range(4):
+        power *= power
+    return min(max(power * math.exp(_MIDDLE) - DARK, 0.0), 255.0)
 
 
 @inlined
@@ -51,6 +75,12 @@ def colour_density(image: np.ndarray) -> np.ndarray:
     """The background density of log colour (BINS, BINS, BINS): a smoothed histogram of this very RGBA image."""
     smooth = cv2.GaussianBlur(_histogram(image)[:-1].reshape(BINS, BINS, BINS), (3, 3), 0.7) @ _SMOOTHING
     return smooth / np.float32(max(smooth.sum(), 1) * _BRIGHTNESS_BIN * _CHROMA_BIN**2)
+
+
+def bright_chromaticity(density: np.ndarray) -> tuple[float, float]:
+    """The mean of a `colour_density`, weighted towards what is bright and nearly grey, and so shows the light."""
+    weighted = _SHOWS_LIGHT @ density.ravel()
+    return float(weighted[1] / (weighted[0] + 1e-9)), float(weighted[2] / (weighted[0] + 1e-9))
 
 
 @kernel

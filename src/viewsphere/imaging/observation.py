@@ -1,11 +1,15 @@
 """What one camera saw at one moment."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
 
 from viewsphere.geometry.camera import Camera
+
+# A grey video's channels differ by up to this many levels once decoded. This many pixels across are looked at.
+GREY_LEVELS, GREY_SAMPLES = 2, 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +19,13 @@ class Observation:
     camera: Camera
     time: float | None = None
     """In seconds, from any start."""
+
+    @cached_property
+    def is_grey(self) -> bool:
+        """Whether it is from a camera without colour, which says nothing of an object's."""
+        step = max(min(self.image.shape[:2]) // GREY_SAMPLES, 1)
+        red, green, blue = self.image[::step, ::step].astype(np.int16).transpose(2, 0, 1)
+        return bool(max(np.abs(red - green).max(), np.abs(blue - green).max()) <= GREY_LEVELS)
 
     def cropped(self, left: int, top: int, width: int, height: int, shrink: int = 1) -> "Observation":
         """A part of this size in its own pixels, each of which is the mean of `shrink`² of these."""

@@ -55,7 +55,7 @@ def join_captures(
     joined, waiting = captures[0], dict(enumerate(captures[1:], 1))
     while waiting:
         progress("Joining the captures", len(captures) - len(waiting), len(captures))
-        densities = method_named(options.method).learn(joined.views, joined.shape, np.random.default_rng(options.seed))
+        densities = method_named(options.method).learn(joined, np.random.default_rng(options.seed))
         recognizer = Recognizer([Model("joined", options.method, "diameter", joined.shape, densities)], fast=True)
         outcomes = {number: _placed(capture, joined, recognizer) for number, capture in waiting.items()}
         placed = {number: outcome for number, outcome in outcomes.items() if isinstance(outcome, Capture)}

@@ -139,7 +139,9 @@ def checked_model(capture: Capture, name: str, options: LearnOptions, progress: 
         _log.debug(
             "The %s method learns from %d views and %d faces", options.method, len(views), len(capture.shape.faces)
         )
-        densities = method_named(options.method).learn(views, capture.shape, np.random.default_rng(options.seed))
+        densities = method_named(options.method).learn(
+            replace(capture, views=list(views)), np.random.default_rng(options.seed)
+        )
         return Model(name, options.method, "m" if capture.metres else "diameter", capture.shape, densities)
 
     progress("Checking the model", 0, None)

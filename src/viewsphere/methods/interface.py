@@ -8,11 +8,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from viewsphere.arrays import ArrayRecord
+from viewsphere.capture.record import Capture
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.footprint import Footprint
-from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose
-from viewsphere.geometry.view import View
 from viewsphere.imaging.network import PatchNetwork
 from viewsphere.imaging.observation import Observation
 from viewsphere.model import Model, unit_frame
@@ -29,8 +28,8 @@ class LitRendering(NamedTuple):
     """uint8 RGBA, with alpha 0 where that is not known."""
     homography: np.ndarray
     """From a ray of the image's camera to a pixel of the picture (3, 3)."""
-    light: np.ndarray
-    """The shift of log colour from the picture to the image (3,)."""
+    cast: np.ndarray
+    """The shift of log chromaticity (2,) that the light has put into the picture."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +47,8 @@ class Hypothesis(Generic[Fit]):
     """What other objects, earlier frames and other cameras add."""
     covariance: np.ndarray | None = None
     """(6, 6), over the twist of `Pose.moved`. Only a finished hypothesis has one."""
+    pixel_covariance: np.ndarray | None = None
+    """The part of that which comes from this image's pixels, if the method can tell. Other images share the rest."""
     rendering: LitRendering | None = None
     fit: Fit | None = field(default=None, repr=False)
     """What its method needs to refine it further or score it again. A finished hypothesis has none."""
@@ -128,6 +129,6 @@ class Search(ABC):
 class Method(NamedTuple):
     densities: type[ArrayRecord]
     """The record that `learn` returns and a model file holds."""
-    learn: Callable[[Sequence[View], Mesh, np.random.Generator], Any]
+    learn: Callable[[Capture, np.random.Generator], Any]
     search: Callable[[Sequence[Model], PatchNetwork | None], Search]
     uses_network: bool = False

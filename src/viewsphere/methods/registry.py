@@ -1,10 +1,16 @@
 """The methods: each is a preset of features, proposer and refiner. No other code tests a method's name."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 from viewsphere.errors import InputError
 from viewsphere.methods.interface import Method
+
+
+@cache
+def _from_views(learn: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda capture, rng: learn(capture.views, capture.shape, rng)
 
 
 def _default() -> Method:
@@ -18,7 +24,7 @@ def _wavelet() -> Method:
     from viewsphere.methods.papers.grzegorzek.density import WaveletDensity, learn_density
     from viewsphere.methods.papers.grzegorzek.search import WaveletSearch
 
-    return Method(WaveletDensity, learn_density, lambda models, _: WaveletSearch(models))
+    return Method(WaveletDensity, _from_views(learn_density), lambda models, _: WaveletSearch(models))
 
 
 def _relational(points_only: bool = False) -> Method:
@@ -26,7 +32,9 @@ def _relational(points_only: bool = False) -> Method:
     from viewsphere.methods.papers.hornegger.method import RelationalSearch, learn_relational
 
     return Method(
-        StructureDensity, learn_relational, lambda models, _: RelationalSearch(models, points_only=points_only)
+        StructureDensity,
+        _from_views(learn_relational),
+        lambda models, _: RelationalSearch(models, points_only=points_only),
     )
 
 

@@ -300,7 +300,7 @@ class Tracker:
 
 def _cast_of(hypothesis: Hypothesis) -> np.ndarray | None:
     """The shift of log chromaticity (2,) from the model to the image, if the method knows it."""
-    return hypothesis.rendering.light[1:] if hypothesis.rendering else None
+    return hypothesis.rendering.cast if hypothesis.rendering else None
 
 
 def _is_clear_of_border(one: Hypothesis) -> bool:

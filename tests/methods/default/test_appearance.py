@@ -12,6 +12,7 @@ from viewsphere.methods.default.propose.background import clutter, standard_clut
 from viewsphere.methods.default.propose.cells import CELL_PX, HALF_EDGE, cell_features, quarter_turned
 from viewsphere.methods.default.propose.templates import clutter_windows
 from viewsphere.methods.default.rendering import MARGIN, Rendering, learn_view_bank, radius_px, render
+from viewsphere.model import unit_mesh
 
 
 def literal_cells(image):
@@ -46,7 +47,7 @@ def test_the_mean_predicts_a_view_that_was_left_out(toy, toy_views):
     bank = learn_view_bank([view for view in toy_views if view is not held], toy.mesh, size)
     truth = held.facing(toy.mesh.centre, MARGIN * toy.mesh.radius, size)
     distance = np.linalg.norm(truth.T_camera_object.apply(toy.mesh.centre)) / toy.mesh.radius
-    rendering = render(bank(toy.mesh), truth.T_camera_object.rotation, distance, size)
+    rendering = render(bank, unit_mesh(toy.mesh), truth.T_camera_object.rotation, distance, size)
     area = rendering.mean[..., 3] > 0
     assert (area & truth.mask).sum() / (area | truth.mask).sum() > 0.95
     assert np.corrcoef(rendering.mean[area][:, :3].ravel(), truth.image[area].ravel())[0, 1] > 0.9

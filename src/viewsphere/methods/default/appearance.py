@@ -46,7 +46,7 @@ class AppearanceDensity(ArrayRecord):
             raise InputError("An appearance density has probes outside its object.")
 
 
-def learn_appearance(bank: ViewBank, mesh: Mesh, rng: np.random.Generator) -> AppearanceDensity:
+def learn_appearance(bank: ViewBank, mesh: Mesh, colour_known: bool, rng: np.random.Generator) -> AppearanceDensity:
     anchors, distance = _anchor_rotations(bank, mesh), float(np.median(bank.distances))
 
     def probed(rotation: np.ndarray) -> tuple[np.ndarray, np.ndarray, Rendering]:
@@ -54,11 +54,11 @@ def learn_appearance(bank: ViewBank, mesh: Mesh, rng: np.random.Generator) -> Ap
         return place_probes(coarse, COARSE), place_probes(medium, MEDIUM), medium
 
     coarse, medium, renderings = zip(*parallel_map(probed, anchors), strict=True)
-    templates = learn_templates(renderings, rng)
+    templates = learn_templates(renderings, colour_known, rng)
     return AppearanceDensity(
         bank,
         templates,
-        learn_palette(bank),
+        learn_palette(bank) if colour_known else np.zeros(BINS),
         anchors,
         COARSE.as_rows(np.array(coarse)),
         MEDIUM.as_rows(np.array(medium)),

@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from viewsphere.compute.threads import parallel_map, parallel_parts
-from viewsphere.imaging.pyramid import RectifiedPyramid
 from viewsphere.methods.default.appearance import COARSE, MEDIUM, AppearanceDensity
 from viewsphere.methods.default.candidates import Candidates, Scored
-from viewsphere.methods.default.evidence import Scorer
+from viewsphere.methods.default.evidence import RIGHT_POSE, Scorer
 from viewsphere.methods.default.prepared import PreparedImage
-from viewsphere.methods.default.probes import Resolution
+from viewsphere.methods.default.probes import ModelKind, Resolution
 from viewsphere.methods.default.propose.proposer import WindowProposer
 from viewsphere.methods.default.propose.windows import Windows
 from viewsphere.methods.default.refine import ProbeTable, Schedule, refine
@@ -60,20 +59,21 @@ NEAREST_DISTANCE = 0.7
 class Cascade:
     """The stages that need no drawing. `effort` scales every budget."""
 
-    def __init__(self, densities: Sequence[AppearanceDensity], spreads: np.ndarray) -> None:
+    def __init__(self, densities: Sequence[AppearanceDensity], kinds: Sequence[ModelKind], spreads: np.ndarray) -> None:
         self._spreads = spreads
         anchors = [density.anchors for density in densities]
         self._proposer = WindowProposer(densities)
         self._tables = {
-            COARSE: ProbeTable.of(COARSE, [density.coarse for density in densities], anchors),
-            MEDIUM: ProbeTable.of(MEDIUM, [density.medium for density in densities], anchors),
+            COARSE: ProbeTable.of(COARSE, [density.coarse for density in densities], anchors, kinds),
+            MEDIUM: ProbeTable.of(MEDIUM, [density.medium for density in densities], anchors, kinds),
         }
 
-    def propose(
-        self, pyramid: RectifiedPyramid, effort: float, distances: np.ndarray | None
-    ) -> tuple[Windows, Candidates]:
+    def propose(self, image: PreparedImage, effort: float, distances: np.ndarray | None) -> tuple[Windows, Candidates]:
         """From the appearance density. `distances` (n_models, 2), in radii, saves the search far outside them."""
-        windows, counts = self._proposer.windows(pyramid, distances), (SHORTLISTED_WINDOWS, STAGES[0].budget.size)
+        windows, counts = (
+            self._proposer.windows(image.pyramid, image.background.is_grey, distances),
+            (SHORTLISTED_WINDOWS, STAGES[0].budget.size),
+        )
         return windows, self._proposer.propose(windows, *(int(count * effort) for count in counts))
 
     def run(
@@ -102,8 +102,9 @@ class Cascade:
             return *fits.candidates, fits.terms
 
         smallest = JOB_PROBES // (resolution.rows * schedule.rounds)
-        *moved, terms = parallel_parts(refined, len(candidates.model), smallest)
-        return scored(Candidates(*moved), terms, scorers[number])
+        *columns, terms = parallel_parts(refined, len(candidates.model), smallest)
+        moved, log_odds = Candidates(*columns), scorers[number].log_odds(terms)[:, RIGHT_POSE]
+        return Scored(moved, terms, np.where(is_outside(moved), log_odds, -np.inf))
 
     def _propose_again(self, windows: Windows, first: Scored, effort: float) -> list[Candidates]:
         if DOUBTFUL_CLUSTERS.size * effort < 1:
@@ -118,6 +119,5 @@ class Cascade:
         return parallel_map(propose, np.flatnonzero(leaders.log_odds < CLEAR_LOG_ODDS).tolist())
 
 
-def scored(candidates: Candidates, terms: np.ndarray, scorer: Scorer) -> Scored:
-    outside = np.einsum("ij,ij->i", candidates.translation, candidates.translation) > NEAREST_DISTANCE**2
-    return Scored(candidates, terms, np.where(outside, scorer.log_odds(terms), -np.inf))
+def is_outside(candidates: Candidates) -> np.ndarray:
+    return np.einsum("ij,ij->i", candidates.translation, candidates.translation) > NEAREST_DISTANCE**2

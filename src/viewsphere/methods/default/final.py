@@ -3,13 +3,21 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from viewsphere.geometry.camera import Camera
-from viewsphere.methods.default.candidates import Candidates, Scored
-from viewsphere.methods.default.cascade import scored
-from viewsphere.methods.default.evidence import Scorer
-from viewsphere.methods.default.fine import NARROW, WIDE, FineRefiner
+from viewsphere.geometry.pose import Pose
+from viewsphere.imaging.network import PatchNetwork
+from viewsphere.methods.default.candidates import Candidates
+from viewsphere.methods.default.cascade import is_outside
+from viewsphere.methods.default.cues.comparison import lit_picture
+from viewsphere.methods.default.cues.features import CropPair, Standardisation, crops_of, feature_terms
+from viewsphere.methods.default.evidence import FINAL_TERMS, RIGHT_PLACE, RIGHT_POSE, Scorers
+from viewsphere.methods.default.fine import NARROW, WIDE, FineFit, FineRefiner
 from viewsphere.methods.default.learn.densities import DefaultDensities
 from viewsphere.methods.default.prepared import PreparedImage
+from viewsphere.methods.default.suppression import OVERLAPPING, outline_distances
+from viewsphere.methods.default.uncertainty import PIXELS, covariance_terms, fitted_covariance_weights
 from viewsphere.methods.interface import Hypothesis, Outline
 from viewsphere.model import Model
 
@@ -20,37 +28,89 @@ class FinalFit(NamedTuple):
     image: PreparedImage
     refiner: FineRefiner
     """It holds the last drawing."""
-    scorer: Scorer
-    scored: Scored
-    """One row."""
-
-    @staticmethod
-    def of(image: PreparedImage, refiner: FineRefiner, scorer: Scorer, candidate: Candidates) -> "FinalFit":
-        fit = refiner.fit(image, candidate, WIDE)
-        return FinalFit(image, refiner, scorer, scored(fit.fits.candidates, fit.terms(image)[None], scorer))
+    fine: FineFit
+    terms: np.ndarray
+    """FINAL_TERMS, or NETWORK_TERMS once the network has seen it."""
+    pose_log_odds: float
+    """That the object is at this very pose."""
+    place_log_odds: float
+    """That it is about here, however it is turned."""
 
     @property
-    def log_odds(self) -> float:
-        return float(self.scored.log_odds[0])
+    def candidate(self) -> Candidates:
+        return self.fine.fits.candidates
 
-    def hypothesis(self, model: Model, camera: Camera, evidence: float | None = None) -> Hypothesis["FinalFit"]:
-        evidence = self.log_odds if evidence is None else evidence
-        return Hypothesis.at(model, camera, self.scored.candidates.pose(0), evidence, fit=self)
-
-
-def refiner_for(model: Model[DefaultDensities]) -> FineRefiner:
-    return FineRefiner(model.densities.appearance.bank, model.unit_shape)
+    def crops(self) -> CropPair:
+        rendering = self.fine.rendering
+        return crops_of(self.image.pyramid, rendering, lit_picture(rendering, self.fine.light), self.fine.pose)
 
 
-def scored_behind(hypothesis: Hypothesis[FinalFit], fit: FinalFit, outlines: Sequence[Outline]) -> Hypothesis[FinalFit]:
-    image = fit.image.around(hypothesis.T_camera_unit.translation).erased(outlines)
-    fit = FinalFit.of(image, fit.refiner, fit.scorer, fit.scored.candidates)
-    return hypothesis.moved_to(fit.scored.candidates.pose(0), evidence=fit.log_odds, fit=fit)
+class FinalStage(NamedTuple):
+    models: Sequence[Model[DefaultDensities]]
+    spreads: np.ndarray
+    """As in suppression.py."""
+    scorers: Scorers
+    network: tuple[PatchNetwork, Standardisation] | None
+
+    def refiner(self, number: int) -> FineRefiner:
+        model = self.models[number]
+        return FineRefiner(model.densities.appearance.bank, model.unit_shape, model.densities.kind)
+
+    def fit(self, image: PreparedImage, candidate: Candidates, refiner: FineRefiner | None = None) -> FinalFit:
+        refiner = refiner or self.refiner(candidate.model[0])
+        fine = refiner.fit(image, candidate, WIDE)
+        return self._scored(image, refiner, fine, fine.terms(image))
+
+    def with_network(self, fit: FinalFit) -> FinalFit:
+        assert self.network
+        return self._scored(*fit[:3], np.concatenate([fit.terms, feature_terms(*self.network, fit.crops())]))
+
+    def evidence(self, fits: Sequence[FinalFit]) -> np.ndarray:
+        candidates = Candidates.joined(fit.candidate for fit in fits)
+        same = outline_distances(candidates, self.spreads) < OVERLAPPING
+        same &= candidates.model[:, None] == candidates.model
+        log_odds = np.array([[fit.pose_log_odds, fit.place_log_odds] for fit in fits])
+        return np.where(is_outside(candidates), evidence_of(log_odds, same), -np.inf)
+
+    def hypotheses(self, fits: Sequence[FinalFit], camera: Camera) -> list[Hypothesis[FinalFit]]:
+        evidence = self.evidence(fits).tolist() if fits else []
+        return [
+            Hypothesis.at(self.models[fit.candidate.model[0]], camera, fit.fine.pose, log_odds, fit=fit)
+            for fit, log_odds in zip(fits, evidence, strict=True)
+        ]
+
+    def behind(self, hypothesis: Hypothesis, before: FinalFit, outlines: Sequence[Outline]) -> Hypothesis[FinalFit]:
+        image = before.image.around(hypothesis.T_camera_unit.translation).erased(outlines)
+        fit = self.fit(image, before.candidate, before.refiner)
+        if len(before.terms) > len(FINAL_TERMS):
+            fit = self.with_network(fit)
+        evidence = hypothesis.evidence + fit.place_log_odds - before.place_log_odds
+        return hypothesis.moved_to(fit.fine.pose, evidence=evidence, fit=fit)
+
+    def _scored(self, image: PreparedImage, refiner: FineRefiner, fine: FineFit, terms: np.ndarray) -> FinalFit:
+        log_odds = (self.scorers.final if len(terms) == len(FINAL_TERMS) else self.scorers.network).log_odds(terms)
+        return FinalFit(image, refiner, fine, terms, float(log_odds[RIGHT_POSE]), float(log_odds[RIGHT_PLACE]))
+
+
+def evidence_of(log_odds: np.ndarray, same: np.ndarray) -> np.ndarray:
+    """Among overlapping poses of one object, the likeliest has the log-odds of the place, and the others trail it.
+
+    `log_odds` (n, 2) are a scorer's, and `same` (n, n) says which poses overlap so.
+    """
+    best = np.where(same[..., None], log_odds, -np.inf).max(1, initial=-np.inf)
+    return best[:, RIGHT_PLACE] + (log_odds - best)[:, RIGHT_POSE]
+
+
+def last_fit(hypothesis: Hypothesis, fit: FinalFit) -> tuple[FineFit, Pose, np.ndarray]:
+    """With the corrected pose, and the parts of its covariance."""
+    densities: DefaultDensities = hypothesis.model.densities
+    last = fit.refiner.fit(fit.image, fit.candidate, NARROW)
+    pose = densities.corrections.apply(last.pose)
+    return last, pose, densities.noise.parts(pose, last.pixel_covariance(fit.image))
 
 
 def finish(hypothesis: Hypothesis[FinalFit], fit: FinalFit) -> Hypothesis[FinalFit]:
-    densities: DefaultDensities = hypothesis.model.densities
-    last = fit.refiner.fit(fit.image, fit.scored.candidates, NARROW)
-    pose = densities.corrections.apply(last.pose)
-    covariance = densities.noise.covariance(pose, last.pixel_covariance(fit.image), hypothesis.evidence)
-    return hypothesis.moved_to(pose, covariance=covariance, rendering=last.lit_rendering(), fit=None)
+    last, pose, parts = last_fit(hypothesis, fit)
+    parts *= np.exp(covariance_terms(fit.terms, hypothesis.evidence) @ fitted_covariance_weights())[:, None, None]
+    covariances = {"covariance": parts.sum(0), "pixel_covariance": parts[PIXELS]}
+    return hypothesis.moved_to(pose, **covariances, rendering=last.lit_rendering(), fit=None)

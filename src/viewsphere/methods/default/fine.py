@@ -9,11 +9,12 @@ from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose, turn_towards
 from viewsphere.imaging.pyramid import apparent_radius
 from viewsphere.methods.default.candidates import Candidates
-from viewsphere.methods.default.cues.comparison import compare
-from viewsphere.methods.default.evidence import ProbeTerms, sum_cells
+from viewsphere.methods.default.cues.comparison import cell_terms, lit_picture, paired
+from viewsphere.methods.default.cues.light import Light
+from viewsphere.methods.default.cues.shading import shading_terms
 from viewsphere.methods.default.placing import place_probes
 from viewsphere.methods.default.prepared import PreparedImage
-from viewsphere.methods.default.probes import Resolution
+from viewsphere.methods.default.probes import ModelKind, Resolution
 from viewsphere.methods.default.refine import Fits, ProbeTable, Schedule, refine
 from viewsphere.methods.default.rendering import CROP_SIZES_PX, MARGIN, Rendering, ViewBank, render
 from viewsphere.methods.interface import LitRendering
@@ -38,12 +39,20 @@ class FineFit(NamedTuple):
         return self.fits.candidates.pose(0)
 
     def terms(self, image: PreparedImage) -> np.ndarray:
-        """All of the evidence's (n_terms,)."""
-        cells, terms = compare(image.pyramid, self.rendering, self.pose, self.fits.lights[0]), self.fits.terms[0]
-        return np.concatenate([terms, sum_cells(cells, ProbeTerms(*terms).size)])
+        """FINAL_TERMS"""
+        pair = paired(image.pyramid, self.rendering, self.pose, self.light)
+        return np.concatenate([self.fits.terms[0], cell_terms(pair), shading_terms(pair, self.rendering.depth)])
+
+    @property
+    def light(self) -> Light:
+        return Light.of(self.fits.lights[0])
 
     def lit_rendering(self) -> LitRendering:
-        return LitRendering(self.rendering.mean, _rays_to_pixels(self.rendering, self.pose), self.fits.lights[0, :3])
+        return LitRendering(
+            lit_picture(self.rendering, self.light),
+            _rays_to_pixels(self.rendering, self.pose),
+            self.fits.lights[0, 1:3],
+        )
 
     def pixel_covariance(self, image: PreparedImage) -> np.ndarray:
         """The inverse Hessian, for a deviation of one pixel: the rendering's or the image's, whichever is larger."""
@@ -54,9 +63,9 @@ class FineFit(NamedTuple):
 class FineRefiner:
     """Of one object. Drawing is most of the cost of a fit, so it draws again only after a turn or a change of size."""
 
-    def __init__(self, bank: ViewBank, mesh: Mesh, without: int = -1) -> None:
+    def __init__(self, bank: ViewBank, mesh: Mesh, kind: ModelKind, without: int = -1) -> None:
         """View number `without` is used only where no other sees."""
-        self._bank, self._mesh, self._without = bank, mesh, without
+        self._bank, self._mesh, self._kind, self._without = bank, mesh, kind, without
         self._last: tuple[Rendering, ProbeTable] | None = None
 
     def fit(self, image: PreparedImage, candidate: Candidates, schedule: Schedule) -> FineFit:
@@ -66,7 +75,7 @@ class FineRefiner:
         if not (self._last and _still_serves(self._last[0], rotation, distance, size)):
             drawn = render(self._bank, self._mesh, rotation, distance, size, self._without)
             resolution = FINE._replace(size=size)
-            self._last = drawn, ProbeTable.single(resolution, place_probes(drawn, resolution))
+            self._last = drawn, ProbeTable.single(resolution, place_probes(drawn, resolution), self._kind)
         return FineFit(self._last[0], refine(image, self._last[1], candidate, schedule), schedule)
 
 

@@ -1,7 +1,5 @@
 """The default method's search near a pose that is roughly known. Poses are those of the unit frame."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from viewsphere.compute.threads import single_threaded
@@ -12,11 +10,9 @@ from viewsphere.methods.default.candidates import Candidates
 from viewsphere.methods.default.cascade import STAGES, Cascade
 from viewsphere.methods.default.cues.keypoint_index import FeatureIndex
 from viewsphere.methods.default.cues.keypoint_matches import voted_poses
-from viewsphere.methods.default.evidence import Scorer
-from viewsphere.methods.default.final import FinalFit, refiner_for
+from viewsphere.methods.default.final import FinalFit, FinalStage
 from viewsphere.methods.default.prepared import PreparedImage
 from viewsphere.methods.interface import Hypothesis
-from viewsphere.model import Model
 
 # A fit has come to rest when it moves less than this, by `pose_gap`. It gets this many tries.
 SMALL_MOVE, TRIES = 0.05, 2
@@ -37,47 +33,44 @@ _NUDGES = np.r_[np.zeros((1, 6)), _AXES, -_AXES]
 class LocalSearch:
     """Of one object, whose model has the position `number` in the cascade and the index."""
 
-    def __init__(
-        self, number: int, model: Model, cascade: Cascade, features: FeatureIndex, scorers: Sequence[Scorer]
-    ) -> None:
-        self._number, self._model, self._cascade, self._features = number, model, cascade, features
-        self._scorers, self._refiner = scorers, refiner_for(model)
+    def __init__(self, number: int, cascade: Cascade, features: FeatureIndex, final: FinalStage) -> None:
+        self._number, self._cascade, self._features, self._final = number, cascade, features, final
+        self._refiner = final.refiner(number)
         self._usual, self._unchecked = -np.inf, 0
 
     @single_threaded()
     def __call__(self, observation: Observation, expected: Pose, enough: float) -> list[Hypothesis]:
         """Its steps are too short to be worth handing to other threads."""
-        fits = self._fits(PreparedImage.of(observation), expected, enough)
-        return [fit.hypothesis(self._model, observation.camera) for fit in fits]
+        return self._final.hypotheses(self._fits(PreparedImage.of(observation), expected, enough), observation.camera)
 
     def _fits(self, image: PreparedImage, expected: Pose, enough: float) -> list[FinalFit]:
         """Most frames need only local refinement, which must reach `enough` log-odds. Else a small cascade runs."""
         if enough < np.inf and (local := self._refined_locally(image, expected)):
-            usual, self._usual = self._usual, local.log_odds
+            usual, self._usual = self._usual, local.place_log_odds
             self._unchecked += 1
-            checked = local.log_odds > FIRM_LOG_ODDS or self._unchecked < MAX_UNCHECKED
-            if checked and local.log_odds > max(enough, usual - DROP_LOG_ODDS):
+            checked = local.place_log_odds > FIRM_LOG_ODDS or self._unchecked < MAX_UNCHECKED
+            if checked and local.place_log_odds > max(enough, usual - DROP_LOG_ODDS):
                 return [local]
         image, self._unchecked = image._replace(matches=self._features.match(image.pyramid, KEYPOINT_MATCHES)), 0
         fits, winners = [self._fit_from(image, expected)], self._cascade_around(image, expected)
         for row in range(len(winners.model)):
-            if pose_gap(fits[0].scored.candidates.pose(0), winners.pose(row)) > SMALL_MOVE:
+            if pose_gap(fits[0].fine.pose, winners.pose(row)) > SMALL_MOVE:
                 # Each has a refiner of its own, because they may be finished on different threads.
-                fits.append(FinalFit.of(image, refiner_for(self._model), self._scorers[-1], winners.take([row])))
+                fits.append(self._final.fit(image, winners.take([row])))
         return fits
 
     def _fit_from(self, image: PreparedImage, pose: Pose) -> FinalFit:
-        return FinalFit.of(image, self._refiner, self._scorers[-1], Candidates.at(self._number, [pose]))
+        return self._final.fit(image, Candidates.at(self._number, [pose]), self._refiner)
 
     def _refined_locally(self, image: PreparedImage, pose: Pose) -> FinalFit | None:
         """The final stage alone, without keypoints. None if it neither comes to rest nor fits clearly."""
         pose = self._aimed(image, pose)
         for _ in range(TRIES):
             fit = self._fit_from(image, pose)
-            start, pose = pose, fit.scored.candidates.pose(0)
+            start, pose = pose, fit.fine.pose
             if pose_gap(start, pose) < SMALL_MOVE:
                 return fit
-        return fit if fit.log_odds > FIRM_LOG_ODDS else None
+        return fit if fit.place_log_odds > FIRM_LOG_ODDS else None
 
     def _aimed(self, image: PreparedImage, expected: Pose) -> Pose:
         """Only shifted sideways: the prediction knows the distance and rotation better than rough probes do."""
@@ -85,7 +78,7 @@ class LocalSearch:
         starts = Candidates.at(self._number, [expected] * len(_AIMS))._replace(
             translation=expected.translation + _AIMS @ sight.T
         )
-        fits = self._cascade.stage(image, starts, len(STAGES) - 1, self._scorers)
+        fits = self._cascade.stage(image, starts, len(STAGES) - 1, self._final.scorers)
         best = fits.candidates.translation[fits.log_odds.argmax()]
         aimed = Pose(expected.rotation, best * np.linalg.norm(expected.translation) / np.linalg.norm(best))
         return aimed if pose_gap(expected, aimed) > SMALL_MOVE else expected
@@ -100,5 +93,7 @@ class LocalSearch:
             ]
         )
         for number, count in enumerate(SURVIVORS):
-            candidates = self._cascade.stage(image, candidates, number, self._scorers).best(count, count).candidates
+            candidates = (
+                self._cascade.stage(image, candidates, number, self._final.scorers).best(count, count).candidates
+            )
         return candidates

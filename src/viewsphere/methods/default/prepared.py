@@ -6,9 +6,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from viewsphere.imaging.colour import colour_density
+from viewsphere.imaging.colour import bright_chromaticity, colour_density
 from viewsphere.imaging.observation import Observation
 from viewsphere.imaging.pyramid import RectifiedPyramid, apparent_radius, rectified_pyramid, stereographic_pixels
+from viewsphere.methods.default.cues.colours import Background
 from viewsphere.methods.default.cues.keypoint_matches import NO_MATCHES, keypoint_rays
 
 HISTOGRAM_PIXELS = 20_000
@@ -18,8 +19,7 @@ SURROUNDINGS = 2
 
 class PreparedImage(NamedTuple):
     pyramid: RectifiedPyramid
-    background: np.ndarray
-    """The density of its colours."""
+    background: Background
     matches: np.ndarray = NO_MATCHES
     """Of its keypoints, once they have been sought."""
 
@@ -27,7 +27,8 @@ class PreparedImage(NamedTuple):
     def of(observation: Observation) -> "PreparedImage":
         pyramid = rectified_pyramid(observation.image, observation.camera)
         small = np.abs(np.log(pyramid.layout[:, 1] * pyramid.layout[:, 2] / HISTOGRAM_PIXELS)).argmin()
-        return PreparedImage(pyramid, colour_density(pyramid.level(int(small))))
+        density = colour_density(pyramid.level(int(small)))
+        return PreparedImage(pyramid, Background(density, bright_chromaticity(density), observation.is_grey))
 
     def around(self, centre: np.ndarray) -> "PreparedImage":
         """A copy with data only near the unit sphere here. Untouched zeros take no memory, as a large image needs."""

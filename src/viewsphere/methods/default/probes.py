@@ -4,6 +4,7 @@ A probe is a row of numbers, or a lane of a block. Outline probes expect an edge
 Inner probes expect a known step of colour. Area probes expect a colour.
 """
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,16 @@ from viewsphere.methods.default.rendering import radius_px
 POINT, NORMAL, COLOUR, STEP, TRUST, SPAN, COLUMNS = 0, 3, 6, 9, 12, 13, 14
 # The colours beside an edge are read this far from it, just clear of its blur.
 SIDE_PX = 1.5
+
+
+class ModelKind(IntEnum):
+    """What a model's colours can be trusted for."""
+
+    FILMED = 0
+    PAINTED = 1
+    """A mesh with colours, which are the surface's own, without shading."""
+    BARE = 2
+    """A mesh without. It is drawn in shaded grey, and the real object may have any one colour."""
 
 
 class Resolution(NamedTuple):

@@ -13,14 +13,15 @@ from viewsphere.imaging.network import PatchNetwork
 from viewsphere.imaging.observation import Observation
 from viewsphere.methods.default.candidates import Candidates, Scored
 from viewsphere.methods.default.cascade import Budget, Cascade
+from viewsphere.methods.default.cues.features import Standardisation, fitted_standardisation
 from viewsphere.methods.default.cues.keypoint_index import FeatureIndex
 from viewsphere.methods.default.cues.keypoint_matches import voted_poses
-from viewsphere.methods.default.evidence import Scorer, fitted_scorers
-from viewsphere.methods.default.final import FinalFit, finish, refiner_for, scored_behind
+from viewsphere.methods.default.evidence import Scorers, fitted_scorers
+from viewsphere.methods.default.final import FinalFit, FinalStage, finish
 from viewsphere.methods.default.follow import LocalSearch
 from viewsphere.methods.default.learn.densities import DefaultDensities
 from viewsphere.methods.default.prepared import PreparedImage
-from viewsphere.methods.default.suppression import reranked
+from viewsphere.methods.default.suppression import OVERLAPPING, outline_distances
 from viewsphere.methods.interface import NO_HINTS, Follower, Hints, Hypothesis, Outline, Search
 from viewsphere.model import Model
 
@@ -31,6 +32,10 @@ KEYPOINT_MATCHES, VOTED_POSES, USUAL_PIXELS = 300, 24, 640 * 480
 FINAL = Budget(5, 5)
 # The final stage may change the order, so it sees this many more than a greatest count needs.
 SPARE_CANDIDATES = 2
+# The network sees at most this many poses, and this many of one object at one place.
+NETWORK = Budget(4, 3)
+# It would not lift a fit from below the first log-odds, nor bring one down from above the second.
+HOPELESS_LOG_ODDS, CERTAIN_LOG_ODDS = -6.0, 9.0
 # More models than this add no rivals, because about as many get past the screen.
 # A small image still needs the second value.
 MAX_RIVAL_MODELS, SMALL_EFFORT = 25, 0.7
@@ -41,10 +46,9 @@ EFFORT_PER_PIXEL, LEAST_EFFORT = 4.5 / USUAL_PIXELS, 0.25
 class Trace(NamedTuple):
     """All that one search scored."""
 
+    proposed: Candidates
     stages: list[Scored]
     """What came out of each stage before the final one."""
-    admitted: Scored
-    """Those of the last that entered the final stage."""
     fits: list[FinalFit]
 
 
@@ -55,58 +59,78 @@ class DefaultSearch(Search):
         self,
         models: Sequence[Model[DefaultDensities]],
         network: PatchNetwork | None = None,
-        scorers: Sequence[Scorer] | None = None,
+        scorers: Scorers | None = None,
+        standardisation: Standardisation | None = None,
     ) -> None:
-        self._network = network
+        """The last two are for fitting them."""
         self._models, self._scorers = list(models), scorers or fitted_scorers()
         self._spreads = np.array([np.cov(model.unit_shape.vertices.T) for model in models])
         self._radii = np.array([[model.S_object_unit.scale] for model in models])
-        self._cascade = Cascade([model.densities.appearance for model in models], self._spreads)
+        self._cascade = Cascade(
+            [model.densities.appearance for model in models], [model.densities.kind for model in models], self._spreads
+        )
+        with_statistics = network and (network, standardisation or fitted_standardisation())
+        self.final = FinalStage(self._models, self._spreads, self._scorers, with_statistics)
         self._features = FeatureIndex([model.densities.structure for model in models])
 
     def find(self, observation: Observation, hints: Hints = NO_HINTS) -> list[Hypothesis]:
-        _, admitted, fits = self.trace(observation, hints)
-        if not fits:
-            return []
-        final, floor = Scored.joined([fit.scored for fit in fits]), self._scorers[-1].floor
-        evidence = reranked(final, admitted.log_odds, self._spreads)
-        kept = np.flatnonzero(evidence > floor)
-        log.debug(
-            "Final stage: %d drawn, %d above %.1f; the best has %.1f", len(fits), len(kept), floor, evidence.max()
+        found, floor = (
+            self.final.hypotheses(self.trace(observation, hints).fits, observation.camera),
+            self._scorers.final.floor,
         )
-        models = [self._models[number] for number in final.candidates.model]
-        return [fits[n].hypothesis(models[n], observation.camera, float(evidence[n])) for n in kept]
+        kept = [one for one in found if one.evidence > floor]
+        log.debug("Final stage: %d drawn, %d above %.1f", len(found), len(kept), floor)
+        return kept
 
     def trace(self, observation: Observation, hints: Hints = NO_HINTS) -> Trace:
         effort = hints.effort * self._effort(observation.camera.width * observation.camera.height)
         distances = None if hints.distances is None else np.asarray(hints.distances, float) / self._radii
         image = PreparedImage.of(observation).erased(hints.found)
         with beside(partial(self._match_and_vote, image, effort)) as structure:
-            windows, proposed = self._cascade.propose(image.pyramid, effort, distances)
+            windows, proposed = self._cascade.propose(image, effort, distances)
             image, voted = structure()
         log.debug(
             "Effort %.2f: %d poses from templates, %d from keypoints", effort, len(proposed.model), len(voted.model)
         )
         # The voted poses are few, and go first.
-        stages = self._cascade.run(image, windows, Candidates.joined([voted, proposed]), effort, self._scorers)
-        admitted = FINAL.best(stages[-1], effort, self._scorers[-2].floor)
+        proposed = Candidates.joined([voted, proposed])
+        stages = self._cascade.run(image, windows, proposed, effort, self._scorers)
+        admitted = FINAL.best(stages[-1], effort, self._scorers.third.floor)
         if hints.max_count is not None:
             admitted = admitted.take(slice(FINAL.per_cluster * hints.max_count + SPARE_CANDIDATES))
-
-        def final(row: int) -> FinalFit:
-            refiner = refiner_for(self._models[admitted.candidates.model[row]])
-            return FinalFit.of(image, refiner, self._scorers[-1], admitted.candidates.take([row]))
-
-        return Trace(stages, admitted, parallel_map(final, range(len(admitted.log_odds))))
+        rows = range(len(admitted.log_odds))
+        fits = parallel_map(lambda row: self.final.fit(image, admitted.candidates.take([row])), rows)
+        if self.final.network and fits:
+            doubtful = self._doubtful(fits, effort)
+            log.debug(
+                "The network sees %d of %d poses: the others are certain, hopeless or too many",
+                len(doubtful),
+                len(fits),
+            )
+            for row, fit in zip(
+                doubtful, parallel_map(lambda row: self.final.with_network(fits[row]), doubtful), strict=True
+            ):
+                fits[row] = fit
+        return Trace(proposed, stages, fits)
 
     def follower(self, model: Model) -> Follower:
-        return LocalSearch(self._models.index(model), model, self._cascade, self._features, self._scorers)
+        return LocalSearch(self._models.index(model), self._cascade, self._features, self.final)
 
     def behind(self, hypothesis: Hypothesis, outlines: Sequence[Outline]) -> Hypothesis | None:
-        return hypothesis.fit and scored_behind(hypothesis, hypothesis.fit, outlines)
+        return hypothesis.fit and self.final.behind(hypothesis, hypothesis.fit, outlines)
 
     def finished(self, hypothesis: Hypothesis) -> Hypothesis:
         return finish(hypothesis, hypothesis.fit) if hypothesis.fit else hypothesis
+
+    def _doubtful(self, fits: list[FinalFit], effort: float) -> list[int]:
+        """Those for which the network could change the answer."""
+        candidates, evidence = Candidates.joined(fit.candidate for fit in fits), self.final.evidence(fits)
+        overlapping = outline_distances(candidates, self._spreads) < OVERLAPPING
+        settled = (overlapping & (evidence > CERTAIN_LOG_ODDS)).any(1)
+        count = int(NETWORK.size * effort) + np.count_nonzero(evidence > 0)
+        return candidates.best(
+            np.where(settled, -np.inf, evidence), count, NETWORK.per_cluster, HOPELESS_LOG_ODDS
+        ).tolist()
 
     def _match_and_vote(self, image: PreparedImage, effort: float) -> tuple[PreparedImage, Candidates]:
         matches = self._features.match(image.pyramid, int(KEYPOINT_MATCHES * effort))

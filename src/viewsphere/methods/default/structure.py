@@ -51,6 +51,9 @@ class DescribedFeatures(ArrayRecord):
             raise InputError("A feature needs a positive scale.")
 
 
+NO_FEATURES = DescribedFeatures(*(np.zeros((0, *shape)) for shape in ((3,), (3, 3), (DESCRIPTOR_SIZE,), (3, 3), ())))
+
+
 def learn_features(pictures: Sequence[Sightings]) -> DescribedFeatures:
     """Join the sightings of each feature, and keep the features that were seen most often."""
     counts = [len(picture.points) for picture in pictures]

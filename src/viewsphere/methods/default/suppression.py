@@ -25,19 +25,9 @@ def unsuppressed(scored: Scored, spreads: np.ndarray) -> Scored:
     return scored.take((scored.log_odds > best - HOPELESS_LOG_ODDS) | (distances > SAME_OUTLINE))
 
 
-def reranked(final: Scored, earlier: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-    """New log-odds, by which the poses of a doubtful object are ranked by the last two stages' together.
-
-    In poor light the final stage alone often prefers a flipped pose. The best log-odds of each cluster stay.
-    """
-    same = _distances(_pictures(final.candidates, spreads), np.arange(len(earlier))) < OVERLAPPING
-    same &= final.candidates.model[:, None] == final.candidates.model
-    both = final.log_odds + earlier
-    best, best_of_both = (np.where(same, scores, -np.inf).max(1, initial=-np.inf) for scores in (final.log_odds, both))
-    doubtful = np.flatnonzero(np.isfinite(best) & (best < CLEAR_LOG_ODDS))
-    scores = final.log_odds.copy()
-    scores[doubtful] = best[doubtful] + both[doubtful] - best_of_both[doubtful]
-    return scores
+def outline_distances(candidates: Candidates, spreads: np.ndarray) -> np.ndarray:
+    """Between every two (n, n)."""
+    return _distances(_pictures(candidates, spreads), np.arange(len(candidates.model)))
 
 
 @brief_kernel

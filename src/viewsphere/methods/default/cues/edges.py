@@ -11,57 +11,76 @@ from viewsphere.geometry.vectors import dot, minus, turned
 from viewsphere.imaging.colour import contrast, log_colour
 from viewsphere.imaging.pyramid import PosedLevel, project_posed
 from viewsphere.imaging.sampling import between, peak_shift, sample
-from viewsphere.methods.default.cues.light import Light, agreement, lit, spread_of
+from viewsphere.methods.default.cues.light import Light, agreement, lit, spread_of, toned
 from viewsphere.methods.default.probes import COLOUR, NORMAL, POINT, STEP, TRUST
 
 # An inner edge's step deviates by this share of itself, and by this much noise.
 STEP_SHARE, STEP_NOISE = 0.63, 0.06
-# The step of log colour at which an outline counts half.
-HALF_OUTLINE = 0.12
-# The tangent of the angle by which an edge deviates from the expected direction.
-SLANT_DEVIATION = 0.52
+# The step of log colour at which an outline counts half, and at which a bare mesh's crease does.
+HALF_OUTLINE, HALF_CREASE = 0.12, 0.08
+# In the size of such a step, a squared chromaticity counts this many times a squared brightness.
+CHROMA_WEIGHT = 3
+# Beside any edge, brightness and chromaticity stray by this much more than elsewhere.
+EDGE_SLACK, EDGE_CHROMA_SLACK = 0.1, 0.03
+# Blur, and the coarse chroma of JPEG and video, carry these shares of the step into the colours beside it.
+OUTLINE_BLEED, OUTLINE_CHROMA_BLEED, INNER_BLEED = 0.2, 0.25, 0.3
+# What an edge is still worth with the wrong colour behind it: an outline, and an inner edge.
+OUTLINE_FLOOR, INNER_FLOOR = 0.02, 0.2
+# An outline is discounted by the chance that the object's colour is on its outer side, with this much added to both.
+SIDE_FLOOR = 0.1
+# The tangent of the angle by which an edge deviates from the expected direction, and the noise of that, squared.
+SLANT_DEVIATION, SLANT_NOISE = 0.52, 2
 # Edges that fit perfectly, for each pixel along a line through clutter.
 CLUTTER_RATE = 0.03
-# Fainter steps, in grey levels, are noise.
-MIN_EDGE = 2.5
+# Fainter steps, in grey levels, are noise, and poorer fits are dropped.
+MIN_EDGE, MIN_FIT = 2.5, 0.01
 # Each step of a line holds a colour and then the strength of the edge there. The longest line has this many.
 _STRENGTH, LINE_STEPS = 3, 2 * PEAKS + 4
+# The columns of a block of findings: how well the colours two steps behind and ahead of a probe agree with the one
+# that it expects behind, and how clear the step between them is. Each is from 0 to 1.
+BEHIND, AHEAD, CLEAR_STEP = 0, 1, 2
+OUTLINE, PRINT, CREASE = range(3)
+"""The kinds of edge. An inner edge is print, unless the model is a bare mesh."""
 
 
 @inlined
 def match_edges(
     at: PosedLevel,
     probes: np.ndarray,
-    is_outline: bool,
+    kind: int,
     light: Light,
     reach: int,
     line: np.ndarray,
     matches: np.ndarray,
-) -> tuple[Lanes, Lanes]:
-    """Fill `matches` with the edges within `reach` steps, which must be fewer than PEAKS. `line` is scratch space.
-
-    Returns how well the colours just behind and just ahead of each probe agree with the one that it expects behind.
-    """
+    found: np.ndarray,
+) -> None:
+    """Fill `matches` with the edges within `reach` steps, which must be fewer than PEAKS. `line` is scratch space."""
     x, y, nx, ny = _search_lines(at, probes, matches)
-    middle, colour = reach + 2, load_three(probes, COLOUR)
+    middle = reach + 2
     usable = _read_lines(at, x, y, nx, ny, middle, line) & (load(probes, TRUST) > 0)
-    expected = lit(colour, load_three(probes, POINT), light)
+    expected = lit(load_three(probes, COLOUR), load_three(probes, POINT), light)
+    wander, wanted = load(probes, STEP), toned(load_three(probes, STEP), light)
     store(matches, SHARE, where(usable, load(probes, TRUST), 0.0))
     for slot in range(PEAKS):
         offset = ratio = full(0.0)
         if slot <= reach:
             is_edge, place, strength, sides = _edge_in_pair(line, 2 + 2 * slot, slot < reach)
-            fit = _outline_fit(probes, sides, expected) if is_outline else _inner_fit(probes, sides, expected)
+            if kind == OUTLINE:
+                fit = _outline_fit(sides, expected, wander)
+            else:
+                fit = _print_fit(sides, expected, wanted) if kind == PRINT else _crease_fit(sides, expected)
             offset = place - middle
             u, v = x + offset * nx, y + offset * ny
             along = minus(sample(at.pixels, at.level, u - ny, v + nx), sample(at.pixels, at.level, u + ny, v - nx))
-            straight = bell((contrast(along, along) + 2) / (strength * strength * SLANT_DEVIATION**2))
-            ratio = where(usable & is_edge & (fit > 0.01), fit * straight * (1 / CLUTTER_RATE), 0.0)
+            straight = bell((contrast(along, along) + SLANT_NOISE) / (strength * strength * SLANT_DEVIATION**2))
+            ratio = where(usable & is_edge & (fit > MIN_FIT), fit * straight * (1 / CLUTTER_RATE), 0.0)
         store(matches, OFFSETS + slot, offset)
         store(matches, RATIOS + slot, ratio)
-    spread = spread_of(colour, (0.1 + load(probes, STEP), full(0.03), full(0.03)))
+    spread = spread_of(expected, (EDGE_SLACK + wander, full(EDGE_CHROMA_SLACK), full(EDGE_CHROMA_SLACK)))
     behind, ahead = log_colour(load_three(line[middle - 2], 0)), log_colour(load_three(line[middle + 2], 0))
-    return usable * agreement(minus(behind, expected), spread), usable * agreement(minus(ahead, expected), spread)
+    store(found, BEHIND, where(usable, agreement(minus(behind, expected), spread), 0.0))
+    store(found, AHEAD, where(usable, agreement(minus(ahead, expected), spread), 0.0))
+    store(found, CLEAR_STEP, where(usable, _clearness(minus(ahead, behind), HALF_OUTLINE), 0.0))
 
 
 @inlined
@@ -112,22 +131,40 @@ def _either(line: np.ndarray, j: int, later: Lanes) -> Triple:
 
 
 @inlined
-def _outline_fit(probes: np.ndarray, sides: tuple[Triple, Triple], expected: Triple) -> Lanes:
-    """About 1 for a clear step from the object's colour to another."""
-    a, b, c = minus(sides[1], sides[0])
-    size = a * a + 3 * (b * b + c * c)
-    # Blur, and the coarse chroma of JPEG and video, carry some of the outside colour in.
-    slack = 0.1 + 0.2 * abs(a) + load(probes, STEP), 0.03 + 0.25 * abs(b), 0.03 + 0.25 * abs(c)
-    spread = spread_of(load_three(probes, COLOUR), slack)
-    own, other = agreement(minus(sides[0], expected), spread), agreement(minus(sides[1], expected), spread)
-    return size * (0.02 + own) * (own + 0.1) / ((size + HALF_OUTLINE**2) * (own + other + 0.1))
+def _clearness(step: Triple, half: float) -> Lanes:
+    size = step[0] * step[0] + CHROMA_WEIGHT * (step[1] * step[1] + step[2] * step[2])
+    return size / (size + half**2)
 
 
 @inlined
-def _inner_fit(probes: np.ndarray, sides: tuple[Triple, Triple], expected: Triple) -> Lanes:
-    """About 1 for the expected step from the expected colour."""
-    step, wanted = minus(sides[1], sides[0]), load_three(probes, STEP)
-    stray, (a, b, c) = STEP_SHARE**2 * dot(wanted, wanted) + STEP_NOISE**2, wanted
-    spread = spread_of(load_three(probes, COLOUR), (0.1 + 0.3 * abs(a), 0.03 + 0.3 * abs(b), 0.03 + 0.3 * abs(c)))
+def _slack(step: Triple, bleed: float, chroma_bleed: float) -> Triple:
+    a, b, c = abs(step[0]), abs(step[1]), abs(step[2])
+    return EDGE_SLACK + bleed * a, EDGE_CHROMA_SLACK + chroma_bleed * b, EDGE_CHROMA_SLACK + chroma_bleed * c
+
+
+@inlined
+def _outline_fit(sides: tuple[Triple, Triple], expected: Triple, wander: Lanes) -> Lanes:
+    """About 1 for a clear step from the object's colour to another."""
+    step = minus(sides[1], sides[0])
+    a, b, c = _slack(step, OUTLINE_BLEED, OUTLINE_CHROMA_BLEED)
+    spread = spread_of(expected, (a + wander, b, c))
+    own, other = agreement(minus(sides[0], expected), spread), agreement(minus(sides[1], expected), spread)
+    return _clearness(step, HALF_OUTLINE) * (OUTLINE_FLOOR + own) * (own + SIDE_FLOOR) / (own + other + SIDE_FLOOR)
+
+
+@inlined
+def _print_fit(sides: tuple[Triple, Triple], expected: Triple, wanted: Triple) -> Lanes:
+    """About 1 for the wanted step from the expected colour."""
+    step, stray = minus(sides[1], sides[0]), STEP_SHARE**2 * dot(wanted, wanted) + STEP_NOISE**2
     fit = agreement(minus(step, wanted), (stray, stray * 0.5, full(0.0), full(0.0)))
-    return where(dot(step, wanted) > 0, fit * (0.2 + agreement(minus(sides[0], expected), spread)), 0.0)
+    own = agreement(minus(sides[0], expected), spread_of(expected, _slack(wanted, INNER_BLEED, INNER_BLEED)))
+    return where(dot(step, wanted) > 0, fit * (INNER_FLOOR + own), 0.0)
+
+
+@inlined
+def _crease_fit(sides: tuple[Triple, Triple], expected: Triple) -> Lanes:
+    """About 1 for a clear step, of either sign, with the object's colour on both sides."""
+    step = minus(sides[1], sides[0])
+    spread = spread_of(expected, _slack(step, INNER_BLEED, 0.0))
+    both = agreement(minus(sides[0], expected), spread) * agreement(minus(sides[1], expected), spread)
+    return _clearness(step, HALF_CREASE) * (OUTLINE_FLOOR + math.sqrt(both))

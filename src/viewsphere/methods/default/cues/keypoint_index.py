@@ -18,7 +18,13 @@ from viewsphere.methods.default.cues.keypoint_matches import as_matches
 from viewsphere.methods.default.cues.keypoints import BORDER_PX, DESCRIPTOR_SIZE, Keypoints, find_keypoints
 from viewsphere.methods.default.propose.background import standard_clutter
 from viewsphere.methods.default.rendering import ViewBank, radius_px, render
-from viewsphere.methods.default.structure import DESCRIPTOR_STEPS, DescribedFeatures, Sightings, learn_features
+from viewsphere.methods.default.structure import (
+    DESCRIPTOR_STEPS,
+    NO_FEATURES,
+    DescribedFeatures,
+    Sightings,
+    learn_features,
+)
 
 # Features are learned from pictures of these sizes, the larger only if the capture was that sharp.
 PICTURE_SIZES_PX = (72, 100, 140)
@@ -36,7 +42,11 @@ MIN_WEIGHT = 0.02
 JOB_DESCRIPTORS = 1000
 
 
-def learn_described_features(bank: ViewBank, mesh: Mesh) -> DescribedFeatures:
+def learn_described_features(bank: ViewBank, mesh: Mesh, colour_known: bool) -> DescribedFeatures:
+    """A bare mesh gets none, since its only pattern is shading, which moves with the light."""
+    if not colour_known:
+        return NO_FEATURES
+
     def sightings(job: tuple[int, int]) -> Sightings:
         view, size = job
         rendering = render(bank, mesh, bank.rotations[view], bank.distances[view], size)

@@ -20,6 +20,7 @@ from viewsphere.imaging.observation import Observation
 from viewsphere.methods.default.candidates import Candidates
 from viewsphere.methods.default.fine import WIDE, FineRefiner
 from viewsphere.methods.default.prepared import PreparedImage
+from viewsphere.methods.default.probes import ModelKind
 from viewsphere.methods.default.rendering import ViewBank, close_ups, learn_view_bank
 from viewsphere.methods.default.uncertainty import PoseNoise, learn_noise
 from viewsphere.model import unit_frame, unit_mesh
@@ -59,13 +60,18 @@ class Corrections(ArrayRecord):
         return np.r_[np.zeros(6), np.median(self.moves[:, 6])]
 
 
+NO_CORRECTIONS = Corrections(np.zeros((0, 3)), np.zeros((0, 7)))
+
+
 def learn_aligned_bank(views: Sequence[View], shape: Mesh) -> tuple[ViewBank, Corrections, PoseNoise]:
     views, size = close_ups(views, shape)
     rough = learn_view_bank(views, shape, size)
     mesh, S_learned_unit = unit_mesh(shape), unit_frame(shape)
     given = list(map(S_learned_unit.inverse().pose, (view.T_camera_object for view in views)))
     fitted, covariances = zip(
-        *parallel_map(lambda n: _fit(FineRefiner(rough, mesh, without=n), views[n], given[n]), range(len(views))),
+        *parallel_map(
+            lambda n: _fit(FineRefiner(rough, mesh, ModelKind.FILMED, without=n), views[n], given[n]), range(len(views))
+        ),
         strict=True,
     )
     moves = np.array([_move(*poses) for poses in zip(fitted, given, strict=True)])

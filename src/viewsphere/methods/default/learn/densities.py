@@ -1,20 +1,27 @@
 """What the default method learns."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from viewsphere.arrays import ArrayRecord
+from viewsphere.arrays import ArrayRecord, array
+from viewsphere.capture.record import Capture
 from viewsphere.compute.threads import beside
-from viewsphere.geometry.mesh.triangles import Mesh
-from viewsphere.geometry.view import View
 from viewsphere.methods.default.appearance import AppearanceDensity, learn_appearance
 from viewsphere.methods.default.cues.keypoint_index import learn_described_features
-from viewsphere.methods.default.learn.alignment import Corrections, learn_aligned_bank
+from viewsphere.methods.default.learn.alignment import NO_CORRECTIONS, Corrections, learn_aligned_bank
+from viewsphere.methods.default.probes import ModelKind
+from viewsphere.methods.default.rendering import close_ups, learn_view_bank
 from viewsphere.methods.default.structure import DescribedFeatures
-from viewsphere.methods.default.uncertainty import USUAL_NOISE, PoseNoise
+from viewsphere.methods.default.uncertainty import NO_NOISE, USUAL_NOISE, PoseNoise
 from viewsphere.model import unit_mesh
+
+
+@dataclass(frozen=True, eq=False)
+class MeshOrigin(ArrayRecord):
+    """The views were drawn from a mesh, so they hold no camera's look and no room's light."""
+
+    painted: np.ndarray | bool = array("bool")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +30,23 @@ class DefaultDensities(ArrayRecord):
     structure: DescribedFeatures
     corrections: Corrections
     noise: PoseNoise = USUAL_NOISE
+    mesh_origin: MeshOrigin | None = None
+
+    @property
+    def kind(self) -> ModelKind:
+        if self.mesh_origin is None:
+            return ModelKind.FILMED
+        return ModelKind.PAINTED if self.mesh_origin.painted else ModelKind.BARE
 
 
-def learn_default(views: Sequence[View], shape: Mesh, rng: np.random.Generator) -> DefaultDensities:
-    (bank, corrections, noise), mesh = learn_aligned_bank(views, shape), unit_mesh(shape)
-    with beside(lambda: learn_described_features(bank, mesh)) as features:
-        return DefaultDensities(learn_appearance(bank, mesh, rng), features(), corrections, noise)
+def learn_default(capture: Capture, rng: np.random.Generator) -> DefaultDensities:
+    views, shape, mesh = capture.views, capture.shape, unit_mesh(capture.shape)
+    if capture.given_shape:
+        views, size = close_ups(views, shape)
+        bank, corrections, noise = learn_view_bank(views, shape, size), NO_CORRECTIONS, NO_NOISE
+    else:
+        bank, corrections, noise = learn_aligned_bank(views, shape)
+    origin = MeshOrigin(capture.colour_known) if capture.given_shape else None
+    with beside(lambda: learn_described_features(bank, mesh, capture.colour_known)) as features:
+        appearance = learn_appearance(bank, mesh, capture.colour_known, rng)
+        return DefaultDensities(appearance, features(), corrections, noise, origin)

@@ -45,8 +45,8 @@ class WindowProposer:
         self._coefficients = as_vectors([model.coefficients for model in templates])
         self._anchors = np.concatenate([density.anchors for density in densities])
 
-    def windows(self, pyramid: RectifiedPyramid, distances: np.ndarray | None = None) -> Windows:
-        return Windows(pyramid, self._palettes, distances)
+    def windows(self, pyramid: RectifiedPyramid, is_grey: bool, distances: np.ndarray | None) -> Windows:
+        return Windows(pyramid, None if is_grey else self._palettes, distances)
 
     def propose(self, windows: Windows, shortlist: int, count: int) -> Candidates:
         """Enough for `count` distinct poses, from the best `shortlist` pairs of a window and a model."""

@@ -33,6 +33,8 @@ HALF_WEIGHT = 0.96
 # How much more than in generated clutter each channel varies: a little for all, most for strength and colour,
 # which change with focus and light.
 _EXTRA_VARIANCE = np.array([0.03] * 6 + [1.0, 0.25, 0.25, 0.5])
+# The channels that say where edges are, whatever their colours and sign.
+_OF_SHAPE = np.array([1, 1, 1, 1, 0, 0, 1, 0, 0, 0], np.float32)
 _ROWS, _COLUMNS = np.array(
     np.nonzero(np.hypot(*(np.indices((WINDOW_CELLS,) * 2) - (WINDOW_CELLS - 1) / 2)) < WINDOW_CELLS / 2)
 )
@@ -54,9 +56,12 @@ class Templates(ArrayRecord):
     screens: np.ndarray = array("float16", SCREEN_RANK, SCREENS)
 
 
-def learn_templates(renderings: Sequence[Rendering], rng: np.random.Generator) -> Templates:
+def learn_templates(renderings: Sequence[Rendering], colour_known: bool, rng: np.random.Generator) -> Templates:
     jobs: list[Callable[[], np.ndarray]] = [_whitening, *(partial(_mean_windows, each) for each in renderings)]
     whitening, *means = parallel_map(lambda job: job(), jobs)
+    if not colour_known:
+        kept = np.tile(_OF_SHAPE, len(_ROWS))
+        whitening = kept[:, None] * whitening * kept
     parts = parallel_map(lambda part: normalised(part @ whitening), np.array_split(np.concatenate(means), 4))
     basis = _principal_axes(np.sum(parallel_map(lambda part: part.T @ part, parts), axis=0), rng)
     coefficients = normalised(np.concatenate(parallel_map(lambda part: part @ basis, parts)))

@@ -48,7 +48,7 @@ _grid = lru_cache(maxsize=4)(_Grid)
 class Windows:
     """The cell features of the levels, one below the other. A window is named by the position of its top left cell."""
 
-    def __init__(self, pyramid: RectifiedPyramid, palettes: np.ndarray, distances: np.ndarray | None) -> None:
+    def __init__(self, pyramid: RectifiedPyramid, palettes: np.ndarray | None, distances: np.ndarray | None) -> None:
         """`distances` (n_models, 2), in radii, leaves out the levels at which no model can appear."""
         levels = np.arange(1, len(pyramid.lens))
         if distances is not None:
@@ -94,7 +94,9 @@ class Windows:
         return self._grid.prior[names // self._width]
 
     def colour_bonus(self, names: np.ndarray, models: np.ndarray) -> np.ndarray:
-        """From each model's colours in the middle of each window."""
+        """From each model's colours in the middle of each window. A grey image has no palettes."""
+        if self._palettes is None:
+            return np.zeros(len(names), np.float32)
         middles = names + (WINDOW_CELLS // 2 - 2) * (self._width + 1)
         return COLOUR_WEIGHT * mean_log_ratios(self._palettes, models, self._bins, self._shares, middles)
 

@@ -1,0 +1,1 @@
+"""Fits every weight of the default method. docs/fitting.md describes it."""

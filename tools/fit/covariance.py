@@ -1,0 +1,58 @@
+"""Fitting the weights of the covariance."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.stats import chi2
+
+from tools.fit.harvest import Harvest, PoseSample
+from viewsphere.methods.default.uncertainty import FLOORS, PARTS, TERMS
+
+# Errors have heavy tails: Student's t with these degrees of freedom sets the proportions.
+FREEDOM = 4
+# The precision of the prior on each standardised weight but the constants.
+PRECISION = 15.0
+COVERAGE = 0.95
+REGION = chi2.ppf(COVERAGE, 6)
+
+
+def fit_covariance(harvests: Sequence[Harvest]) -> np.ndarray:
+    """(n_terms, PARTS). For each kind of model, the sources count alike, so that the few real frames are heard."""
+    groups = [(one.source.startswith("real") and one.source, pose.kind) for one in harvests for pose in one.poses]
+    terms, parts, twists, _ = map(np.array, zip(*(pose for one in harvests for pose in one.poses), strict=True))
+    counts = Counter(groups)
+    weights = np.array([1 / (counts[group] + 50) for group in groups])
+    weights /= weights.mean()
+    mean, deviation = terms.mean(0), terms.std(0) + 1e-2
+    mean[0], deviation[0] = 0, 1
+    x, precisions = (terms - mean) / deviation, np.r_[0.01, np.full(len(TERMS) - 1, PRECISION)][:, None]
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        values = flat.reshape(-1, PARTS)
+        scaled = np.exp((x @ values).clip(-30, 10))[..., None, None] * parts
+        inverse = np.linalg.inv(scaled.sum(1))
+        solved = (inverse @ twists[..., None])[..., 0]
+        squared = (solved * twists).sum(1)
+        misfit = (FREEDOM + 6) * np.log1p(squared / FREEDOM) - np.linalg.slogdet(inverse)[1]
+        slope = inverse - ((FREEDOM + 6) / (FREEDOM + squared))[:, None, None] * solved[:, None] * solved[..., None]
+        gradient = x.T @ (weights[:, None] * np.einsum("nij,npij->np", slope, scaled)) + 2 * precisions * values
+        return weights @ misfit + (precisions * values**2).sum(), gradient.ravel()
+
+    start = np.zeros((len(TERMS), PARTS))
+    start[0, FLOORS:] = -9
+    fitted = minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 150}).x.reshape(-1, PARTS)
+    fitted = fitted / deviation[:, None]
+    fitted[0] -= mean @ fitted
+    squared = misfits([pose for one in harvests for pose in one.poses], fitted)
+    fitted[0] += np.log(np.quantile(squared, COVERAGE, weights=weights, method="inverted_cdf") / REGION)
+    return fitted
+
+
+def misfits(poses: Sequence[PoseSample], weights: np.ndarray) -> np.ndarray:
+    """The squared Mahalanobis length of each error."""
+    covariances = [np.tensordot(np.exp(pose.terms @ weights), pose.parts, 1) for pose in poses]
+    return np.array(
+        [p.twist @ np.linalg.solve(covariance, p.twist) for p, covariance in zip(poses, covariances, strict=True)]
+    )

@@ -1,0 +1,114 @@
+"""Fitting the scorers of the cascade, and their floors."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tools.fit.harvest import ERRORS, Harvest
+from tools.fit.regression import fitted_scorer, logistic_line
+from viewsphere.methods.default.evidence import FINAL_TERMS, RIGHT_PLACE, RIGHT_POSE, TERMS_OF, Scorer, Scorers
+from viewsphere.methods.default.final import evidence_of
+from viewsphere.methods.priors import USUAL_MODELS
+
+# A stage's floor lets this share of the objects go on that it has a right pose for.
+KEPT_SHARE = 0.99
+# Real frames are few, and each counts as this many made scenes.
+REAL_WEIGHT = 2
+# The first round's guess, which only has to bring right poses to the final stage now and then.
+PLAIN_WEIGHTS = {
+    "constant": -6, "too_small": -20, "outline_found": 9, "outline_roundness": 2, "outline_leak": -8,
+    "colour_log_ratio": 1.5, "inner_found": 6, "plain": 2, "cast": -0.5, "saturation_change": -1, "keypoints": 3,
+}  # fmt: skip
+
+
+def plain_scorers() -> Scorers:
+    def plain(terms: tuple[str, ...]) -> Scorer:
+        linear = np.array([[PLAIN_WEIGHTS.get(term, 0.0)] * 2 for term in terms])
+        return Scorer(linear, np.zeros((len(terms), 1)), np.zeros((1, 2)), -np.inf)
+
+    return Scorers(*map(plain, TERMS_OF.values()))
+
+
+def fit_scorers(harvests: Sequence[Harvest]) -> Scorers:
+    """Until the network has been run, its scorer is the final one."""
+    early = [_stage_scorer(harvests, number) for number in range(3)]
+    final = _final_scorer(harvests, len(FINAL_TERMS))
+    unused = len(TERMS_OF["network"]) - len(FINAL_TERMS)
+    padded = final._replace(
+        **{part: np.pad(getattr(final, part), ((0, unused), (0, 0))) for part in ("linear", "hidden")}
+    )
+    scorers = Scorers(*early, final, padded)
+    scorers = scorers._replace(final=_calibrated(scorers, harvests, "final"))
+    if seen := [one for one in harvests if np.isfinite(one.finals.terms[:, -1]).any()]:
+        scorers = scorers._replace(network=_final_scorer(seen, len(TERMS_OF["network"])))
+        scorers = scorers._replace(network=_calibrated(scorers, seen, "network"))
+    return scorers
+
+
+def _weight(one: Harvest) -> float:
+    return REAL_WEIGHT if one.source.startswith("real") else 1
+
+
+def _stage_scorer(harvests: Sequence[Harvest], number: int) -> Scorer:
+    stages, errors = [one.stages[number] for one in harvests], list(ERRORS.values())[number]
+    scorer = fitted_scorer(
+        np.concatenate([stage.terms for stage in stages]),
+        np.concatenate([stage.labels.graded(*errors) for stage in stages])[:, None],
+        np.concatenate([stage.weights * _weight(one) for stage, one in zip(stages, harvests, strict=True)]),
+    )
+    best = []
+    for terms, labels, _ in stages:
+        log_odds, right = scorer.log_odds(terms)[:, RIGHT_POSE], labels.graded(*errors) > 0.5
+        best += [log_odds[right & (labels.instance == n)].max() for n in np.unique(labels.instance[right])]
+    return scorer._replace(floor=float(np.quantile(best, 1 - KEPT_SHARE)))
+
+
+def _final_scorer(harvests: Sequence[Harvest], count: int) -> Scorer:
+    finals = [one.finals for one in harvests]
+    terms = np.concatenate([final.terms[:, :count] for final in finals])
+    targets = np.concatenate([np.c_[f.labels.graded(*ERRORS["final"]), f.labels.instance >= 0] for f in finals])
+    weights = np.concatenate([one.finals.labels.counts * _weight(one) for one in harvests])
+    known = np.isfinite(terms).all(1)
+    return fitted_scorer(terms[known], targets[known], weights[known])._replace(floor=-6.0)
+
+
+class Claims(NamedTuple):
+    """The likeliest pose of each object at each place of one scene."""
+
+    rows: np.ndarray
+    log_odds: np.ndarray
+    probability: np.ndarray
+    """Roughly as the decision gives it."""
+    by_network: np.ndarray
+
+
+def claims(one: Harvest, scorers: Scorers, with_network: bool) -> Claims:
+    terms, labels, overlapping, model = one.finals
+    log_odds = scorers.final.log_odds(terms[:, : len(FINAL_TERMS)])
+    asked = np.isfinite(terms[:, -1]) & with_network
+    log_odds[asked] = scorers.network.log_odds(terms[asked])
+    same = overlapping & (model[:, None] == model)
+    evidence = evidence_of(log_odds, same) - np.log(max(one.library_size / USUAL_MODELS, 1))
+    rows: list[int] = []
+    for row in np.argsort(-evidence).tolist():
+        rows += [row] if labels.counts[row] and not same[row, rows].any() else []
+    odds = np.exp(evidence[rows].clip(max=50))
+    return Claims(np.array(rows, int), evidence[rows], odds / (1 + odds), asked[rows])
+
+
+def _calibrated(scorers: Scorers, harvests: Sequence[Harvest], stage: str) -> Scorer:
+    """Only the best pose of a place is reported, so the line that makes those honest goes into the weights."""
+    values, targets = [], []
+    for one in harvests:
+        rows, log_odds, _, by_network = claims(one, scorers, stage == "network")
+        chosen = (log_odds > -4) & (by_network == (stage == "network"))
+        values.append(log_odds[chosen])
+        targets.append(one.finals.labels.instance[rows[chosen]] >= 0)
+    slope, offset = logistic_line(np.concatenate(values), np.concatenate(targets))
+    scorer: Scorer = getattr(scorers, stage)
+    linear, output = scorer.linear.copy(), scorer.output.copy()
+    linear[:, RIGHT_PLACE] *= slope
+    output[:, RIGHT_PLACE] *= slope
+    linear[0, RIGHT_PLACE] += offset
+    return scorer._replace(linear=linear, output=output)

@@ -1,0 +1,58 @@
+"""Fitting a `Scorer`: logistic regression with one hidden layer."""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from viewsphere.methods.default.evidence import Scorer
+
+HIDDEN_UNITS, STEPS = 24, 250
+# The precision of the normal priors on the standardised weights. The hidden layer must earn its place.
+LINEAR_PRECISION, HIDDEN_PRECISION = 2.0, 12.0
+
+
+def fitted_scorer(
+    terms: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    units: int = HIDDEN_UNITS,
+    precision: float = HIDDEN_PRECISION,
+) -> Scorer:
+    """From terms (n, n_terms), of which the first is 1, and targets (n, n_outputs) from 0 to 1."""
+    mean, deviation = terms.mean(0, dtype=float), terms.std(0, dtype=float) + 1e-3
+    mean[0], deviation[0] = 0, 1
+    x, y, w = np.float32((terms - mean) / deviation), np.float32(targets), np.float32(weights)[:, None]
+    count, outputs = x.shape[1], y.shape[1]
+
+    def parts(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        split = count * (outputs + units)
+        return values[:split].reshape(count, -1), values[split:].reshape(units, outputs)
+
+    precisions = np.full(count * (outputs + units) + units * outputs, precision)
+    parts(precisions)[0][:, :outputs], parts(precisions)[0][0] = LINEAR_PRECISION, 0.01
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        first, output = parts(np.float32(values))
+        sums = x @ first
+        hidden = np.maximum(sums[:, outputs:], 0)
+        log_odds = sums[:, :outputs] + hidden @ output
+        slopes = w * (expit(log_odds) - y)
+        back = x.T @ np.hstack([slopes, (slopes @ output.T) * (hidden > 0)])
+        misfit = (w * (np.logaddexp(0, log_odds) - y * log_odds)).sum(dtype=float)
+        return misfit + precisions @ values**2 / 2, np.r_[
+            back.ravel(), (hidden.T @ slopes).ravel()
+        ] + precisions * values
+
+    start = np.random.default_rng(0).normal(0, 0.1, len(precisions))
+    first, output = parts(minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": STEPS}).x)
+    first = first / deviation[:, None]
+    first[0] -= mean @ first
+    return Scorer(first[:, :outputs], first[:, outputs:], output, -np.inf)
+
+
+def logistic_line(values: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
+    """The slope and offset that best turn values into log-odds."""
+    offset, slope = fitted_scorer(
+        np.c_[np.ones(len(values)), values], targets[:, None], np.ones(len(values)), 0
+    ).linear[:, 0]
+    return float(slope), float(offset)

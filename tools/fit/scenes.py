@@ -1,0 +1,223 @@
+"""Scenes with known truth, each with the models that are to be sought in it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from tools.fit.cameras import GREY_SHARE, photographed
+from tools.fit.objects import Frame, Instance, Subject, Thing
+from tools.fit.sprites import MARGIN, Lamps, Sprite, cut_out, drawn, look_alike, repainted, worn
+from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.pose import Pose, look_at, roll_matrices, turn_towards
+from viewsphere.imaging.observation import Observation
+from viewsphere.methods.default.probes import ModelKind
+from viewsphere.methods.default.propose.background import clutter
+
+# The sizes of the libraries, each as likely as the others, and how many scenes each is sought in.
+LIBRARY_SIZES, SCENES_PER_LIBRARY = (1, 3, 3, 8, 8, 20), 10
+# The default prior: an object is in this share of the scenes. Over eight models share the chances of eight.
+PRESENT = 0.4
+# Of the libraries: those that are sought in whole frames, and in thumbnails that one object fills.
+FRAME_SHARE, THUMBNAIL_SHARE = 0.3, 0.05
+# Of the scenes: those by another camera. Of the absent objects: those for which a look-alike stands.
+OTHER_CAMERA_SHARE, LOOK_ALIKE_SHARE = 0.6, 0.2
+SMALLEST_PX, LARGEST_PX = 26, 190
+
+
+class Example(NamedTuple):
+    observation: Observation
+    instances: list[Instance]
+    source: str
+
+
+class Batch(NamedTuple):
+    library: list[Subject]
+    examples: list[Example]
+
+
+def batch(things: Sequence[Thing], photos: Sequence[Path], rng: np.random.Generator) -> Batch:
+    size, kind = min(rng.choice(LIBRARY_SIZES), len(things)), rng.random()
+    chosen = [things[n] for n in rng.permutation(len(things))]
+    recorded = [thing for thing in chosen if thing.frames]
+    if kind < FRAME_SHARE and recorded:
+        counts = np.sqrt([len(thing.frames) for thing in recorded])
+        return _of_frames(recorded[rng.choice(len(recorded), p=counts / counts.sum())], chosen, size, rng)
+    subjects = [(thing, _one_of(thing.subjects, rng)) for thing in chosen[:size]]
+    others = chosen[size:] or chosen
+    compose = _thumbnail if kind > 1 - THUMBNAIL_SHARE else _composed
+    return Batch([s for _, s in subjects], [compose(subjects, others, photos, rng) for _ in range(SCENES_PER_LIBRARY)])
+
+
+def _one_of(items: Sequence, rng: np.random.Generator):
+    return items[rng.integers(len(items))]
+
+
+def _of_frames(first: Thing, things: list[Thing], size: int, rng: np.random.Generator) -> Batch:
+    """Its recording's objects, with models of one origin, and as many absent ones as the prior expects."""
+    leader, recording = _one_of(first.subjects, rng), _one_of(first.frames, rng).recording
+    frames = [frame for frame in first.frames if frame.recording == recording]
+    shown = {instance.thing for frame in frames for instance in frame.instances}
+
+    def is_like_leader(subject: Subject) -> bool:
+        return subject.model.densities.kind == leader.model.densities.kind and subject.recording == leader.recording
+
+    library = [s for thing in things if thing.name in shown for s in thing.subjects if is_like_leader(s)][:size] or [
+        leader
+    ]
+    absent = [thing for thing in things if thing.family != first.family][: rng.poisson(len(library))]
+    library += [_one_of(thing.subjects, rng) for thing in absent]
+    frames = [frame for frame in frames if frame.unlearned or leader.recording != recording]
+    return Batch(
+        library, [_refilmed(frames[n], leader, rng) for n in rng.permutation(len(frames))[:SCENES_PER_LIBRARY]]
+    )
+
+
+def _refilmed(frame: Frame, leader: Subject, rng: np.random.Generator) -> Example:
+    image, is_grey = frame.image, rng.random() < GREY_SHARE
+    if is_grey or rng.random() < OTHER_CAMERA_SHARE / 2:
+        image = photographed(image, rng.random(), is_grey, rng)
+    if frame.recording.startswith("generated"):
+        source = "rendered rooms"
+    else:
+        source = "real frames, " + (
+            "of the learning recording" if leader.recording == frame.recording else "of another"
+        )
+    return Example(Observation(image, frame.camera), frame.instances, source)
+
+
+class _Layer(NamedTuple):
+    thing: str | None
+    sprite: Sprite
+    pixel: np.ndarray
+
+
+def _composed(
+    subjects: list[tuple[Thing, Subject]], others: list[Thing], photos: Sequence[Path], rng: np.random.Generator
+) -> Example:
+    """Objects crowd about one place, and hide each other."""
+    camera, is_grey = (
+        Camera.centred(640, 480, np.exp(rng.uniform(np.log(380), np.log(1150)))),
+        rng.random() < GREY_SHARE,
+    )
+    lamps, usual_px = Lamps.random(rng), np.exp(rng.uniform(np.log(35), np.log(130)))
+    wanted: list[tuple[Thing, Subject | None, bool]] = []
+    for thing, subject in subjects:
+        chance = PRESENT * min(8 / len(subjects), 1)
+        if (luck := rng.random()) < chance * (1 + LOOK_ALIKE_SHARE * (1 - PRESENT) / PRESENT):
+            wanted.append((thing, subject, luck > chance))
+    strangers = [thing for thing in others if all(thing is not own for own, _ in subjects)]
+    wanted += [(_one_of(strangers, rng), None, False) for _ in range(rng.integers(1, 5) if strangers else 0)]
+    middle, spread = rng.normal((320, 240), (60, 45)), usual_px * np.sqrt(len(wanted)) * rng.uniform(0.55, 1.2)
+    layers = []
+    for thing, subject, is_look_alike in (wanted[n] for n in rng.permutation(len(wanted))):
+        radius_px = np.clip(usual_px * np.exp(rng.normal(0, 0.3)), SMALLEST_PX, LARGEST_PX)
+        if sprite := _sprite(thing, subject, camera, radius_px, lamps, rng):
+            if subject and is_look_alike:
+                has_paint = subject.model.densities.kind != ModelKind.BARE
+                sprite = look_alike(sprite, has_paint and not is_grey, has_paint, rng)
+            pixel = (middle + rng.normal(0, spread, 2) * (1, 0.7)).clip(15, (625, 465))
+            layers.append(_Layer(thing.name if subject and not is_look_alike else None, sprite, pixel))
+    return _photograph(layers, _background(photos, camera, rng), camera, is_grey, "composed", rng)
+
+
+def _thumbnail(
+    subjects: list[tuple[Thing, Subject]], others: list[Thing], _: Sequence[Path], rng: np.random.Generator
+) -> Example:
+    """One object on a plain ground. It may be a look-alike, or none of the library's."""
+    (thing, subject), luck, size = _one_of(subjects, rng), rng.random(), int(rng.integers(110, 260))
+    if luck < 0.25 and all(others[0] is not own for own, _ in subjects):
+        thing, subject = _one_of(others, rng), None
+    radius_px, shape = size * rng.uniform(0.33, 0.55), thing.subjects[0].model.shape
+    if thing.mesh:
+        sprite = _sprite(thing, subject, Camera.centred(size, size, 12 * radius_px), radius_px, Lamps.random(rng), rng)
+    else:
+        sprite = cut_out(_one_of(thing.views, rng), shape, radius_px, rng) if thing.views else None
+    camera, layers = Camera.centred(size, size, sprite.camera.fx if sprite else size), []
+    if sprite:
+        has_paint = bool(subject and subject.model.densities.kind != ModelKind.BARE)
+        sprite = look_alike(sprite, has_paint, has_paint, rng) if luck > 0.75 else sprite
+        layers = [_Layer(thing.name if subject and luck <= 0.75 else None, sprite, rng.normal(size / 2, 3, 2))]
+    ground = np.full((size, size, 3), rng.uniform(5, 200) * np.exp(rng.normal(0, 0.15, 3)), np.float32)
+    return _photograph(layers, ground, camera, False, "thumbnails", rng)
+
+
+def _sprite(
+    thing: Thing, subject: Subject | None, camera: Camera, radius_px: float, lamps: Lamps, rng: np.random.Generator
+) -> Sprite | None:
+    """A cut-out keeps its distance, so that its pose stays exact. None if that makes it too large or small."""
+    if not thing.mesh:
+        if not thing.views:
+            return None
+        view, shape = _one_of(thing.views, rng), thing.subjects[0].model.shape
+        radius_px = camera.fx * shape.radius / np.linalg.norm(view.T_camera_object.apply(shape.centre))
+        return cut_out(view, shape, radius_px, rng) if SMALLEST_PX < radius_px < LARGEST_PX else None
+    kind, mesh = subject and subject.model.densities.kind, thing.mesh
+    rotation = Rotation.random(rng=rng).as_matrix()
+    if kind == ModelKind.FILMED or rng.random() < 0.7:
+        direction = rng.normal(size=3)
+        rotation = look_at(np.r_[direction[:2], abs(direction[2]) + 0.1], np.zeros(3)).rotation
+    if (kind == ModelKind.BARE and rng.random() < 0.7) or not mesh.colour_known:
+        mesh = repainted(mesh, rng)
+    distance = max(camera.fx / radius_px, 3)
+    return worn(drawn(mesh, rotation, distance, camera.fx / distance, lamps, rng.uniform(0, 0.9) ** 2), rng)
+
+
+def _background(photos: Sequence[Path], camera: Camera, rng: np.random.Generator) -> np.ndarray:
+    size = camera.width, camera.height
+    photo = cv2.imread(str(_one_of(photos, rng)), cv2.IMREAD_COLOR_RGB) if photos and rng.random() < 0.9 else None
+    if photo is None:
+        photo = clutter(rng, *size)
+    zoom = max(max(np.divide(size, photo.shape[1::-1])), rng.uniform(0.3, 0.8))
+    photo = cv2.resize(
+        photo, None, fx=zoom * 1.01, fy=zoom * 1.01, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
+    )
+    top, left = rng.integers(0, np.subtract(photo.shape[:2], size[::-1]) + 1)
+    ground = photo[top : top + size[1], left : left + size[0]].astype(np.float32)
+    if rng.random() < 0.45:
+        colour = rng.uniform(30, 220) * np.exp(rng.normal(0, 1, 3) * rng.exponential(0.15))
+        light = cv2.resize(np.float32(rng.normal(1, 0.12, (3, 4))), size, interpolation=cv2.INTER_CUBIC)
+        grain = cv2.resize(np.float32(rng.normal(0, rng.exponential(0.04), rng.integers(20, 300, 2))), size)
+        table = np.zeros(size[::-1], np.uint8)
+        corners = cv2.boxPoints(
+            (tuple(rng.normal((320, 330), 60)), tuple(rng.uniform(400, 900, 2)), rng.uniform(0, 90))
+        )
+        cv2.fillConvexPoly(table, corners.astype(np.int32), 1)
+        ground[table > 0] = (light + grain)[table > 0, None] * colour
+    return ground
+
+
+def _photograph(
+    layers: list[_Layer], ground: np.ndarray, camera: Camera, is_grey: bool, source: str, rng: np.random.Generator
+) -> Example:
+    """Lay the sprites on the ground from back to front, each as a turned camera sees it and with its shadow."""
+    owners, placed = np.full(ground.shape[:2], -1, np.int8), []
+    darkness, shadow = rng.uniform(0, 0.5), rng.normal(0, 0.08, 2)
+    for number, (thing, sprite, pixel) in enumerate(layers):
+        turn = turn_towards(camera.rays(pixel)) @ roll_matrices(rng.uniform(0, 2 * np.pi, 1))[0]
+        reach = int(0.75 * len(sprite.cover))
+        (left, top), (right, bottom) = np.clip([pixel - reach, pixel + reach], 0, ground.shape[1::-1]).astype(int)
+        warp = camera.cropped(left, top, 1, 1).matrix @ turn @ np.linalg.inv(sprite.camera.matrix)
+        covered, cover = (
+            cv2.warpPerspective(part, warp, (right - left, bottom - top))
+            for part in (sprite.colours * sprite.cover[..., None], sprite.cover)
+        )
+        radius_px = len(sprite.cover) / 2 / MARGIN
+        soft = cv2.blur(
+            cv2.warpAffine(cover, np.c_[np.eye(2), shadow * radius_px], cover.shape[::-1]),
+            (int(radius_px / 6) + 1,) * 2,
+        )
+        window = np.s_[top:bottom, left:right]
+        ground[window] = ground[window] * ((1 - cover) * (1 - darkness * soft))[..., None] + covered
+        owners[window][cover > 0.5] = number
+        placed.append((thing, Pose(turn, np.zeros(3)) @ sprite.T_camera_object, max(sprite.cover.sum(), 1)))
+    strength = rng.uniform(0.3, 1) if rng.random() < OTHER_CAMERA_SHARE else 0
+    instances = [
+        Instance(thing, pose, min((owners == number).sum() / area, 1), owners == number)
+        for number, (thing, pose, area) in enumerate(placed)
+        if thing
+    ]
+    return Example(Observation(photographed(ground, strength, is_grey, rng), camera), instances, source)
