@@ -9,7 +9,10 @@ import numpy as np
 
 from viewsphere.arrays import ArrayRecord, array
 from viewsphere.errors import InputError, escaped
+from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.footprint import Footprint
 from viewsphere.geometry.mesh.triangles import Mesh
+from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.symmetry import NO_SYMMETRY, Symmetry
 
@@ -107,6 +110,10 @@ class Model(Generic[Densities]):
             survey=survey,
             S_object_learned=S_new_object @ self.S_object_learned,
         )
+
+    def footprint(self, camera: Camera, T_camera_object: Pose) -> Footprint:
+        S = self.S_object_unit
+        return Footprint(self.unit_shape, camera, S.inverse().pose(T_camera_object), float(S.scale))
 
     @cached_property
     def learned_shape(self) -> Mesh:

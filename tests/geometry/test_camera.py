@@ -57,11 +57,11 @@ def test_impossible_cameras_are_refused(numbers):
 def test_a_matrix_for_another_size_is_told_by_its_principal_point(made_for, used_for):
     width, height = made_for
     matrix = Camera(width, height, 0.8 * width, 0.8 * width, 0.51 * width, 0.49 * height).matrix
-    assert not Camera.from_matrix(matrix, *made_for).is_off_centre
-    assert Camera.from_matrix(matrix, *used_for).is_off_centre
+    assert not Camera.from_matrix(matrix, *made_for).is_for_another_size
+    assert Camera.from_matrix(matrix, *used_for).is_for_another_size
 
 
 @pytest.mark.parametrize("window", [(0, 0, 640, 300), (200, 0, 440, 480), (400, 300, 128, 128), (250, 100, 200, 200)])
 def test_the_true_matrix_of_a_crop_is_not_taken_for_one_of_another_size(window):
     crop = Camera(640, 480, 572, 573, 325, 242).cropped(*window)
-    assert not crop.is_centred and not crop.is_off_centre
+    assert not crop.is_centred and not crop.is_for_another_size

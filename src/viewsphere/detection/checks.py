@@ -46,7 +46,7 @@ def checked_camera(camera: Camera | np.ndarray | None, width: int, height: int) 
     if np.shape(camera) != (3, 3):
         raise InputError(f"Pass a Camera or a 3×3 camera matrix, not {camera!r}.")
     # A matrix does not say what size it was made for, so its principal point has to.
-    if (sized := Camera.from_matrix(camera, width, height)).is_off_centre:
+    if (sized := Camera.from_matrix(camera, width, height)).is_for_another_size:
         raise InputError(
             f"The matrix's principal point ({sized.cx:g}, {sized.cy:g}) is far from the centre of this "
             f"{width}×{height} image. Pass Camera.from_matrix(matrix, width, height), with the size it was made for."

@@ -8,7 +8,6 @@ import numpy as np
 
 from viewsphere.detection.visibility import Visibility
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.footprint import Footprint
 from viewsphere.geometry.pose import Pose
 from viewsphere.model import Model, Unit
 
@@ -89,4 +88,4 @@ class Detection:
 
     @cached_property
     def _visibility(self) -> Visibility:
-        return self.visibility or Visibility(Footprint(self.model.shape, self.camera, self.T_camera_object))
+        return self.visibility or Visibility(self.model.footprint(self.camera, self.T_camera_object))

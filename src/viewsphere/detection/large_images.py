@@ -13,7 +13,6 @@ from viewsphere.detection.detection import Detection
 from viewsphere.detection.limits import Limits
 from viewsphere.detection.visibility import Visibility
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.footprint import Footprint
 from viewsphere.imaging.observation import Observation
 from viewsphere.imaging.reduction import reduced_in_bands, size_within
 
@@ -74,7 +73,7 @@ def _enlarged(detection: Detection, whole: Camera) -> Detection:
     # The search may have chosen another lens.
     is_same = detection.camera == whole.resized(detection.camera.width, detection.camera.height)
     camera = whole if is_same else detection.camera.resized(whole.width, whole.height)
-    footprint = Footprint(detection.model.shape, camera, detection.T_camera_object)
+    footprint = detection.model.footprint(camera, detection.T_camera_object)
     visibility = detection.visibility and _EnlargedVisibility(footprint, searched=detection.visibility)
     return replace(detection, camera=camera, visibility=visibility)
 

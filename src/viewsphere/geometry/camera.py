@@ -90,7 +90,7 @@ class Camera:
         return max(abs(self.cx / self.width - 0.5), abs(self.cy / self.height - 0.5)) <= MAX_OFF_CENTRE
 
     @property
-    def is_off_centre(self) -> bool:
+    def is_for_another_size(self) -> bool:
         """In the way of numbers that were made for images of another size. A crop's principal point may be anywhere."""
         close = partial(math.isclose, rel_tol=PROPORTION_TOLERANCE)
         width, height = 2 * self.cx + 1, 2 * self.cy + 1
