@@ -97,6 +97,8 @@ class Hints(NamedTuple):
     """Of objects that an earlier search found, whose pixels this one leaves out."""
     effort: float = 1.0
     """How many times more poses than usual it should try."""
+    network: bool = True
+    """If false, the caller chooses what the network sees, with `Search.reviewed`."""
 
 
 NO_HINTS = Hints()
@@ -116,6 +118,10 @@ class Search(ABC):
     def follower(self, model: Model) -> Follower:
         """A method that cannot start from a pose searches the whole window that it is given."""
         return lambda observation, *_: [found for found in self.find(observation) if found.model is model]
+
+    def reviewed(self, found: list[Hypothesis], effort: float) -> list[Hypothesis]:
+        """Of one search without the network: each as the network would leave it. Those that it saw have a new `fit`."""
+        return found
 
     def behind(self, hypothesis: Hypothesis, outlines: Sequence[Outline]) -> Hypothesis | None:
         """Scored on the pixels outside the outlines, or None if the method cannot do that."""

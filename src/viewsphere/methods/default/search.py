@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -100,18 +101,14 @@ class DefaultSearch(Search):
             admitted = admitted.take(slice(FINAL.per_cluster * hints.max_count + SPARE_CANDIDATES))
         rows = range(len(admitted.log_odds))
         fits = parallel_map(lambda row: self.final.fit(image, admitted.candidates.take([row])), rows)
-        if self.final.network and fits:
-            doubtful = self._doubtful(fits, effort)
-            log.debug(
-                "The network sees %d of %d poses: the others are certain, hopeless or too many",
-                len(doubtful),
-                len(fits),
-            )
-            for row, fit in zip(
-                doubtful, parallel_map(lambda row: self.final.with_network(fits[row]), doubtful), strict=True
-            ):
-                fits[row] = fit
-        return Trace(proposed, stages, fits)
+        return Trace(proposed, stages, self._with_network(fits, effort) if hints.network else fits)
+
+    def reviewed(self, found: list[Hypothesis], effort: float) -> list[Hypothesis]:
+        if not (self.final.network and found):
+            return found
+        fits = self._with_network([one.fit for one in found if one.fit], effort * self._effort(USUAL_PIXELS))
+        scored = zip(found, fits, self.final.evidence(fits).tolist(), strict=True)
+        return [replace(one, fit=fit, evidence=evidence) for one, fit, evidence in scored]
 
     def follower(self, model: Model) -> Follower:
         return LocalSearch(self._models.index(model), self._cascade, self._features, self.final)
@@ -121,6 +118,14 @@ class DefaultSearch(Search):
 
     def finished(self, hypothesis: Hypothesis) -> Hypothesis:
         return finish(hypothesis, hypothesis.fit) if hypothesis.fit else hypothesis
+
+    def _with_network(self, fits: list[FinalFit], effort: float) -> list[FinalFit]:
+        if not (self.final.network and fits):
+            return fits
+        rows = self._doubtful(fits, effort)
+        log.debug("The network sees %d of %d poses: the others are certain, hopeless or too many", len(rows), len(fits))
+        seen = dict(zip(rows, parallel_map(lambda row: self.final.with_network(fits[row]), rows), strict=True))
+        return [seen.get(row, fit) for row, fit in enumerate(fits)]
 
     def _doubtful(self, fits: list[FinalFit], effort: float) -> list[int]:
         """Those for which the network could change the answer."""
