@@ -37,8 +37,25 @@ HALF_TRUST_CONTRAST, MIN_CONTRAST = 12, 3.0
 SLOPE_SHARE = 0.87
 # A new view strays further from the mean of a few views than they do themselves.
 WANDER_WEIGHT = 2.0
-# A normal blur of one pixel, over offsets from -5 to 5.
-_BLUR = np.exp(-(np.arange(-5, 6) ** 2) / 2) / np.sqrt(2 * np.pi)
+# Beyond this share of the brightness, the views' deviation widens a colour's tolerance no further.
+MAX_WANDER = 0.6
+# With less slope in the blurred mask, a part or a gap is too thin to have two edges.
+MIN_RIM_SLOPE = 0.15
+# The picture is cut into this many blocks for each inner probe, and each block offers its strongest edge.
+BLOCKS_PER_PROBE = 6
+# This many points are tried for each area probe, as a thin object covers little of its picture.
+TRIES_PER_PROBE = 40
+# The reciprocals of the plastic number and of its square. Their multiples cover a square evenly at every length.
+_PLASTIC_X, _PLASTIC_Y = 0.7548777, 0.5698403
+# A pixel's length along a diagonal, in x and in y.
+_DIAGONAL = 0.7
+# A normal is more than 30° off an axis if the cosine of twice its angle to that axis is under this.
+_OFF_AXIS = 0.5
+# A normal blur of one pixel, up to this far each way.
+_REACH = 5
+_BLUR = np.exp(-(np.arange(-_REACH, _REACH + 1) ** 2) / 2) / np.sqrt(2 * np.pi)
+# The rows of the area probes' scratch block: a pixel, and a value that is negative if it is not clear of the outline.
+_X, _Y, _CLEAR = range(3)
 # The planes of `_write_edges`.
 _COSINE, _SINE, _STRENGTH, _RIDGE = range(4)
 
@@ -47,7 +64,7 @@ def place_probes(rendering: Rendering, resolution: Resolution) -> np.ndarray:
     """float32 blocks (n_blocks, COLUMNS, WIDTH)."""
     rims = cv2.findContours(np.isfinite(rendering.depth).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
     rim = np.concatenate(rims).ravel() if rims else np.zeros(0, np.int32)
-    block = max(round(resolution.size / math.sqrt(6 * resolution.inner)), 2)
+    block = max(round(resolution.size / math.sqrt(BLOCKS_PER_PROBE * resolution.inner)), 2)
     return _place(rendering, rim, resolution, resolution.ends, block)
 
 
@@ -98,7 +115,7 @@ def _write_wander(rendering: Rendering, out: np.ndarray, scratch: np.ndarray) ->
             store(target, n, -least)
     for n in range(0, size**2, WIDTH):
         grey = grey_of(load_words(rendering.mean, n, numbers() < size**2 - n))
-        store(out, n, WANDER_WEIGHT * min(load(out, n) / (grey + DARK), 0.6))
+        store(out, n, WANDER_WEIGHT * min(load(out, n) / (grey + DARK), MAX_WANDER))
 
 
 @inlined
@@ -116,8 +133,7 @@ def _outline_probes(rendering: Rendering, rim: np.ndarray, wander: np.ndarray, m
         own = gather(rendering.mean, pixel, used)
         known, (red, green, blue) = inside[0] >= 0, rgb_of(own)
         colour = where(known, inside[0], red), where(known, inside[1], green), where(known, inside[2], blue)
-        # With less slope, a part or a gap is too thin to have two edges.
-        used &= (slope >= 0.15) & (min(x, y) >= 1) & (max(x, y) <= size - 2) & (known | (alpha_of(own) > 0))
+        used &= (slope >= MIN_RIM_SLOPE) & (min(x, y) >= 1) & (max(x, y) <= size - 2) & (known | (alpha_of(own) > 0))
         store_three(out[n], POINT, (x + shift * nx, y + shift * ny, gather(rendering.depth, pixel, used)))
         store_three(out[n], NORMAL, (nx, ny, full(0.0)))
         store_three(out[n], COLOUR, log_colour(colour))
@@ -130,10 +146,10 @@ def _outline_probes(rendering: Rendering, rim: np.ndarray, wander: np.ndarray, m
 def _blurred_mask(depth: np.ndarray, x: Lanes, y: Lanes) -> Triple:
     """Its value, and how fast it falls along x and y."""
     last, soft, gx, gy = len(depth) - 1, full(0.0), full(0.0), full(0.0)
-    for i in range(1, 10):
-        row, blurred, falling = min(max(y + (i - 5), 0), last) * len(depth), full(0.0), full(0.0)
-        for j in range(1, 10):
-            inside = gather(depth, row + min(max(x + (j - 5), 0), last), True) < np.inf
+    for i in range(1, 2 * _REACH):
+        row, blurred, falling = min(max(y + (i - _REACH), 0), last) * len(depth), full(0.0), full(0.0)
+        for j in range(1, 2 * _REACH):
+            inside = gather(depth, row + min(max(x + (j - _REACH), 0), last), True) < np.inf
             blurred, falling = blurred + inside * _BLUR[j], falling + inside * ((_BLUR[j + 1] - _BLUR[j - 1]) / 2)
         soft += blurred * _BLUR[i]
         gx += falling * _BLUR[i]
@@ -143,7 +159,7 @@ def _blurred_mask(depth: np.ndarray, x: Lanes, y: Lanes) -> Triple:
 
 @inlined
 def _write_edges(mean: np.ndarray, edges: np.ndarray) -> None:
-    """The cosine and sine of twice each pixel's edge direction, and the edge's strength."""
+    """The cosine of twice each pixel's edge direction, a value with the sign of its sine, and the edge's strength."""
     size = len(mean)
     for n in range(size, size**2 - size, WIDTH):
         inside = numbers() < size**2 - size - n
@@ -175,7 +191,7 @@ def _write_ridges(size: int, edges: np.ndarray) -> None:
 @inlined
 def _step_across(cosine: Lanes, sine: Lanes, size: int) -> Lanes:
     """To the neighbouring pixel that lies nearest the edge's normal."""
-    return (cosine > -0.5) + (cosine < 0.5) * where(sine >= 0, size, -size)
+    return (cosine > -_OFF_AXIS) + (cosine < _OFF_AXIS) * where(sine >= 0, size, -size)
 
 
 @inlined
@@ -188,7 +204,7 @@ def _inner_probes(rendering: Rendering, edges: np.ndarray, peaks: np.ndarray, sp
         step, here = _step_across(cosine, sine, size), gather(edges[_STRENGTH], pixel, used)
         nx, ny = math.sqrt(max(1 + cosine, 0.0) / 2), math.sqrt(max(1 - cosine, 0.0) / 2)
         before, after = gather(edges[_STRENGTH], pixel - step, used), gather(edges[_STRENGTH], pixel + step, used)
-        shift = peak_shift(before, here, after) * ((cosine > -0.5) * nx + (cosine < 0.5) * ny)
+        shift = peak_shift(before, here, after) * ((cosine > -_OFF_AXIS) * nx + (cosine < _OFF_AXIS) * ny)
         ny, row = where(sine >= 0, ny, -ny), ints((pixel + 0.5) / size)
         x, y = pixel - row * size + shift * nx, row + shift * ny
         behind = _colour_at(rendering.mean, x - SIDE_PX * nx, y - SIDE_PX * ny)
@@ -219,20 +235,20 @@ def _keep_most_trusted(found: np.ndarray, count: int, out: np.ndarray) -> None:
 def _spread_over_area(mean: np.ndarray, most: int, scratch: np.ndarray, out: np.ndarray) -> float:
     """Fills in the pixels of the area probes, and says what share of the picture each stands for."""
     count = 0
-    for first in range(1, 40 * most, WIDTH):
-        # The plastic number's sequence covers a square evenly at every length.
-        x, y = (numbers() + first) * 0.7548777, (numbers() + first) * 0.5698403
+    for first in range(1, TRIES_PER_PROBE * most, WIDTH):
+        x, y = (numbers() + first) * _PLASTIC_X, (numbers() + first) * _PLASTIC_Y
         x, y, darkest = (x - ints(x)) * (len(mean) - 1), (y - ints(y)) * (len(mean) - 1), full(0.0)
-        for dx, dy in ((0.0, 0.0), (0.7, 0.7), (-0.7, 0.7), (0.0, -0.7)):
+        for dx, dy in ((0.0, 0.0), (_DIAGONAL, _DIAGONAL), (-_DIAGONAL, _DIAGONAL), (0.0, -_DIAGONAL)):
             darkest = min(darkest, _colour_at(mean, x + dx, y + dy)[0])
-        store_three(scratch, 0, (x, y, darkest))
+        store_three(scratch, _X, (x, y, darkest))
         for lane in range(WIDTH):
-            if scratch[2, lane] >= 0:
+            if scratch[_CLEAR, lane] >= 0:
                 probe = out[count // WIDTH, :, count % WIDTH]
-                probe[POINT], probe[POINT + 1], probe[TRUST], count = scratch[0, lane], scratch[1, lane], 1, count + 1
+                probe[POINT], probe[POINT + 1], probe[TRUST] = scratch[_X, lane], scratch[_Y, lane], 1
+                count += 1
                 if count == most:
                     return 1 / (first + lane)
-    return 1 / (40 * most)
+    return 1 / (TRIES_PER_PROBE * most)
 
 
 @inlined
@@ -241,8 +257,8 @@ def _area_probes(rendering: Rendering, wander: np.ndarray, span: float, out: np.
     for n in range(len(out)):
         x, y, mean = load(out, (n, POINT)), load(out, (n, POINT + 1)), rendering.mean
         pixel, colour = ints(y) * len(mean) + ints(x), log_colour(_colour_at(mean, x, y))
-        a, b, c = minus(log_colour(_colour_at(mean, x + 0.7, y + 0.7)), colour)
-        u, v, w = minus(log_colour(_colour_at(mean, x - 0.7, y + 0.7)), colour)
+        a, b, c = minus(log_colour(_colour_at(mean, x + _DIAGONAL, y + _DIAGONAL)), colour)
+        u, v, w = minus(log_colour(_colour_at(mean, x - _DIAGONAL, y + _DIAGONAL)), colour)
         shading = gather(wander, pixel, True)
         store(out, (n, POINT + 2), gather(rendering.depth, pixel, True))
         store_three(out[n], COLOUR, colour)

@@ -39,6 +39,14 @@ FAINT_VIEW = 0.1
 # The fourth channel of a crop: no data, a colour spread from nearby, or from here up the depth in the unit sphere.
 EMPTY, SPREAD, NEAREST_DEPTH = 0, 1, 2
 DEPTH_STEPS = 126
+# Colours are spread this far beyond the object, for a shape that is a little too large.
+SPREAD_PX = 5
+# A point is hidden in a view if it lies this many radii behind the surface there. Its colour then has this weight.
+HIDDEN_DEPTH, HIDDEN_WEIGHT = 0.12, 0.02
+# The squared angle at which a view counts half, so that those within about 5 degrees count alike.
+HALF_GAP = 0.01
+# A rendering that is smaller than this share of the crops is drawn from halved ones.
+HALVED_BELOW = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +133,7 @@ def render(
     bank: ViewBank, mesh: Mesh, rotation: np.ndarray, distance: float, size: int, without: int = -1
 ) -> Rendering:
     """The density at one pose of the unit mesh. View number `without` is used only where no other sees."""
-    bank = bank.halved if size < 0.7 * bank.size else bank
+    bank = bank.halved if size < HALVED_BELOW * bank.size else bank
     rotation, distance = np.ascontiguousarray(rotation), float(distance)
     depth = _depth_map(mesh, rotation, distance, size)
     views, turns, weights = _nearest_views(bank.rotations, rotation, without)
@@ -175,8 +183,7 @@ def _nearest_views(
     for n in range(count):
         for view in range(len(gaps)):
             views[n] = view if gaps[view] < gaps[views[n]] else views[n]
-        # Views within about 5 degrees count alike.
-        weights[n], gaps[views[n]] = 0.01 / (0.01 + gaps[views[n]]), np.inf
+        weights[n], gaps[views[n]] = HALF_GAP / (HALF_GAP + gaps[views[n]]), np.inf
         for j in range(3):
             turns[n, 0, j], turns[n, 1, j], turns[n, 2, j] = turned(
                 rotations[views[n]], (rotation[j, 0], rotation[j, 1], rotation[j, 2])
@@ -197,7 +204,7 @@ def _masked_crop(view: View, mesh: Mesh, distance: float) -> np.ndarray:
     crop = np.dstack(
         [view.image[core > 0][nearest.astype(int) - 1], np.where(core, code.round(), SPREAD).astype(np.uint8)]
     )
-    return crop * (gap < 5)[..., None]
+    return crop * (gap < SPREAD_PX)[..., None]
 
 
 @kernel
@@ -243,5 +250,6 @@ def _seen_in_view(crop: np.ndarray, distance: float, point: Triple) -> tuple[Tri
     zoom, middle = radius_px(size) * distance / (z + distance), (size - 1) / 2
     corners, u, v = corners_around(crop, (0, size, size), x * zoom + middle, y * zoom + middle)
     a, b, c, d = alpha_of(corners[0]), alpha_of(corners[1]), alpha_of(corners[2]), alpha_of(corners[3])
-    hidden = z + 1 > (max(a, d) - NEAREST_DEPTH) * (1 / DEPTH_STEPS) + 0.12
-    return interpolated(corners, u, v), where(min(min(a, b), min(c, d)) == EMPTY, 0.0, where(hidden, 0.02, 1.0))
+    hidden = z + 1 > (max(a, d) - NEAREST_DEPTH) * (1 / DEPTH_STEPS) + HIDDEN_DEPTH
+    is_empty = min(min(a, b), min(c, d)) == EMPTY
+    return interpolated(corners, u, v), where(is_empty, 0.0, where(hidden, HIDDEN_WEIGHT, 1.0))

@@ -23,9 +23,17 @@ BLUR_PX = 1.1
 BLOCK_PX = 7
 # The least root of the Hessian's determinant, over the brightness. It is just above a phone's noise.
 MIN_CONTRAST = 0.022
+# Added to that brightness, in grey levels, because noise does not vanish in the dark.
+DARK_LEVELS = 40
+# This share of the Hessian's squared trace is taken off the response.
+TRACE_SHARE = 0.03
+# A patch has this many samples each way, this far apart. Turned any way, it stays within the border.
 GRID, SPACING_PX = 9, 1.35
 BORDER_PX = 10
-DESCRIPTOR_SIZE = 64
+# A descriptor has this many cells each way, each of 2×2 squares between samples, and four directions in each.
+CELLS, DIRECTIONS = 4, 4
+DESCRIPTOR_SIZE = CELLS**2 * DIRECTIONS
+# Every other pixel from about 3 to 5 away. Their centre of brightness gives a keypoint its direction.
 _RING = np.array([[x, y] for x in range(-5, 6) for y in range(-5, 6) if 8 <= x * x + y * y <= 26 and (x + y) % 2])
 _BELL = np.exp(-(np.arange(-2, 3) ** 2) / (2 * BLUR_PX**2))
 _BLUR = _BELL / _BELL.sum()
@@ -81,7 +89,7 @@ def _blur(source: np.ndarray, stride: int, out: np.ndarray) -> None:
 
 @inlined
 def _respond(grey: np.ndarray, width: int, out: np.ndarray) -> None:
-    """The size of the Hessian's determinant, less a share of its trace, which a straight edge has too."""
+    """The size of the Hessian's determinant, less a share of its squared trace, which a straight edge has too."""
     for n in range(2 * width, len(grey) - 2 * width - WIDTH - 1, WIDTH):
         xx = load(grey, n - 2) + load(grey, n + 2) - 2 * load(grey, n)
         yy = load(grey, n - 2 * width) + load(grey, n + 2 * width) - 2 * load(grey, n)
@@ -91,7 +99,7 @@ def _respond(grey: np.ndarray, width: int, out: np.ndarray) -> None:
             - load(grey, n - width + 1)
             - load(grey, n + width - 1)
         )
-        store(out, n, abs(xx * yy - xy * xy) - 0.03 * (xx + yy) * (xx + yy))
+        store(out, n, abs(xx * yy - xy * xy) - TRACE_SHARE * (xx + yy) * (xx + yy))
 
 
 @inlined
@@ -118,7 +126,7 @@ def _locate(grey: np.ndarray, response: np.ndarray, width: int, peaks: np.ndarra
         middle = n + (BLOCK_PX // 2 - (y - BORDER_PX) % BLOCK_PX) * width + BLOCK_PX // 2 - (x - BORDER_PX) % BLOCK_PX
         places[0, count] = x + peak_shift(response[n - 1], response[n], response[n + 1])
         places[1, count] = y + peak_shift(response[n - width], response[n], response[n + width])
-        count += response[n] > (MIN_CONTRAST * (grey[middle] + 40)) ** 2
+        count += response[n] > (MIN_CONTRAST * (grey[middle] + DARK_LEVELS)) ** 2
     return count
 
 
@@ -149,17 +157,17 @@ def _describe(grey: np.ndarray, width: int, places: np.ndarray, scratch: np.ndar
 
 @inlined
 def _sum_rises(patch: np.ndarray, descriptors: np.ndarray) -> None:
-    """In each of 4×4 cells of the turned patch, the root of how much brightness rises in each of four directions."""
+    """In each cell of the turned patch, the root of how much brightness rises in each of four directions."""
     whole = full(1e-6)
-    for cell in range(16):
+    for cell in range(CELLS**2):
         right = left = down = up = full(0.0)
         for k in range(4):
-            n = (cell // 4 * 2 + k // 2) * GRID + cell % 4 * 2 + k % 2
+            n = (cell // CELLS * 2 + k // 2) * GRID + cell % CELLS * 2 + k % 2
             falling, rising = load(patch, n + GRID + 1) - load(patch, n), load(patch, n + 1) - load(patch, n + GRID)
             right, left = right + max(falling + rising, 0.0), left + max(-falling - rising, 0.0)
             down, up = down + max(falling - rising, 0.0), up + max(rising - falling, 0.0)
         whole += right + left + down + up
-        for k in range(4):
-            store(descriptors, 4 * cell + k, (right, left, down, up)[k])
+        for k in range(DIRECTIONS):
+            store(descriptors, DIRECTIONS * cell + k, (right, left, down, up)[k])
     for k in range(DESCRIPTOR_SIZE):
         store(descriptors, k, math.sqrt(load(descriptors, k) / whole) * STEPS + 0.5)

@@ -17,6 +17,16 @@ CELL_PX = 4
 CHANNELS = 10
 # The gradient of √intensity at which an edge counts half. It is about four times a phone's noise.
 HALF_EDGE = 0.35
+# Added to each intensity before its root, which would otherwise magnify noise in the dark.
+DARK_LEVELS = 4
+# A colour counts as half vivid where its squared difference from grey is this share of its squared brightness.
+HALF_VIVID = 0.045
+# The sum of the three roots in middle grey, and how far from that the brightness feature reaches 1.
+USUAL_ROOTS, ROOTS_RANGE = 31, 24
+# The planes of a row of opponent colours.
+_BRIGHTNESS, _RED, _YELLOW, _KNOWN, _PLANES = range(5)
+# A quarter turn swaps the brightness gradient's two channels, and then changes these signs.
+_TURNED_ORDER = [0, 1, 2, 3, 5, 4, 6, 7, 8, 9]
 _TURNED_SIGNS = np.array([-1, -1, 1, 1, -1, 1, 1, 1, 1, 1], np.int8)
 
 
@@ -29,7 +39,7 @@ def cell_features(image: np.ndarray) -> np.ndarray:
 
 def quarter_turned(cells: np.ndarray) -> np.ndarray:
     """The features (..., rows, columns, CHANNELS) of the image once it is turned by 90°, from x towards y."""
-    return np.rot90(cells, -1, (-3, -2))[..., [0, 1, 2, 3, 5, 4, 6, 7, 8, 9]] * _TURNED_SIGNS
+    return np.rot90(cells, -1, (-3, -2))[..., _TURNED_ORDER] * _TURNED_SIGNS
 
 
 @kernel
@@ -42,7 +52,7 @@ def write_cell_features(image: np.ndarray, cells: np.ndarray, top: int, left: in
     """
     height, width = image.shape[:2]
     # Three rows of opponent colours, and two rows of cells that are still as wide as the image.
-    colours = np.zeros((3, 4, width + 2 * WIDTH), np.float32)
+    colours = np.zeros((3, _PLANES, width + 2 * WIDTH), np.float32)
     pooled = np.zeros((2, CHANNELS, width + 2 * WIDTH), np.float32)
     sums = np.zeros((CHANNELS, width + 2 * WIDTH), np.int16)
     for y in range(-1, (height + CELL_PX - 1) // CELL_PX * CELL_PX + CELL_PX // 2):
@@ -72,30 +82,33 @@ def _write_colours(image: np.ndarray, y: int, out: np.ndarray) -> None:
     for x in range(0, width, WIDTH):
         pixels = load_words(image, y * width + x, numbers() < width - x)
         red, green, blue = rgb_of(pixels)
-        red, green, blue = math.sqrt(red + 4), math.sqrt(green + 4), math.sqrt(blue + 4)
-        store(out, (0, x + 1), (red + green + blue) * (1 / 3))
-        store(out, (1, x + 1), red - green)
-        store(out, (2, x + 1), (red + green) * 0.5 - blue)
-        store(out, (3, x + 1), alpha_of(pixels) == 255)
+        red, green, blue = math.sqrt(red + DARK_LEVELS), math.sqrt(green + DARK_LEVELS), math.sqrt(blue + DARK_LEVELS)
+        store(out, (_BRIGHTNESS, x + 1), (red + green + blue) * (1 / 3))
+        store(out, (_RED, x + 1), red - green)
+        store(out, (_YELLOW, x + 1), (red + green) * 0.5 - blue)
+        store(out, (_KNOWN, x + 1), alpha_of(pixels) == 255)
 
 
 @inlined
 def _pixel_features(above: np.ndarray, here: np.ndarray, below: np.ndarray, x: int) -> tuple[Lanes, ...]:
     across, down = minus(_colour(here, x + 1), _colour(here, x - 1)), minus(_colour(below, x), _colour(above, x))
-    valid = load(here, (3, x - 1)) * load(here, (3, x + 1)) * load(above, (3, x)) * load(below, (3, x))
-    xx, yy, (brightness, a, b), known = dot(across, across), dot(down, down), _colour(here, x), load(here, (3, x))
+    valid = load(here, (_KNOWN, x - 1)) * load(here, (_KNOWN, x + 1))
+    valid = valid * load(above, (_KNOWN, x)) * load(below, (_KNOWN, x))
+    xx, yy = dot(across, across), dot(down, down)
+    (brightness, a, b), known = _colour(here, x), load(here, (_KNOWN, x))
     root = valid / math.sqrt(xx + yy + HALF_EDGE**2)
     cosine, sine = (xx - yy) * root * root, 2 * dot(across, down) * root * root
-    vivid = where(known > 0, 1 / math.sqrt(a * a + b * b + 0.045 * brightness * brightness), 0.0)
+    vivid = where(known > 0, 1 / math.sqrt(a * a + b * b + HALF_VIVID * brightness * brightness), 0.0)
     return (
         cosine, sine, cosine * cosine - sine * sine, 2 * cosine * sine, across[0] * root, down[0] * root,
-        (xx + yy) * root * root - 0.5 * valid, a * vivid, b * vivid, known * (3 * brightness - 31) * (1 / 24),
+        (xx + yy) * root * root - 0.5 * valid, a * vivid, b * vivid,
+        known * (3 * brightness - USUAL_ROOTS) * (1 / ROOTS_RANGE),
     )  # fmt: skip
 
 
 @inlined
 def _colour(row: np.ndarray, x: int) -> Triple:
-    return load(row, (0, x)), load(row, (1, x)), load(row, (2, x))
+    return load(row, (_BRIGHTNESS, x)), load(row, (_RED, x)), load(row, (_YELLOW, x))
 
 
 @inlined

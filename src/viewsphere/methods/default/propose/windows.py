@@ -1,4 +1,4 @@
-"""The windows of one image: every place and scale at which an object is sought."""
+"""The windows of one image: every place and scale at which an object is looked for."""
 
 from functools import cached_property, lru_cache
 
