@@ -20,9 +20,9 @@ from viewsphere.geometry.view import View
 from viewsphere.imaging.observation import Observation
 from viewsphere.methods.default.cues.keypoint_index import FeatureIndex
 from viewsphere.methods.default.cues.keypoint_matches import voted_poses
-from viewsphere.methods.default.evidence import TERMS
+from viewsphere.methods.default.evidence import PROBE_TERMS
 from viewsphere.methods.default.prepared import PreparedImage
-from viewsphere.methods.default.probes import COLUMNS, Resolution
+from viewsphere.methods.default.probes import COLUMNS, ModelKind, Resolution
 from viewsphere.methods.default.refine import ProbeTable, Schedule, refine
 from viewsphere.methods.default.search import KEYPOINT_MATCHES, VOTED_POSES
 from viewsphere.model import Model
@@ -82,14 +82,14 @@ def whole_search(model: Model) -> Locator:
 def structure_search(model: Model) -> Locator:
     """The voted poses, each fitted to its matches by the same solver; the one that explains most wins."""
     index = FeatureIndex([model.densities.structure])
-    no_probes = ProbeTable.single(Resolution(40, 0, 0, 0), np.zeros((0, COLUMNS, WIDTH)))
+    no_probes = ProbeTable.single(Resolution(40, 0, 0, 0), np.zeros((0, COLUMNS, WIDTH), np.float32), ModelKind.FILMED)
 
     def locate(view: View) -> Pose | None:
         image = PreparedImage.of(Observation(view.image, view.camera))
         image = image._replace(matches=index.match(image.pyramid, KEYPOINT_MATCHES))
         candidates = voted_poses(image.matches, VOTED_POSES)
         fits = refine(image, no_probes, candidates, Schedule(6, 0, np.array([3.0, 2, 1]), pulled=True))
-        best = fits.candidates.best(fits.terms[:, TERMS.index("keypoints")], 1, 1)
+        best = fits.candidates.best(fits.terms[:, PROBE_TERMS.index("keypoints")], 1, 1)
         return model.S_object_unit.pose(fits.candidates.pose(best[0])) if len(best) else None
 
     return locate

@@ -35,7 +35,7 @@ from viewsphere.learning.options import LearnOptions
 from viewsphere.learning.sources import open_captures
 from viewsphere.progress import silent
 from viewsphere.synthetic.objects import household_objects
-from viewsphere.synthetic.scene import Backdrop, Light
+from viewsphere.synthetic.scene import Backdrop, Lighting
 from viewsphere.synthetic.shots import handheld_clip
 from viewsphere.synthetic.solids import Solid
 from viewsphere.synthetic.truth import PoseError
@@ -46,7 +46,7 @@ TRAINING_FRAMES, TEST_FRAMES = 200, 120
 # The one rate that the paper's text gives, by image size and training frames. The others are only plotted there.
 PAPER_CLASSIFIED = {(128, 140): 98.8}
 # Test clips are filmed from a little further off, with the lamp moved by 12° and dimmed.
-TEST_LIGHT = Light((0.3, -0.45, 0.84), direct=0.55)
+TEST_LIGHT = Lighting((0.3, -0.45, 0.84), direct=0.55)
 
 
 class Setting(NamedTuple):

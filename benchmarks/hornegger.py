@@ -27,12 +27,12 @@ from viewsphere.geometry.frame_fit import align_frames
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.view import View
-from viewsphere.methods.papers.hornegger.density import Observation, StructureDensity, log_likelihood
+from viewsphere.methods.papers.hornegger.density import ObservedPoints, StructureDensity, log_likelihood
 from viewsphere.methods.papers.hornegger.normals import affine_projection, log_normal, project_features
 from viewsphere.methods.registry import method_named
 from viewsphere.model import Model
 from viewsphere.synthetic.objects import flat_parts, polyhedra
-from viewsphere.synthetic.scene import BLACK_LEVEL, Light
+from viewsphere.synthetic.scene import BLACK_LEVEL, Lighting
 from viewsphere.synthetic.shots import cluttered_picture, scattered_views
 from viewsphere.synthetic.solids import Solid
 
@@ -158,7 +158,7 @@ def lone_views(solid: Solid, count: int, elevation_deg: tuple[float, float], rng
 
     def batches() -> Iterator[View]:
         while True:
-            seed, fill, light = int(rng.integers(1e6)), rng.uniform(0.55, 0.85), Light.random(rng)
+            seed, fill, light = int(rng.integers(1e6)), rng.uniform(0.55, 0.85), Lighting.random(rng)
             settings = {"fill": fill, "elevation_deg": elevation_deg, "roll_deg": 180, "light": light, "noise": NOISE}
             yield from (flawed(view, rng) for view in scattered_views(solid, VIEWS_PER_LIGHT, CAMERA, seed, **settings))
 
@@ -180,7 +180,7 @@ def compare_speed(size: int = 100) -> str:
     """Eq. 8 for `size` points and features, against the same sum over every pair of assignments, in NumPy."""
     rng = np.random.default_rng(0)
     means, projection = rng.uniform(-100, 100, (size, 3)), affine_projection(np.eye(2, 3), (0, 0))
-    observation = Observation(means[:, :2] + rng.normal(0, 2, (size, 2)), rng.random((size, size)) < 0.05)
+    observation = ObservedPoints(means[:, :2] + rng.normal(0, 2, (size, 2)), rng.random((size, size)) < 0.05)
     density = StructureDensity(
         means=means,
         covariances=np.tile(4 * np.eye(3), (size, 1, 1)),

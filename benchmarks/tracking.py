@@ -25,7 +25,7 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh.raster import rasterise
 from viewsphere.geometry.pose import Pose, rotation_from_vector
 from viewsphere.synthetic.objects import household_objects, plain_object, textured_object
-from viewsphere.synthetic.scene import Light, Scene
+from viewsphere.synthetic.scene import Lighting, Scene
 from viewsphere.synthetic.shots import VGA, cluttered_picture, looking_from, scattered_views, standing
 from viewsphere.synthetic.solids import Solid, assemble, box
 
@@ -76,7 +76,7 @@ def scene_at(moment: float, seed: int) -> Scene:
     post = assemble("post", [box(60, 10, 400, tuple(rng.uniform(60, 220, 3)))])
     placed.append((post, standing(post, 0.35 * np.sin(2 * np.pi * moment / 170 + rng.uniform(0, 2 * np.pi)), -0.29)))
     azimuth, glow, warmth = moment / 40, np.sin(moment / 17), 0.07 * np.sin(moment / 29)
-    light = Light(
+    light = Lighting(
         (0.6 * np.cos(azimuth), 0.6 * np.sin(azimuth), 0.8),
         0.55 + 0.2 * glow,
         0.45 + 0.12 * glow,

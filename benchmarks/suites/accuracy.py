@@ -31,25 +31,25 @@ class Instance(NamedTuple):
     recalled: bool
 
 
-class Claim(NamedTuple):
+class Judged(NamedTuple):
     probability: float
     right: bool
 
 
 def score(test: dict, answers: dict[int, list], shapes: dict, alignments: dict[str, Alignment | None]) -> dict:
     """`answers` holds each frame's detections, as printed by --json."""
-    instances, claims, named = [], [], []
+    instances, judged, named = [], [], []
     for frame, truths in test["truth"].items():
         detections = sorted(answers[int(frame)], key=lambda detection: -detection["probability"])
         K = np.reshape(test["cameras"][frame], (3, 3)) if "cameras" in test else None
-        shown, claimed = _compare(detections, truths, shapes, alignments, K)
+        shown, of_frame = _compare(detections, truths, shapes, alignments, K)
         instances += shown
-        claims += claimed
+        judged += of_frame
         if len(truths) == 1:
             named.append(bool(detections) and detections[0]["object"] == truths[0]["object"])
-    figures = {"false": sum(claim.probability >= LIKELY and not claim.right for claim in claims) / len(test["truth"])}
+    figures = {"false": sum(one.probability >= LIKELY and not one.right for one in judged) / len(test["truth"])}
     if instances:
-        figures |= {"recall": np.mean([i.recalled for i in instances]), "ece": _calibration_error(claims)}
+        figures |= {"recall": np.mean([i.recalled for i in instances]), "ece": _calibration_error(judged)}
     if instances and "cameras" in test:
         figures |= _pose_figures(instances, by_object=len(shapes) > 1)
     return figures | ({"named": np.mean(named)} if named and len(alignments) > 1 else {})
@@ -57,7 +57,7 @@ def score(test: dict, answers: dict[int, list], shapes: dict, alignments: dict[s
 
 def _compare(
     detections: list[dict], truths: list[dict], shapes: dict, alignments: dict, K: np.ndarray | None
-) -> tuple[list[Instance], list[Claim]]:
+) -> tuple[list[Instance], list[Judged]]:
     """One image. The most probable detection at a true object's place is right, and any other is wrong."""
     ignored = {true["object"] for true in truths if true.get("visible", 1) < MIN_VISIBLE}
     instances, right = [], set()
@@ -73,8 +73,8 @@ def _compare(
         right.update(placed)
         recalled = any(detections[n]["probability"] >= LIKELY for n in placed)
         instances.append(Instance(name, next(iter(verdicts.values()), Verdict()), recalled))
-    claims = [Claim(d["probability"], n in right) for n, d in enumerate(detections) if d["object"] not in ignored]
-    return instances, claims
+    judged = [Judged(d["probability"], n in right) for n, d in enumerate(detections) if d["object"] not in ignored]
+    return instances, judged
 
 
 def _judge(detection: dict, true: dict, shape: dict, alignment: Alignment | None, K: np.ndarray) -> Verdict:
@@ -107,8 +107,8 @@ def _pose_figures(instances: list[Instance], by_object: bool) -> dict[str, float
     return figures
 
 
-def _calibration_error(claims: list[Claim]) -> float:
+def _calibration_error(judged: list[Judged]) -> float:
     """The lowest bin is left out, so that a flood of improbable detections cannot dilute the error."""
-    probability, right = np.array(claims, float).reshape(-1, 2).T
+    probability, right = np.array(judged, float).reshape(-1, 2).T
     bins = np.minimum(probability * BINS, BINS - 1).astype(int)
     return sum(abs((probability - right)[bins == b].sum()) for b in range(1, BINS)) / max((bins > 0).sum(), 1)

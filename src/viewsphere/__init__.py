@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from viewsphere.learning.learn import learn as learn
     from viewsphere.methods.papers.hornegger.arrays import classify_structure as classify_structure
     from viewsphere.methods.papers.hornegger.arrays import locate_structure as locate_structure
-    from viewsphere.methods.papers.hornegger.density import Observation as Observation
+    from viewsphere.methods.papers.hornegger.density import ObservedPoints
     from viewsphere.methods.papers.hornegger.density import StructureDensity as StructureDensity
     from viewsphere.methods.papers.hornegger.density import log_likelihood as log_likelihood
     from viewsphere.methods.papers.hornegger.learn.learning import learn_structure as learn_structure
@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from viewsphere.methods.papers.hornegger.normals import undistorted as undistorted
     from viewsphere.model import Model as Model
     from viewsphere.tracking.tracker import Tracker as Tracker
+
+    Observation = ObservedPoints
 
 _MODULES = {
     "Camera": "geometry.camera",
@@ -72,12 +74,14 @@ _MODULES = {
     "classify_structure": "methods.papers.hornegger.arrays",
 }
 __all__ = list(_MODULES)
+# Within the package, an `Observation` is an image with its camera.
+_NAMES_INSIDE = {"Observation": "ObservedPoints"}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), _NAMES_INSIDE.get(name, name))
     return globals()[name]
 
 

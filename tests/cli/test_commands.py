@@ -183,4 +183,5 @@ assert not {{"numpy", "cv2", "numba", "PIL"}} & sys.modules.keys()
 
 
 def test_every_public_name_exists():
-    assert all(getattr(viewsphere, name).__name__ == name for name in viewsphere.__all__)
+    inside = {name: getattr(viewsphere, name).__name__ for name in viewsphere.__all__}
+    assert {name: own for name, own in inside.items() if own != name} == {"Observation": "ObservedPoints"}

@@ -10,7 +10,7 @@ from viewsphere.geometry.mesh.raster import rasterise
 from viewsphere.geometry.pose import rotation_from_vector
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.synthetic.objects import flat_parts, household_objects, plain_object, polyhedra, textured_object
-from viewsphere.synthetic.scene import BLACK_LEVEL, Light, Scene
+from viewsphere.synthetic.scene import BLACK_LEVEL, Lighting, Scene
 from viewsphere.synthetic.shots import cluttered_picture, handheld_clip, looking_from, scattered_views, standing
 from viewsphere.synthetic.solids import assemble, box, cylinder, ellipsoid, prism
 from viewsphere.synthetic.truth import PoseError
@@ -73,7 +73,7 @@ def test_the_table_moves_by_its_homography_also_through_a_distorting_lens():
 def test_the_shadow_falls_away_from_the_lamp():
     post = assemble("post", [box(30, 30, 80, WHITE)])
     T = looking_from(np.zeros(3), 0.5, 0, 1.5)
-    image = Scene([(post, standing(post))], "plain", Light((1, 0, 1))).render(CAMERA, T, noise=0).image
+    image = Scene([(post, standing(post))], "plain", Lighting((1, 0, 1))).render(CAMERA, T, noise=0).image
     (x0, y0), (x1, y1) = CAMERA.project(T.apply(np.array([[-0.06, 0, 0], [0.06, 0, 0]])))[0].round().astype(int)
     assert image[y0, x0, 1] / image[y1, x1, 1] == pytest.approx(np.sqrt(0.5 / (0.5 + 0.6 * np.sqrt(0.5))), abs=0.02)
 

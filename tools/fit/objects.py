@@ -25,7 +25,7 @@ from viewsphere.learning.options import LearnOptions
 from viewsphere.model import Model
 from viewsphere.progress import silent
 from viewsphere.synthetic.objects import flat_parts, household_objects, plain_object, polyhedra, textured_object
-from viewsphere.synthetic.scene import Light
+from viewsphere.synthetic.scene import Lighting
 from viewsphere.synthetic.shots import cluttered_picture, scattered_views
 from viewsphere.synthetic.solids import Solid
 
@@ -197,7 +197,7 @@ def _from_solid(name: str, solid: Solid, seed: int, learned: Learner) -> Thing:
     model = learned(name, lambda: viewsphere.learn(scattered_views(solid, 40, _SMALL_CAMERA, seed, "textured")))
     thing.subjects += [Subject(model, name)] if model else []
     for lighting in range(4):
-        light = Light.random(rng)
+        light = Lighting.random(rng)
         thing.views += scattered_views(
             solid, 3, _SMALL_CAMERA, lighting, "plain", fill=rng.uniform(0.3, 0.6), light=light
         )

@@ -4,7 +4,7 @@ import numpy as np
 
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import rotation_from_vector
-from viewsphere.synthetic.scene import Light, Picture, Scene
+from viewsphere.synthetic.scene import Lighting, Picture, Scene
 from viewsphere.synthetic.shots import VGA, looking_from, standing
 from viewsphere.synthetic.solids import Solid
 
@@ -28,4 +28,4 @@ def crowded_picture(
         rng.uniform(0, 2 * np.pi),
         np.radians(elevation_deg),
     )
-    return Scene(placed, "textured", Light.random(rng), seed).render(camera, T_camera_world, seed)
+    return Scene(placed, "textured", Lighting.random(rng), seed).render(camera, T_camera_world, seed)

@@ -31,7 +31,7 @@ BLUR_STEP_PX, MAX_BLUR_STEPS = 1.5, 9
 
 
 @dataclass(frozen=True)
-class Light:
+class Lighting:
     direction: tuple[float, float, float] = (0.45, -0.3, 0.84)
     """Towards the lamp, in the world."""
     direct: float = 0.6
@@ -39,12 +39,12 @@ class Light:
     tint: tuple[float, float, float] = (1.0, 1.0, 1.0)
 
     @staticmethod
-    def random(rng: np.random.Generator) -> "Light":
+    def random(rng: np.random.Generator) -> "Lighting":
         """From any side and 30° to 75° up, with another strength and colour."""
         azimuth, elevation = rng.uniform(0, 2 * np.pi), np.radians(rng.uniform(30, 75))
         direction = (np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation))
         warmth = rng.uniform(-0.07, 0.07)
-        return Light(direction, rng.uniform(0.4, 0.75), rng.uniform(0.35, 0.6), (1 + warmth, 1.0, 1 - warmth))
+        return Lighting(direction, rng.uniform(0.4, 0.75), rng.uniform(0.35, 0.6), (1 + warmth, 1.0, 1 - warmth))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,7 @@ class Scene:
         self,
         placed: Sequence[tuple[Solid, Pose]],
         backdrop: Backdrop = "textured",
-        light: Light = Light(),
+        light: Lighting = Lighting(),
         seed: int = 0,
     ) -> None:
         self.solids, self.T_world_objects = [solid for solid, _ in placed], [T for _, T in placed]

@@ -10,7 +10,7 @@ from viewsphere.geometry.mesh.raster import rasterise
 from viewsphere.geometry.pose import Pose, look_at, rotation_from_vector
 from viewsphere.geometry.view import View
 from viewsphere.synthetic.objects import plain_object, textured_object
-from viewsphere.synthetic.scene import Backdrop, Light, Picture, Scene
+from viewsphere.synthetic.scene import Backdrop, Lighting, Picture, Scene
 from viewsphere.synthetic.solids import Solid, assemble, box
 
 VGA = Camera.centred(640, 480, 600)
@@ -90,7 +90,7 @@ def handheld_clip(
     turns: float = 1.0,
     waves: float = 2.0,
     elevation_deg: tuple[float, float] = (20, 50),
-    light: Light = Light(),  # noqa: B008 (it is frozen)
+    light: Lighting = Lighting(),  # noqa: B008 (it is frozen)
     noise: float = 2.0,
     exposure: float = 0.0,
 ) -> list[View]:
@@ -111,7 +111,7 @@ def scattered_views(
     fill: float = 0.55,
     elevation_deg: tuple[float, float] = (15, 75),
     roll_deg: float = 0.0,
-    light: Light = Light(),  # noqa: B008 (it is frozen)
+    light: Lighting = Lighting(),  # noqa: B008 (it is frozen)
     noise: float = 2.0,
 ) -> list[View]:
     """Views spread evenly over a band of the sphere, in no useful order, each rolled by up to ±`roll_deg`."""
@@ -139,7 +139,7 @@ def cluttered_picture(
     fill: tuple[float, float] = (0.28, 0.5),
     elevation_deg: tuple[float, float] = (22, 48),
     roll_deg: float = 180.0,
-    light: Light | None = None,
+    light: Lighting | None = None,
     noise: float = 2.0,
 ) -> Picture:
     """The solid, first in the scene, among distractors: off centre, at any roll, in another room and light.
@@ -167,7 +167,7 @@ def cluttered_picture(
         placed += _place_beside(distractor, placed, eye, rng)
     if hidden:
         placed.append(_card_before(solid, T_world_object, eye, hidden, rng))
-    return Scene(placed, backdrop, light or Light.random(rng), seed).render(camera, T_camera_world, seed, noise)
+    return Scene(placed, backdrop, light or Lighting.random(rng), seed).render(camera, T_camera_world, seed, noise)
 
 
 def _place_beside(

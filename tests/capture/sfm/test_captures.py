@@ -14,7 +14,7 @@ from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, rotation_from_vector
 from viewsphere.synthetic.objects import plain_object, textured_object
-from viewsphere.synthetic.scene import Light, Scene
+from viewsphere.synthetic.scene import Lighting, Scene
 from viewsphere.synthetic.shots import distance_for, film, handheld_clip, looking_from, scattered_views, standing
 
 CAMERA = Camera.centred(320, 240, 330)
@@ -31,7 +31,7 @@ def walk():
 def turning():
     """A patterned object on black, from one height."""
     path = [around(azimuth, 0.5, fill=0.95) for azimuth in np.radians(np.arange(0, 360, 5))]
-    return film(Scene([(SOLID, standing(SOLID))], "black", Light(), 0), CAMERA, path)
+    return film(Scene([(SOLID, standing(SOLID))], "black", Lighting(), 0), CAMERA, path)
 
 
 def around(azimuth, elevation, fill, swing=(0, 0, 0)):
@@ -94,7 +94,7 @@ def test_a_right_focal_length_passes_without_its_distortion_and_with_weak_perspe
     assert run(images_of(walk[:60]), CAMERA, video=True).cameras[0] == CAMERA
     lens, target = Camera.centred(320, 240, 6000), standing(SOLID).translation
     path = [looking_from(target, distance_for(SOLID, lens, 0.9), a, 0.5) for a in np.radians(np.arange(0, 160, 4))]
-    views = film(Scene([(SOLID, standing(SOLID))], "black", Light(), 0), lens, path)
+    views = film(Scene([(SOLID, standing(SOLID))], "black", Lighting(), 0), lens, path)
     assert set(run(images_of(views), lens, video=True).cameras.values()) == {lens}
 
 
@@ -121,7 +121,7 @@ def test_a_turntable_is_posed_although_the_room_has_more_features(turning, walk,
 def test_an_object_turned_in_the_hand_before_a_fixed_camera_is_posed(walk):
     times = np.linspace(0, 1, 45)
     path = [around(2 * t, 0.6 + 0.3 * np.sin(5 * t), 0.9, (0.05 * np.sin(7 * t), 0.1 * t, 0.5 * t)) for t in times]
-    views = film(Scene([(SOLID, standing(SOLID))], "black", Light(), 0), CAMERA, path)
+    views = film(Scene([(SOLID, standing(SOLID))], "black", Lighting(), 0), CAMERA, path)
     images = [before(walk[0].image, view) for view in views]
     for image, t in zip(images, times, strict=True):
         left = round(110 + 25 * t)
@@ -148,14 +148,14 @@ def test_unordered_photos_of_mixed_sizes_are_posed_and_a_stray_one_is_not():
 
 def test_close_ups_from_one_side_are_posed():
     path = [around(0.2 * n, 0.6 + 0.2 * (n % 2), 0.8 + 0.35 * (n % 3), (0.1, 0.1 - 0.1 * (n % 3), 0)) for n in range(8)]
-    views = film(Scene([(SOLID, standing(SOLID))], "textured", Light(), 0), CAMERA, path)
+    views = film(Scene([(SOLID, standing(SOLID))], "textured", Lighting(), 0), CAMERA, path)
     assert_posed(run(images_of(views)), views)
 
 
 def test_photos_of_an_object_printed_alike_on_both_sides_do_not_fold(turning):
     """The object shows only half of its views, twice over, on a table that does go all the way round."""
     path = [around(azimuth, 0.5, fill=0.95) for azimuth in np.radians(np.arange(0, 360, 15))]
-    tables = film(Scene([(SOLID, standing(SOLID))], "textured", Light(), 0), CAMERA, path)
+    tables = film(Scene([(SOLID, standing(SOLID))], "textured", Lighting(), 0), CAMERA, path)
     world = run([before(table.image, turning[3 * n % 36]) for n, table in enumerate(tables)])
     assert_posed(world, tables, worst_deg=3)
 

@@ -26,16 +26,16 @@ WIDEST_MM = 16
 REDUCED_PX = 4096
 
 
-class _Lens(NamedTuple):
+class _Focal(NamedTuple):
     focal: float
     """As a share of the picture's diagonal."""
     doubt: float = 0.0
     """The deviation of its logarithm."""
 
-    def times(self, factor: float, doubt: float) -> "_Lens":
-        return _Lens(self.focal * factor, math.hypot(self.doubt, doubt))
+    def times(self, factor: float, doubt: float) -> "_Focal":
+        return _Focal(self.focal * factor, math.hypot(self.doubt, doubt))
 
-    def perhaps_times(self, factor: float) -> "_Lens":
+    def perhaps_times(self, factor: float) -> "_Focal":
         """Half way, so that both possibilities lie one deviation off."""
         return self.times(math.sqrt(factor), math.log(factor) / 2)
 
@@ -63,7 +63,7 @@ def photo_camera(tags: dict[int, Any], make: object, size: Size) -> Camera | Non
 
 def video_camera(equivalent_mm: float, size: Size) -> Camera | None:
     """For a phone's video, from the 35 mm equivalent that it states."""
-    lens = _Lens(_from_equivalent(equivalent_mm, 0, size).focal, VIDEO_DOUBT)
+    lens = _Focal(_from_equivalent(equivalent_mm, 0, size).focal, VIDEO_DOUBT)
     return (lens if _is_camera_shape(size) else _cropped(lens)).camera(size)
 
 
@@ -76,26 +76,26 @@ def _number(tags: dict[int, Any], name: str) -> float:
     return value if 1e-6 < value < 1e9 else 0.0
 
 
-def _from_equivalent(equivalent_mm: float, focal_mm: float, size: Size) -> _Lens:
+def _from_equivalent(equivalent_mm: float, focal_mm: float, size: Size) -> _Focal:
     """It is stated for the whole sensor, of which a wide or square picture is a part. A few makers restate it."""
     crop_factor = equivalent_mm / focal_mm if focal_mm else math.nan
     # Full-frame and APS-C sensors are 3:2, and so are the one-inch ones of cameras. The rest are 4:3.
     is_small_or_four_thirds = crop_factor > 3.2 or 1.9 < crop_factor < 2.1
     is_wide = 0.9 < crop_factor < 1.8 or (_has_proportions(size, 3 / 2) and not is_small_or_four_thirds)
     zoom = _zoom_within((3, 2) if is_wide else (4, 3), size)
-    return _Lens(equivalent_mm / FILM_DIAGONAL_MM).times(zoom, math.log(zoom) / 2)
+    return _Focal(equivalent_mm / FILM_DIAGONAL_MM).times(zoom, math.log(zoom) / 2)
 
 
-def _from_focal_plane(tags: dict[int, Any], recorded: tuple[float, float], size: Size) -> _Lens:
+def _from_focal_plane(tags: dict[int, Any], recorded: tuple[float, float], size: Size) -> _Focal:
     """The pixels a millimetre are those of the original, whose size a tool may have overwritten as it reduced it."""
     unit_mm = _MM_PER_RESOLUTION_UNIT.get(int(_number(tags, "FocalPlaneResolutionUnit")), 25.4)
     focal_mm, px_per_mm = _number(tags, "FocalLength"), _number(tags, "FocalPlaneXResolution") / unit_mm
     if not (focal_mm and px_per_mm):
-        return _Lens(0)
+        return _Focal(0)
     original = _original_size(tags)
     shape = original or recorded
     diagonal_mm = math.hypot(*shape) / px_per_mm
-    lens = _Lens(focal_mm / diagonal_mm * _zoom_within(shape, size))
+    lens = _Focal(focal_mm / diagonal_mm * _zoom_within(shape, size))
     if original:
         return lens
     is_unreduced = max(recorded) > REDUCED_PX or max(recorded) > max(size)
@@ -121,7 +121,7 @@ def _original_size(tags: dict[int, Any]) -> Size | None:
     return (x // 1000, y // 1000) if is_uncancelled else None
 
 
-def _cropped(lens: _Lens) -> _Lens:
+def _cropped(lens: _Focal) -> _Focal:
     return lens.times(USUAL_CROP, FOCAL_DEVIATION["assumed"])
 
 

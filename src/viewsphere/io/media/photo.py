@@ -30,7 +30,7 @@ PHOTO_SUFFIXES = {
 _FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "GIF", "PPM", "WEBP", "AVIF"]
 
 
-class _Header(NamedTuple):
+class _PhotoHeader(NamedTuple):
     decoded_size: Size
     orientation: Orientation
     turn: Orientation
@@ -106,7 +106,7 @@ class Photo:
         return Orientation() if self.as_stored else self._header.turn
 
     @cached_property
-    def _header(self) -> _Header:
+    def _header(self) -> _PhotoHeader:
         with self._open() as image:
             # Pillow decodes a whole PNG in search of late EXIF.
             exif = image.getexif() if image.format != "PNG" or "exif" in image.info else Image.Exif()
@@ -114,7 +114,7 @@ class Photo:
             orientation = ORIENTATIONS.get(tag or 1, Orientation())
             turn = Orientation() if image.format in ("TIFF", "HEIF") else orientation
             camera = photo_camera(exif.get_ifd(ExifTags.IFD.Exif), exif.get(ExifTags.Base.Make), image.size)
-            return _Header(image.size, orientation, turn, camera, image.has_transparency_data)
+            return _PhotoHeader(image.size, orientation, turn, camera, image.has_transparency_data)
 
 
 @dataclass(frozen=True, eq=False)

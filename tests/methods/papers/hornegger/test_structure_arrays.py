@@ -10,7 +10,7 @@ from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, look_at, rotation_from_vector, sphere_directions, turn_towards
 from viewsphere.methods.papers.hornegger.arrays import classify_structure, locate_structure
-from viewsphere.methods.papers.hornegger.density import Observation
+from viewsphere.methods.papers.hornegger.density import ObservedPoints
 from viewsphere.methods.papers.hornegger.learn.em import fit
 from viewsphere.methods.papers.hornegger.learn.learning import learn_structure
 from viewsphere.methods.papers.hornegger.learn.start import paper_start
@@ -39,7 +39,7 @@ def draw(rng, projection, relation=RING, shown=slice(None), clutter=0, factor=No
     chances = np.pad(relation[np.ix_(*[kept] * relation.ndim)] * 1.0, (0, clutter), constant_values=0.02)
     uniform = rng.random(chances.shape)
     related = (np.triu(uniform) + np.triu(uniform, 1).T if relation.ndim == 2 else uniform) < chances
-    observation = Observation(np.r_[images, rng.uniform(0, (640, 480), (clutter, 2))], related)
+    observation = ObservedPoints(np.r_[images, rng.uniform(0, (640, 480), (clutter, 2))], related)
     return observation.subset(rng.permutation(len(observation.points)))
 
 
@@ -67,8 +67,8 @@ def test_em_never_lowers_its_objective(perspective, arity):
     rng, projections = np.random.default_rng(2), orbit(12, perspective)
     relation = rng.random((COUNT,) * arity)
     observations = [draw(rng, P, relation, rng.random(COUNT) < 0.8, clutter=3) for P in projections]
-    observations[-2:] = Observation([]), Observation([[300, 200]])
-    observations = [Observation(o.points, arity=arity) if len(o.points) < 2 else o for o in observations]
+    observations[-2:] = ObservedPoints([]), ObservedPoints([[300, 200]])
+    observations = [ObservedPoints(o.points, arity=arity) if len(o.points) < 2 else o for o in observations]
     _, objectives = fit(paper_start(observations, projections, 0.5), observations, projections, 40, -np.inf)
     assert np.diff(objectives).min() > -1e-8
     assert objectives[-1] > objectives[0] + 50
@@ -151,7 +151,7 @@ def test_a_far_weaker_rival_is_dropped_in_the_leaders_place_and_kept_elsewhere(d
     leader = draw(rng, projection_of(Pose(TILTED.rotation, here)))
     aside = Pose(TILTED.rotation, here + np.array([2.3, 0, 0]))
     other = draw(rng, projection_of(aside), shown=kept, corners=density.means)
-    both = Observation(np.r_[leader.points, other.points], np.pad(leader.relation, (0, 5)))
+    both = ObservedPoints(np.r_[leader.points, other.points], np.pad(leader.relation, (0, 5)))
     first, second = locate_rivals([Locator(density), weaker], PreparedObservation(both, CAMERA))
     np.testing.assert_allclose(first[0].T_camera_object.translation, here, atol=0.2)
     np.testing.assert_allclose(second[0].T_camera_object.translation, aside.translation, atol=0.4)
@@ -179,8 +179,10 @@ def test_learns_and_locates_points_of_a_plane_with_no_relation():
     rng = np.random.default_rng(8)
     flat = CORNERS * [1, 1, 0]
     maps = [affine_projection(90 * rotation_from_vector((0, 0, a))[:2, :2], (300, 200)) for a in range(12)]
-    density = learn_structure([Observation(draw(rng, P, corners=flat).points) for P in maps[1:]], maps[1:], noise=0.5)
-    placement = locate_structure(density, Observation(draw(rng, maps[0], corners=flat, clutter=8).points))
+    density = learn_structure(
+        [ObservedPoints(draw(rng, P, corners=flat).points) for P in maps[1:]], maps[1:], noise=0.5
+    )
+    placement = locate_structure(density, ObservedPoints(draw(rng, maps[0], corners=flat, clutter=8).points))
     np.testing.assert_allclose(
         project_points(flat, placement.projection)[0], project_points(flat, maps[0])[0], atol=1.5
     )
@@ -211,7 +213,7 @@ def test_priors_weigh_equal_classes_and_nothing_wins_when_absent(density):
 
 def test_a_relation_can_be_a_function():
     points = np.array([[0, 0], [1, 1], [2, 2], [0, 3]])
-    observation = Observation(points, lambda a, b, c: np.linalg.det([b - a, c - a]) == 0, arity=3)
+    observation = ObservedPoints(points, lambda a, b, c: np.linalg.det([b - a, c - a]) == 0, arity=3)
     assert set(map(tuple, np.argwhere(observation.relation))) == set(permutations(range(3)))
 
 
@@ -222,18 +224,18 @@ def test_a_relation_can_be_a_function():
 )  # fmt: skip
 def test_bad_observations_are_refused(arguments):
     with pytest.raises(InputError):
-        Observation(*arguments)
+        ObservedPoints(*arguments)
 
 
 def test_bad_learning_and_bad_densities_are_refused(density):
     rng, projections = np.random.default_rng(11), orbit(30)
-    scatter = [Observation(rng.uniform(100, 400, (8, 2))) for _ in projections]
+    scatter = [ObservedPoints(rng.uniform(100, 400, (8, 2))) for _ in projections]
     with pytest.raises(CaptureError, match="corners"):
         learn_structure(scatter, projections)
     with pytest.raises(InputError, match="3×4"):
         learn_structure(scatter, projections[:5])
     with pytest.raises(InputError, match="among 2"):
-        locate_structure(density, Observation(scatter[0].points, arity=3))
+        locate_structure(density, ObservedPoints(scatter[0].points, arity=3))
     for field, value in {"rates": density.rates[:, 1:], "relations": density.relations[1:], "noise": 0}.items():
         with pytest.raises(InputError):
             replace(density, **{field: value})

@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal
 
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import look_at
-from viewsphere.methods.papers.hornegger.density import Observation, StructureDensity, log_likelihood
+from viewsphere.methods.papers.hornegger.density import ObservedPoints, StructureDensity, log_likelihood
 from viewsphere.methods.papers.hornegger.learn.em import expect, maximise
 from viewsphere.methods.papers.hornegger.normals import affine_projection, perspective_projection, project_features
 
@@ -36,7 +36,7 @@ def random_view(rng, density, count, perspective):
     T = look_at(rng.normal(0, 1, 3) + np.array([4, 0, 0]), np.zeros(3))
     projection = perspective_projection(CAMERA, T) if perspective else affine_projection(20 * T.rotation[:2], (3, 4))
     points = [image_of(projection, density.means[k % FEATURES]) + rng.normal(0, 2, 2) for k in range(count)]
-    return Observation(points, rng.random((count,) * density.arity) < 0.4), projection
+    return ObservedPoints(points, rng.random((count,) * density.arity) < 0.4), projection
 
 
 def image_of(projection, point):

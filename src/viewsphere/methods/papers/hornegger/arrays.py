@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from viewsphere.geometry.camera import Camera
-from viewsphere.methods.papers.hornegger.density import Observation, StructureDensity
+from viewsphere.methods.papers.hornegger.density import ObservedPoints, StructureDensity
 from viewsphere.methods.papers.hornegger.search.localise import Locator
 from viewsphere.methods.papers.hornegger.search.placement import StructurePlacement
 from viewsphere.methods.papers.hornegger.search.prepared import PreparedObservation
@@ -21,7 +21,7 @@ class Classified(NamedTuple):
 
 def locate_structure(
     density: StructureDensity,
-    observation: Observation,
+    observation: ObservedPoints,
     camera: Camera | None = None,
     *,
     points_only: bool = False,
@@ -38,7 +38,7 @@ def locate_structure(
 
 def classify_structure(
     densities: Mapping[str, StructureDensity],
-    observation: Observation,
+    observation: ObservedPoints,
     camera: Camera | None = None,
     *,
     priors: Mapping[str, float] | None = None,

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from viewsphere.compute.kernels import kernel
-from viewsphere.methods.papers.hornegger.density import Observation
+from viewsphere.methods.papers.hornegger.density import ObservedPoints
 
 Relation = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From corners (m, 2) and edge elements (s, 2, 2) to a boolean array with one axis of length m for each member."""
@@ -50,7 +50,7 @@ def joined_by_edge(corners: np.ndarray, segments: np.ndarray) -> np.ndarray:
     return np.bitwise_count(cover + cover.T) >= MIN_CHORD_COVER * CHORD_PARTS
 
 
-def observe(image: np.ndarray, mask: np.ndarray | None = None, relation: Relation = joined_by_edge) -> Observation:
+def observe(image: np.ndarray, mask: np.ndarray | None = None, relation: Relation = joined_by_edge) -> ObservedPoints:
     """The corners of an RGB image, strongest first, and their relation. With a mask, from the edges inside it."""
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     segments = find_segments(grey)
@@ -58,7 +58,7 @@ def observe(image: np.ndarray, mask: np.ndarray | None = None, relation: Relatio
         x, y = np.clip(segments.mean(1).round().astype(int), 0, np.array(mask.shape[::-1]) - 1).T
         segments = segments[mask[y, x]]
     corners = _with_round_spots(find_corners(segments), grey, mask)
-    return Observation(corners, relation(corners, segments))
+    return ObservedPoints(corners, relation(corners, segments))
 
 
 def find_segments(grey: np.ndarray) -> np.ndarray:

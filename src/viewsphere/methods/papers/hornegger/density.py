@@ -19,7 +19,7 @@ MAX_TUPLES = 4_000_000
 
 
 @dataclass(frozen=True, eq=False, init=False)
-class Observation:
+class ObservedPoints:
     """One image's points (m, 2), and whether each tuple of them satisfies the relation.
 
     That indicator is Hornegger's eq. 4, and its array is Hornegger's eq. 5.
@@ -68,9 +68,9 @@ class Observation:
         """Uniform over the points' bounding box, widened so that one point or one row of them has an area."""
         return float(1 / np.prod(np.ptp(self.points, axis=0) + 20 * noise)) if len(self.points) else 1.0
 
-    def subset(self, kept: np.ndarray) -> "Observation":
+    def subset(self, kept: np.ndarray) -> "ObservedPoints":
         """The points with these indices, in this order."""
-        return Observation(self.points[kept], self.relation[np.ix_(*[kept] * self.arity)])
+        return ObservedPoints(self.points[kept], self.relation[np.ix_(*[kept] * self.arity)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +142,7 @@ class LogLikelihood(NamedTuple):
         return self.points + self.relations / max(self.repeats, 1)
 
 
-def log_likelihood(density: StructureDensity, observation: Observation, projection: np.ndarray) -> LogLikelihood:
+def log_likelihood(density: StructureDensity, observation: ObservedPoints, projection: np.ndarray) -> LogLikelihood:
     """Hornegger's eq. 8 in O(nm(n + m)) for pairs, instead of O(n²m²).
 
     It sums Hornegger's eq. 7, the density of one tuple, over the assignments of its points.
@@ -188,7 +188,7 @@ def check_tuple_count(count: int, arity: int) -> None:
         )
 
 
-def check_same_arity(density: StructureDensity, observation: Observation) -> None:
+def check_same_arity(density: StructureDensity, observation: ObservedPoints) -> None:
     if density.arity != observation.arity:
         raise InputError(
             f"The model's relation is among {density.arity} points and the observation's among {observation.arity}. "

@@ -11,11 +11,11 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh.raster import rasterise
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.view import View, spread_views
-from viewsphere.imaging.observation import Observation as ImageObservation
+from viewsphere.imaging.observation import Observation
 from viewsphere.methods.interface import NO_HINTS, Hints, Hypothesis, Search
 from viewsphere.methods.papers.explained import explained_pixels
 from viewsphere.methods.papers.hornegger.corners import observe
-from viewsphere.methods.papers.hornegger.density import Observation, StructureDensity
+from viewsphere.methods.papers.hornegger.density import ObservedPoints, StructureDensity
 from viewsphere.methods.papers.hornegger.learn.learning import learn_structure
 from viewsphere.methods.papers.hornegger.normals import perspective_projection, undistorted
 from viewsphere.methods.papers.hornegger.search.localise import Locator, locate_rivals
@@ -55,7 +55,7 @@ class RelationalSearch(Search):
         self._models, self._locators = models, [Locator(model.densities, points_only) for model in models]
         self._is_detailed = [np.median(locator.scorer.rates.sum(1)) > FEW_CORNERS for locator in self._locators]
 
-    def find(self, observation: ImageObservation, hints: Hints = NO_HINTS) -> list[Hypothesis]:
+    def find(self, observation: Observation, hints: Hints = NO_HINTS) -> list[Hypothesis]:
         hypotheses: list[Hypothesis] = []
         numbers = list(range(len(self._models)))
         for level in _pyramid(observation.camera):
@@ -75,7 +75,7 @@ class RelationalSearch(Search):
         return hypotheses
 
 
-def _observe_object(view: View, size: int, shape: Mesh) -> tuple[Observation, np.ndarray, np.ndarray]:
+def _observe_object(view: View, size: int, shape: Mesh) -> tuple[ObservedPoints, np.ndarray, np.ndarray]:
     """The corners on the object, the view's projection, and where each corner's ray meets the shape.
 
     `size` is an index of `LEARNED_DIAMETERS_PX`.
@@ -97,7 +97,7 @@ def _observe_object(view: View, size: int, shape: Mesh) -> tuple[Observation, np
     depths = cv2.erode(raster.depth, window)[y, x]
     depths = np.where(depths < 1e30, depths, T_camera_object.apply(shape.centre)[2])
     surface_points = T_camera_object.inverse().apply(camera.rays(found.points) * depths[:, None])
-    observation = Observation(undistorted(found.points, camera), found.relation)
+    observation = ObservedPoints(undistorted(found.points, camera), found.relation)
     return observation, perspective_projection(camera, T_camera_object), surface_points
 
 

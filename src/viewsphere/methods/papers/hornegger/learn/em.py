@@ -8,7 +8,7 @@ import numpy as np
 
 from viewsphere.methods.papers.hornegger.density import (
     LogLikelihood,
-    Observation,
+    ObservedPoints,
     StructureDensity,
     contract,
     distinct_tuples,
@@ -43,7 +43,7 @@ class ViewStatistics(NamedTuple):
 
 def fit(
     density: StructureDensity,
-    observations: Sequence[Observation],
+    observations: Sequence[ObservedPoints],
     projections: np.ndarray,
     max_steps: int = 100,
     tolerance: float = 1e-3,
@@ -64,7 +64,7 @@ def fit(
 
 
 def expect(
-    density: StructureDensity, observations: Sequence[Observation], projections: np.ndarray
+    density: StructureDensity, observations: Sequence[ObservedPoints], projections: np.ndarray
 ) -> tuple[float, list[np.ndarray], np.ndarray]:
     """The objective, each view's shares, and the relation counts of all views together (Hornegger's eq. 10)."""
     features = project_features(density.means, density.covariances, projections, float(density.noise))
@@ -80,7 +80,7 @@ def expect(
 
 
 def view_statistics(
-    density: StructureDensity, observation: Observation, features: Projected, rates: np.ndarray
+    density: StructureDensity, observation: ObservedPoints, features: Projected, rates: np.ndarray
 ) -> ViewStatistics:
     """The sums of Hornegger's eq. 11, factored like the likelihood. Every member of a tuple counts, not just one."""
     background = rates[-1] * observation.background_density(float(density.noise))
@@ -107,7 +107,7 @@ def view_statistics(
 
 def maximise(
     density: StructureDensity,
-    observations: Sequence[Observation],
+    observations: Sequence[ObservedPoints],
     projections: np.ndarray,
     shares: Sequence[np.ndarray],
     relation_counts: np.ndarray,

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.pose import sphere_directions
-from viewsphere.methods.papers.hornegger.density import Observation, StructureDensity
+from viewsphere.methods.papers.hornegger.density import ObservedPoints, StructureDensity
 from viewsphere.methods.papers.hornegger.learn.em import expect, fit
 from viewsphere.methods.papers.hornegger.learn.pruning import pruned
 from viewsphere.methods.papers.hornegger.learn.start import paper_start, triangulated_start
@@ -26,7 +26,7 @@ STEPS_BETWEEN_PRUNINGS, MAX_PRUNINGS = 5, 4
 
 
 def learn_structure(
-    observations: Sequence[Observation],
+    observations: Sequence[ObservedPoints],
     projections: ArrayLike,
     noise: float = 0.8,
     start: Literal["triangulated", "paper"] = "triangulated",
@@ -59,7 +59,7 @@ def learn_structure(
     return _smoothed(density, observations, projections)
 
 
-def _checked(observations: Sequence[Observation], projections: ArrayLike, noise: float) -> np.ndarray:
+def _checked(observations: Sequence[ObservedPoints], projections: ArrayLike, noise: float) -> np.ndarray:
     projections = np.asarray(projections, np.float64)
     if not len(observations) or projections.shape != (len(observations), 3, 4) or not np.isfinite(projections).all():
         raise InputError(
@@ -76,7 +76,7 @@ def _checked(observations: Sequence[Observation], projections: ArrayLike, noise:
 
 
 def _smoothed(
-    density: StructureDensity, observations: Sequence[Observation], projections: np.ndarray
+    density: StructureDensity, observations: Sequence[ObservedPoints], projections: np.ndarray
 ) -> StructureDensity:
     """Carry the rates over to directions between the views, and pull seldom seen relations towards the usual."""
     _, shares, relation_counts = expect(density, observations, projections)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from viewsphere.methods.papers.hornegger.density import Observation, StructureDensity
+from viewsphere.methods.papers.hornegger.density import ObservedPoints, StructureDensity
 from viewsphere.methods.papers.hornegger.learn.em import expect
 from viewsphere.methods.papers.hornegger.normals import project_features
 
@@ -16,7 +16,9 @@ MAX_WIDTH_PER_MEDIAN, MAX_WIDTH_IF_OFTEN_SEEN = 2.5, 4.5
 MAX_TWIN_DISTANCE = 4.0
 
 
-def pruned(density: StructureDensity, observations: Sequence[Observation], projections: np.ndarray) -> StructureDensity:
+def pruned(
+    density: StructureDensity, observations: Sequence[ObservedPoints], projections: np.ndarray
+) -> StructureDensity:
     """Merge the features that share one corner, and keep those that are sharp and pay for their parameters."""
     _, shares, _ = expect(density, observations, projections)
     counts = np.array([share[:, :-1].sum(0) for share in shares])

@@ -6,7 +6,7 @@ import numpy as np
 
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.view import spread_out
-from viewsphere.methods.papers.hornegger.density import Observation, StructureDensity, check_tuple_count
+from viewsphere.methods.papers.hornegger.density import ObservedPoints, StructureDensity, check_tuple_count
 from viewsphere.methods.papers.hornegger.normals import project_points, viewing_directions
 
 # Each point of this many views proposes a feature, at the depth along its ray that the neighbouring views bear out.
@@ -27,7 +27,7 @@ MAX_FEATURES = 200
 VIEWS_PER_DIRECTION = 16
 
 
-def paper_start(observations: Sequence[Observation], projections: np.ndarray, noise: float) -> StructureDensity:
+def paper_start(observations: Sequence[ObservedPoints], projections: np.ndarray, noise: float) -> StructureDensity:
     """Hornegger's section 4.2.4: the first view's points as means, depth zero, and uniform probabilities."""
     means, _ = _rays(observations[0].points, projections[0], np.zeros(3))
     if len(means) < 2:
@@ -41,7 +41,7 @@ def paper_start(observations: Sequence[Observation], projections: np.ndarray, no
 
 
 def triangulated_start(
-    observations: Sequence[Observation],
+    observations: Sequence[ObservedPoints],
     projections: np.ndarray,
     noise: float,
     surface_points: Sequence[np.ndarray] | None = None,
@@ -102,7 +102,7 @@ def _rays(points: np.ndarray, projection: np.ndarray, centre: np.ndarray) -> tup
     return closest, along / np.linalg.norm(along, axis=1, keepdims=True)
 
 
-def _extent(observations: Sequence[Observation], projections: np.ndarray) -> tuple[np.ndarray, float, float]:
+def _extent(observations: Sequence[ObservedPoints], projections: np.ndarray) -> tuple[np.ndarray, float, float]:
     """The object's rough centre and radius, and the usual length in the image of one unit."""
     middles = [(o.points.min(0) + o.points.max(0)) / 2 for o in observations]
     planes = np.concatenate([_planes(m[None], P)[0] for m, P in zip(middles, projections, strict=True)])
@@ -117,7 +117,7 @@ def _extent(observations: Sequence[Observation], projections: np.ndarray) -> tup
 
 def _proposals(
     view: int,
-    observations: Sequence[Observation],
+    observations: Sequence[ObservedPoints],
     projections: np.ndarray,
     directions: np.ndarray,
     centre: np.ndarray,
@@ -144,7 +144,7 @@ def _proposals(
 
 
 def _support(
-    candidates: np.ndarray, observation: Observation, projection: np.ndarray, noise: float
+    candidates: np.ndarray, observation: ObservedPoints, projection: np.ndarray, noise: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """How well the nearest point bears out each candidate (..., 3), and its index, or the number of points if none."""
     from scipy.spatial import KDTree
@@ -157,7 +157,7 @@ def _support(
 
 
 def _select(
-    proposals: np.ndarray, observations: Sequence[Observation], projections: np.ndarray, noise: float
+    proposals: np.ndarray, observations: Sequence[ObservedPoints], projections: np.ndarray, noise: float
 ) -> np.ndarray:
     """Take the proposal with most support from points that no feature has claimed, until none has enough."""
     by_view = [_support(proposals, o, P, noise) for o, P in zip(observations, projections, strict=True)]

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from viewsphere.geometry.camera import Camera
-from viewsphere.methods.papers.hornegger.density import Observation, distinct_tuples
+from viewsphere.methods.papers.hornegger.density import ObservedPoints, distinct_tuples
 from viewsphere.methods.papers.hornegger.search.pairing import PointMap, make_point_map
 
 # The background's density at a point comes from the distance to this many others.
@@ -24,7 +24,7 @@ BLUR_PER_SPACING = 0.15
 class PreparedObservation:
     """All models share one. `points` are sorted by x, without distortion, and measured from the principal point."""
 
-    def __init__(self, observation: Observation, camera: Camera | None = None, seed: int = 0) -> None:
+    def __init__(self, observation: ObservedPoints, camera: Camera | None = None, seed: int = 0) -> None:
         self.camera, self.seed = camera, seed
         self.focal_is_free = camera is not None and camera.origin == "assumed"
         self.to_pixels, self.inverse_focal, points = np.eye(3), 0.0, observation.points

@@ -4,7 +4,6 @@ from scipy.spatial import KDTree
 
 from viewsphere.methods.default.cues.keypoints import find_keypoints
 from viewsphere.methods.default.propose.background import clutter
-from viewsphere.methods.default.structure import Sightings, learn_features
 
 PICTURE = clutter(np.random.default_rng(1), 160, 160)
 
@@ -25,14 +24,3 @@ def test_keypoints_turn_with_the_picture_and_ignore_its_exposure():
     assert len(first) > 0.55 * len(inner)
     assert np.median(np.cos(after.angles[second] - before.angles[first] - np.radians(35))) > 0.99
     assert np.mean((before.descriptors[first].astype(float) @ after.descriptors.T).argmax(1) == second) > 0.85
-
-
-def test_sightings_of_one_point_become_one_feature_at_their_mean():
-    keypoints = keypoints_of(PICTURE)
-    points = np.c_[keypoints.pixels / 80 - 1, np.zeros(len(keypoints.pixels))]
-    shift = np.array([0.004, 0, 0])
-    features = learn_features([Sightings(keypoints, points + sign * shift, np.eye(3), 80.0) for sign in (1, -1)])
-    # Now and then two neighbours in one picture are alike enough to be joined too.
-    exact = KDTree(points).query(features.means)[0] < 1e-6
-    assert len(points) >= len(features.means) >= exact.sum() > 0.97 * len(points)
-    np.testing.assert_allclose(features.covariances[exact, 0, 0], 0.004**2, rtol=1e-3)

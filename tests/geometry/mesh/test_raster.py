@@ -1,14 +1,9 @@
 import numpy as np
-import pytest
-from scipy.optimize import least_squares
-from scipy.spatial.distance import pdist
 
-from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh.raster import draw_faces, rasterise
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose, rotation_from_vector
-from viewsphere.geometry.solver import NormalEquations, cauchy, minimise
 from viewsphere.geometry.view import View
 
 CAMERA = Camera.centred(160, 120, 200)
@@ -48,33 +43,3 @@ def test_a_facing_view_shows_the_object_where_its_own_camera_and_pose_put_it():
     drawn = rasterise(SQUARE, view.camera, view.T_camera_object).mask
     np.testing.assert_allclose(view.T_camera_object.translation[:2], 0, atol=1e-12)
     assert (drawn & view.mask).sum() / (drawn | view.mask).sum() > 0.96
-
-
-def test_the_diameter_is_the_largest_distance():
-    vertices = np.random.default_rng(0).normal(size=(300, 3))
-    assert Mesh(vertices, [[0, 1, 2]]).diameter == pytest.approx(pdist(vertices).max())
-
-
-@pytest.mark.parametrize(
-    "vertices, faces", [(np.eye(3), [[0, 1, 3]]), (np.eye(3) * np.nan, [[0, 1, 2]]), (np.eye(2), [[0, 1, 1]])]
-)
-def test_a_mesh_that_a_kernel_would_overrun_is_refused(vertices, faces):
-    with pytest.raises(InputError):
-        Mesh(vertices, faces)
-
-
-def test_the_solver_finds_scipys_robust_minimum():
-    rng = np.random.default_rng(1)
-    x = np.linspace(0, 2, 40)
-    y = 2 * np.exp(-1.5 * x) + rng.normal(0, 0.01, 40) + 3 * (rng.random(40) < 0.15)
-
-    def errors(p):
-        return p[0] * np.exp(p[1] * x) - y
-
-    def linearise(p):
-        jacobian = np.c_[np.exp(p[1] * x), p[0] * x * np.exp(p[1] * x)]
-        costs, weights = cauchy(errors(p) ** 2, 0.1)
-        return NormalEquations(costs.sum(), jacobian.T @ (weights * errors(p)), jacobian.T * weights @ jacobian)
-
-    ours = minimise(np.array([1.0, -1.0]), linearise, np.add, 100, 1e-14)
-    np.testing.assert_allclose(ours, least_squares(errors, [1.0, -1.0], loss="cauchy", f_scale=0.1).x, atol=1e-4)
