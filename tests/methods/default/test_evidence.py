@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+from viewsphere.methods.default.evidence import NETWORK_TERMS, TERMS_OF, Scorer, fitted_scorers
+from viewsphere.methods.default.final import evidence_of
+from viewsphere.weights import read_weights
+
+
+def test_log_odds_are_a_line_and_the_hidden_units_that_are_positive():
+    stored = {
+        "linear": {"size": [2, 0], "constant": [-1, 3]},
+        "hidden": {"size": [1, -1], "constant": [-2, 0]},
+        "output": [[10, 0], [100, 1]],
+        "floor": -4,
+    }
+    scorer = Scorer.from_json(stored, ("constant", "size"))
+    terms = np.array([[1, 5], [1, 1], [1, -2]])
+    assert scorer.log_odds(terms).tolist() == [[9 + 30, 3], [1, 3], [-5 + 200, 3 + 2]]
+    assert scorer.log_odds(terms[0]).tolist() == [39, 3] and scorer.floor == -4
+
+
+def test_the_likeliest_pose_of_a_place_has_the_places_log_odds():
+    log_odds, place = np.array([[2.0, 4], [-1, 5], [0, 1]]), np.array([0, 0, 1])
+    assert evidence_of(log_odds, place[:, None] == place).tolist() == [5, 2, 1]
+
+
+def test_no_two_terms_share_a_name():
+    assert len(set(NETWORK_TERMS)) == len(NETWORK_TERMS)
+
+
+@pytest.mark.parametrize("stage", TERMS_OF)
+def test_the_shipped_weights_name_just_the_terms_of_each_stage(stage):
+    stored, terms = read_weights("evidence")[stage], TERMS_OF[stage]
+    assert set(stored["linear"]) == set(stored["hidden"]) == set(terms)
+    log_odds = getattr(fitted_scorers(), stage).log_odds(np.ones((3, len(terms))))
+    assert log_odds.shape == (3, 2 if stage in ("final", "network") else 1) and np.isfinite(log_odds).all()
