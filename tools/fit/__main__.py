@@ -8,7 +8,7 @@ from typing import Annotated
 import cv2
 import cyclopts
 
-from tools.fit.objects import from_meshes, from_recordings, generated, learner
+from tools.fit.objects import from_meshes, from_recordings, generated, learner, packages
 from tools.fit.rounds import fit
 from viewsphere import ViewsphereError
 from viewsphere.compute.blas import serial_blas
@@ -42,10 +42,11 @@ def main(
         raise SystemExit(f"Error: {missing[0]} is not a folder.")
     if not (network := available_network()):
         raise SystemExit("Error: The fit needs the network. docs/installing.md says how to get it.")
+    backgrounds = [path for folder in photos for path in photo_paths(folder)]
     with tempfile.TemporaryDirectory() as scratch:
         learned = learner(work or Path(scratch))
         things = [*from_meshes(meshes, learned), *from_recordings(bop, learned), *generated(learned)]
-    backgrounds = [path for folder in photos for path in photo_paths(folder)]
+        things += packages(backgrounds, learned)
     report = fit([thing for thing in things if thing.subjects], backgrounds, scenes, network, out)
     (out / "report.md").write_text(report, "utf-8")
     print(report)

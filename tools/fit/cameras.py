@@ -9,9 +9,9 @@ GREY_SHARE = 0.12
 
 def photographed(light: np.ndarray, strength: float, is_grey: bool, rng: np.random.Generator) -> np.ndarray:
     """RGB uint8, from sRGB values that may pass 255. At strength 1 the camera is unlike that of any model."""
-    gains = np.exp(rng.normal(0, 0.08 + 0.25 * strength) + rng.normal(0, 0.02 + 0.09 * strength, 3))
-    saturation = 0 if is_grey else np.exp(rng.normal(0, 0.04 + 0.33 * strength))
-    crosstalk = rng.normal(0, 0.06 * strength, (3, 3)) * (not is_grey)
+    gains = np.exp(rng.normal(0, 0.1 + 0.4 * strength) + rng.normal(0, 0.025 + 0.13 * strength, 3))
+    saturation = 0 if is_grey else np.exp(rng.normal(-0.1 * strength, 0.05 + 0.45 * strength))
+    crosstalk = rng.normal(0, 0.08 * strength, (3, 3)) * (not is_grey)
     matrix = saturation * np.eye(3) + (1 - saturation) * LUMA + crosstalk - crosstalk.mean(1, keepdims=True)
     image = cv2.transform(light.astype(np.float32), matrix * gains)
     if rng.random() < 0.5:

@@ -12,7 +12,7 @@ from viewsphere.methods.default.final import evidence_of
 from viewsphere.methods.priors import USUAL_MODELS
 
 # A stage's floor lets this share of the objects go on that it has a right pose for.
-KEPT_SHARE = 0.99
+KEPT_SHARE = 0.995
 # Real frames are few, and each counts as this many made scenes.
 REAL_WEIGHT = 2
 # The first round's guess, which only has to bring right poses to the final stage now and then.

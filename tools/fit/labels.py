@@ -62,6 +62,8 @@ class Judge:
             found = self._points[number] @ candidates.rotation[rows].mT + candidates.translation[rows, None]
             twins = truth.apply(self._twins[number])
             gaps = (found[..., :2] / found[..., 2:])[:, None] - twins[..., :2] / twins[..., 2:]
-            labels.error[rows] = np.linalg.norm(gaps, axis=3).mean(2).min(1, initial=np.inf) * truth.translation[2]
-            labels.instance[rows], labels.counts[rows] = n, instances[n].visible >= LEAST_VISIBLE
+            errors = np.linalg.norm(gaps, axis=3).mean(2).min(1, initial=np.inf) * truth.translation[2]
+            rows, errors = rows[nearer := errors < labels.error[rows]], errors[nearer]
+            labels.error[rows], labels.instance[rows] = errors, n
+            labels.counts[rows] = instances[n].visible >= LEAST_VISIBLE
         return labels

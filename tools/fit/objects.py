@@ -10,6 +10,7 @@ import numpy as np
 
 import viewsphere
 from tools.fit.cameras import photographed
+from tools.fit.packages import package
 from tools.fit.sprites import Lamps, drawn
 from viewsphere.capture.mesh.capture import capture_mesh
 from viewsphere.geometry.camera import Camera
@@ -37,7 +38,7 @@ UNLEARNED_EVERY = 3
 FILMED_EVERY, BARE_EVERY = 2, 3
 # A rendered capture has this many views, from above this elevation.
 CAPTURE_VIEWS, LOWEST_ELEVATION = 48, np.radians(5)
-GENERATED_OBJECTS, GENERATED_FRAMES = 5, 6
+GENERATED_OBJECTS, GENERATED_FRAMES, PACKAGES = 5, 6, 12
 _SMALL_CAMERA = Camera.centred(320, 240, 400)
 
 
@@ -102,14 +103,24 @@ def learner(folder: Path) -> Learner:
 def from_meshes(folders: Sequence[Path], learned: Learner) -> Iterator[Thing]:
     paths = sorted(path for folder in folders for path in folder.rglob("*") if path.suffix.lower() in MESH_SUFFIXES)
     for number, path in enumerate(paths):
-        painted, name = read_mesh(path), f"{path.parent.name}-{path.stem}"
-        # Every object is then 20 cm across, whatever the file's unit.
-        painted = replace(painted, mesh=Similarity.scaling(0.1 / painted.mesh.radius).mesh(painted.mesh), metres=1.0)
-        models = _mesh_models(name, painted, number % BARE_EVERY == 0, learned)
-        if number % FILMED_EVERY == 0:
-            views = lambda: _filmed(painted, np.random.default_rng(number))  # noqa: B023, E731
-            models.append(learned(f"{name}-filmed", lambda: viewsphere.learn(views())))  # noqa: B023
-        yield Thing(name, [Subject(model, name) for model in models if model], painted, family=name)
+        yield _from_mesh(f"{path.parent.name}-{path.stem}", read_mesh(path), number, learned)
+
+
+def packages(photos: Sequence[Path], learned: Learner) -> Iterator[Thing]:
+    for number in range(PACKAGES):
+        painted = package(number % 5 in (1, 3), photos, np.random.default_rng(number))
+        yield _from_mesh(f"package-{number}", painted, number, learned, may_be_bare=False)
+
+
+def _from_mesh(name: str, painted: PaintedMesh, number: int, learned: Learner, may_be_bare: bool = True) -> Thing:
+    # Every object is then 20 cm across, whatever its unit was.
+    painted = replace(painted, mesh=Similarity.scaling(0.1 / painted.mesh.radius).mesh(painted.mesh), metres=1.0)
+    models = _mesh_models(name, painted, may_be_bare and number % BARE_EVERY == 0, learned)
+    if number % FILMED_EVERY == 0:
+        models.append(
+            learned(f"{name}-filmed", lambda: viewsphere.learn(_filmed(painted, np.random.default_rng(number))))
+        )
+    return Thing(name, [Subject(model, name) for model in models if model], painted, family=name)
 
 
 def _mesh_models(name: str, painted: PaintedMesh, also_bare: bool, learned: Learner) -> list[Model | None]:

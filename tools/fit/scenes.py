@@ -22,7 +22,7 @@ LIBRARY_SIZES, SCENES_PER_LIBRARY = (1, 3, 3, 8, 8, 20), 10
 # The default prior: an object is in this share of the scenes. Over eight models share the chances of eight.
 PRESENT = 0.4
 # Of the libraries: those that are sought in whole frames, and in thumbnails that one object fills.
-FRAME_SHARE, THUMBNAIL_SHARE = 0.3, 0.05
+FRAME_SHARE, THUMBNAIL_SHARE = 0.33, 0.05
 # Of the scenes: those by another camera. Of the absent objects: those for which a look-alike stands.
 OTHER_CAMERA_SHARE, LOOK_ALIKE_SHARE = 0.6, 0.2
 SMALLEST_PX, LARGEST_PX = 26, 190
@@ -44,8 +44,8 @@ def batch(things: Sequence[Thing], photos: Sequence[Path], rng: np.random.Genera
     chosen = [things[n] for n in rng.permutation(len(things))]
     recorded = [thing for thing in chosen if thing.frames]
     if kind < FRAME_SHARE and recorded:
-        counts = np.sqrt([len(thing.frames) for thing in recorded])
-        return _of_frames(recorded[rng.choice(len(recorded), p=counts / counts.sum())], chosen, size, rng)
+        counts = np.array([len(thing.frames) for thing in recorded]) ** 0.7
+        return _of_frames(recorded[rng.choice(len(recorded), p=counts / counts.sum())], chosen, rng)
     subjects = [(thing, _one_of(thing.subjects, rng)) for thing in chosen[:size]]
     others = chosen[size:] or chosen
     compose = _thumbnail if kind > 1 - THUMBNAIL_SHARE else _composed
@@ -56,8 +56,8 @@ def _one_of(items: Sequence, rng: np.random.Generator):
     return items[rng.integers(len(items))]
 
 
-def _of_frames(first: Thing, things: list[Thing], size: int, rng: np.random.Generator) -> Batch:
-    """Its recording's objects, with models of one origin, and as many absent ones as the prior expects."""
+def _of_frames(first: Thing, things: list[Thing], rng: np.random.Generator) -> Batch:
+    """Its recording's objects, with models of one origin, and a few absent ones."""
     leader, recording = _one_of(first.subjects, rng), _one_of(first.frames, rng).recording
     frames = [frame for frame in first.frames if frame.recording == recording]
     shown = {instance.thing for frame in frames for instance in frame.instances}
@@ -65,10 +65,8 @@ def _of_frames(first: Thing, things: list[Thing], size: int, rng: np.random.Gene
     def is_like_leader(subject: Subject) -> bool:
         return subject.model.densities.kind == leader.model.densities.kind and subject.recording == leader.recording
 
-    library = [s for thing in things if thing.name in shown for s in thing.subjects if is_like_leader(s)][:size] or [
-        leader
-    ]
-    absent = [thing for thing in things if thing.family != first.family][: rng.poisson(len(library))]
+    library = [s for thing in things if thing.name in shown for s in thing.subjects if is_like_leader(s)] or [leader]
+    absent = [thing for thing in things if thing.family != first.family][: rng.poisson(min(len(library), 4))]
     library += [_one_of(thing.subjects, rng) for thing in absent]
     frames = [frame for frame in frames if frame.unlearned or leader.recording != recording]
     return Batch(
@@ -214,7 +212,7 @@ def _photograph(
         ground[window] = ground[window] * ((1 - cover) * (1 - darkness * soft))[..., None] + covered
         owners[window][cover > 0.5] = number
         placed.append((thing, Pose(turn, np.zeros(3)) @ sprite.T_camera_object, max(sprite.cover.sum(), 1)))
-    strength = rng.uniform(0.3, 1) if rng.random() < OTHER_CAMERA_SHARE else 0
+    strength = rng.uniform(0.2, 1) if rng.random() < OTHER_CAMERA_SHARE else 0
     instances = [
         Instance(thing, pose, min((owners == number).sum() / area, 1), owners == number)
         for number, (thing, pose, area) in enumerate(placed)

@@ -41,7 +41,7 @@ class Lamps(NamedTuple):
     def random(rng: np.random.Generator) -> "Lamps":
         """Mostly on the camera's side, in its axes."""
         directions = rng.normal((0, -0.5, -0.7), 0.7, (2, 3))
-        ambient = rng.uniform(0.12, 0.7)
+        ambient = rng.uniform(0.06, 0.6)
         strengths = (1.5 - 1.5 * ambient) * rng.dirichlet([1, 1])[:, None] * np.exp(rng.normal(0, 0.08, (2, 3)))
         return Lamps(directions / np.linalg.norm(directions, axis=1, keepdims=True), strengths, ambient)
 
@@ -82,8 +82,14 @@ def cut_out(view: View, shape: Mesh, radius_px: float, rng: np.random.Generator)
 
 def worn(sprite: Sprite, rng: np.random.Generator) -> Sprite:
     """A real object differs a little from its mesh, in shape and in shade."""
-    shade = np.exp(_smooth_field(len(sprite.cover), 5, 1, rng) * rng.uniform(0, 0.15))
-    return _warped(sprite._replace(colours=sprite.colours * shade), rng.uniform(0, 0.012), rng)
+    size, wear = len(sprite.cover), rng.random()
+    shade = _smooth_field(size, 5, 1, rng) * 0.25 * wear + _smooth_field(size, 4, 3, rng) * 0.06 * wear
+    shade += _smooth_field(size, int(rng.integers(8, 40)), 1, rng) * rng.uniform(0, 0.09) + rng.normal(0, 0.05, 3)
+    # Paint is never quite where a scan has it, and a scan has lost some of its contrast.
+    colours = _warped(sprite, rng.uniform(0, 0.025), rng)
+    colours = np.where(colours.cover[..., None] > 0.5, colours.colours, sprite.colours)
+    colours = 128 * (colours.clip(0) / 128) ** np.float32(rng.uniform(0.9, 1.35)) * np.exp(shade)
+    return _warped(sprite._replace(colours=colours), 0.025 * wear, rng)
 
 
 def look_alike(sprite: Sprite, colour_shows: bool, print_shows: bool, rng: np.random.Generator) -> Sprite:
@@ -101,7 +107,7 @@ def look_alike(sprite: Sprite, colour_shows: bool, print_shows: bool, rng: np.ra
     if change == "mirror":
         return sprite._replace(colours=colours[:, ::-1].copy(), cover=sprite.cover[:, ::-1].copy())
     if change == "shape":
-        return _warped(sprite, rng.uniform(0.09, 0.16), rng)
+        return _warped(sprite, rng.uniform(0.08, 0.14), rng)
     if change == "hue":
         turned = np.roll(colours, rng.choice([1, 2]), 2)
         colours = colours + np.float32(rng.uniform(0.5, 1)) * (turned - colours)
@@ -129,7 +135,9 @@ def _smooth_field(size: int, knots: int, channels: int, rng: np.random.Generator
 
 def _warped(sprite: Sprite, radii: float, rng: np.random.Generator) -> Sprite:
     size = len(sprite.cover)
-    places = np.float32(np.indices((size, size)).T + _smooth_field(size, 5, 2, rng) * radii * size / 2 / MARGIN)
+    places = np.float32(
+        np.indices((size, size)).T + _smooth_field(size, int(rng.integers(4, 8)), 2, rng) * radii * size / 2 / MARGIN
+    )
     covered, cover = (
         cv2.remap(part, np.ascontiguousarray(places), None, cv2.INTER_LINEAR)
         for part in (sprite.colours * sprite.cover[..., None], sprite.cover)

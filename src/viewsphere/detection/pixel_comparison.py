@@ -96,6 +96,7 @@ def _planes(seen: np.ndarray, expected: np.ndarray, surroundings: np.ndarray) ->
             agreement = bell(u * u / brightness + (v * v + w * w) / hue)
             density = agreement / ((2 * np.pi) ** 1.5 * math.sqrt(brightness) * hue)
             ratio = (density + LEAST_DENSITY) / (gather(surroundings, colour_bin(colour), inside) + LEAST_DENSITY)
+            # From -1 where the expected gradient is missing, through 0 where none is expected, to 1 where it shows.
             gradient = (3 * product - slope) / (slope + seen_slope + NOISE)
             values = (
                 full(1.0),

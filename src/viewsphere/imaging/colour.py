@@ -20,9 +20,20 @@ _SMOOTHING = (np.eye(BINS) + (np.eye(BINS, k=1) + np.eye(BINS, k=-1)) / 4).astyp
 _BRIGHTNESS, _RED, _YELLOW = (np.indices((BINS,) * 3).reshape(3, -1) - BINS / 2) * np.c_[
     [_BRIGHTNESS_BIN, *[_CHROMA_BIN] * 2]
 ]
-_SHOWS_LIGHT = (
-    np.exp(2 * _BRIGHTNESS - (_RED**2 + _YELLOW**2) / (2 * 0.35**2)) * [_RED * 0 + 1, _RED, _YELLOW]
-).astype(np.float32)
+_SHOWS_LIGHT = np.exp(2 * _BRIGHTNESS - (_RED**2 + _YELLOW**2) / (2 * 0.35**2))
+_MOMENTS = np.array(
+    [
+        _SHOWS_LIGHT,
+        _SHOWS_LIGHT * _RED,
+        _SHOWS_LIGHT * _YELLOW,
+        np.ones(BINS**3),
+        _BRIGHTNESS,
+        _RED,
+        _YELLOW,
+        _RED**2 + _YELLOW**2,
+    ],
+    np.float32,
+)
 
 
 @inlined
@@ -77,10 +88,14 @@ def colour_density(image: np.ndarray) -> np.ndarray:
     return smooth / np.float32(max(smooth.sum(), 1) * _BRIGHTNESS_BIN * _CHROMA_BIN**2)
 
 
-def bright_chromaticity(density: np.ndarray) -> tuple[float, float]:
-    """The mean of a `colour_density`, weighted towards what is bright and nearly grey, and so shows the light."""
-    weighted = _SHOWS_LIGHT @ density.ravel()
-    return float(weighted[1] / (weighted[0] + 1e-9)), float(weighted[2] / (weighted[0] + 1e-9))
+def colour_statistics(density: np.ndarray) -> tuple[float, float, float, float]:
+    """Of a `colour_density`: the two chromaticities of its light, its mean log brightness, and its colourfulness.
+
+    The light shows in what is bright and nearly grey. Colourfulness is the deviation of chromaticity.
+    """
+    sums = (_MOMENTS @ density.ravel()).astype(float) + 1e-9
+    (light_red, light_yellow), (brightness, red, yellow, squares) = sums[1:3] / sums[0], sums[4:] / sums[3]
+    return light_red, light_yellow, brightness, math.sqrt(max(squares - red**2 - yellow**2, 0))
 
 
 @kernel

@@ -43,9 +43,9 @@ class Stage(NamedTuple):
 
 SHORTLISTED_WINDOWS = 400
 STAGES = (
-    Stage(Budget(400, 96), COARSE, Schedule(1, 3, np.array([2.0, 1.4, 1.0]))),
-    Stage(Budget(100, 48), COARSE, Schedule(2, 3, np.array([1.5, 1.0, 0.7]))),
-    Stage(Budget(24, 14), MEDIUM, Schedule(3, 3, np.array([1.5, 1.0, 0.7]))),
+    Stage(Budget(1200, 120), COARSE, Schedule(1, 3, np.array([2.0, 1.4, 1.0]))),
+    Stage(Budget(200, 48), COARSE, Schedule(2, 3, np.array([1.5, 1.0, 0.7]))),
+    Stage(Budget(48, 14), MEDIUM, Schedule(3, 3, np.array([1.5, 1.0, 0.7]))),
 )
 # A cluster that looks like the object but not clearly so is searched again, with many more poses for it alone.
 DOUBTFUL_CLUSTERS, SECOND_LOOK = Budget(2, 1), Budget(150, 150)

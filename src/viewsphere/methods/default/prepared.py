@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from viewsphere.imaging.colour import bright_chromaticity, colour_density
+from viewsphere.imaging.colour import colour_density, colour_statistics
 from viewsphere.imaging.observation import Observation
 from viewsphere.imaging.pyramid import RectifiedPyramid, apparent_radius, rectified_pyramid, stereographic_pixels
 from viewsphere.methods.default.cues.colours import Background
@@ -28,7 +28,7 @@ class PreparedImage(NamedTuple):
         pyramid = rectified_pyramid(observation.image, observation.camera)
         small = np.abs(np.log(pyramid.layout[:, 1] * pyramid.layout[:, 2] / HISTOGRAM_PIXELS)).argmin()
         density = colour_density(pyramid.level(int(small)))
-        return PreparedImage(pyramid, Background(density, bright_chromaticity(density), observation.is_grey))
+        return PreparedImage(pyramid, Background(density, *colour_statistics(density), observation.is_grey))
 
     def around(self, centre: np.ndarray) -> "PreparedImage":
         """A copy with data only near the unit sphere here. Untouched zeros take no memory, as a large image needs."""

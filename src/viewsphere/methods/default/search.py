@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 # Counts are for one model and a 640×480 image, which is an effort of 1.
 KEYPOINT_MATCHES, VOTED_POSES, USUAL_PIXELS = 300, 24, 640 * 480
-FINAL = Budget(5, 5)
+FINAL = Budget(8, 5)
 # The final stage may change the order, so it sees this many more than a greatest count needs.
 SPARE_CANDIDATES = 2
 # The network sees at most this many poses, and this many of one object at one place.

@@ -32,8 +32,11 @@ class Background(NamedTuple):
 
     density: np.ndarray
     """From `colour_density`."""
-    cast: tuple[float, float]
-    """The mean chromaticity of its bright parts, which is roughly that of its light."""
+    red: float
+    yellow: float
+    brightness: float
+    colourfulness: float
+    """These four are its `colour_statistics`."""
     is_grey: bool
 
 
@@ -57,6 +60,9 @@ class ColourTerms(NamedTuple):
     saturating: float
     saturation_change: float
     contrasting: float
+    image_brightness: float
+    """In a dark or dull image, objects are dark or dull too."""
+    image_colourfulness: float
 
 
 @inlined
@@ -106,8 +112,8 @@ def colour_terms(
     side = minus(totals(agreeing_points, share), times(agreed, totals(points, share)))
     has_colour, known = not (background.is_grey or is_bare), not is_bare
     _, red, yellow = light.shift
-    against_image = (red - background.cast[0]) ** 2 + (yellow - background.cast[1]) ** 2
-    brightening = light.shift[0] + (light.contrast - 1) * mean[0]
+    against_image = (red - background.red) ** 2 + (yellow - background.yellow) ** 2
+    brightening = light.shift[0] + (light.contrast - 1) * mean[0] + dot(light.slope, totals(points, share))
     saturating = np.log(light.saturation) if has_colour else 0.0
     terms = ColourTerms(
         in_view=total(shown) / total(used),
@@ -126,5 +132,7 @@ def colour_terms(
         saturating=saturating,
         saturation_change=abs(saturating),
         contrasting=known * np.log(light.contrast),
+        image_brightness=background.brightness,
+        image_colourfulness=has_colour * np.log1p(background.colourfulness / USUAL_CAST),
     )
     return terms, side

@@ -53,7 +53,7 @@ class CellTerms(NamedTuple):
     more_texture: float
     less_texture: float
     either_sign: float
-    """Light from another side turns a crease's step around, but leaves it where it was."""
+    """Light from another side turns a crease's step around, but leaves it where it was. Over the textured part."""
 
 
 def paired(pyramid: RectifiedPyramid, rendering: Rendering, T_camera_unit: Pose, light: Light) -> np.ndarray:
@@ -175,6 +175,8 @@ def _add_row(pair: np.ndarray, y: int, sums: np.ndarray) -> None:
     for x in range(2, pair.shape[2] - WIDTH - 2, WIDTH):
         clear = load(pair, (KNOWN, y, x)) * load(pair, (KNOWN, y, x - 2)) * load(pair, (KNOWN, y, x + 2))
         clear *= load(pair, (KNOWN, y - 2, x)) * load(pair, (KNOWN, y + 2, x))
+        clear *= load(pair, (KNOWN, y, x - 1)) * load(pair, (KNOWN, y, x + 1))
+        clear *= load(pair, (KNOWN, y - 1, x)) * load(pair, (KNOWN, y + 1, x))
         if not greatest(clear > 0):
             continue
         seen_squared = expected_squared = product = full(0.0)

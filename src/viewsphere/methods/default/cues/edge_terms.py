@@ -48,6 +48,7 @@ class OutlineTerms(NamedTuple):
 
 class InnerTerms(NamedTuple):
     inner_length: float
+    """Each edge counts as far as it is trusted."""
     plain: float
     inner_log_ratio: float
     inner_found: float

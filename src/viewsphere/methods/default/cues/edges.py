@@ -59,7 +59,8 @@ def match_edges(
     middle = reach + 2
     usable = _read_lines(at, x, y, nx, ny, middle, line) & (load(probes, TRUST) > 0)
     expected = lit(load_three(probes, COLOUR), load_three(probes, POINT), light)
-    wander, wanted = load(probes, STEP), toned(load_three(probes, STEP), light)
+    wanted = toned(load_three(probes, STEP), light)
+    wander = load(probes, STEP) if kind == OUTLINE else INNER_BLEED * abs(wanted[0])
     store(matches, SHARE, where(usable, load(probes, TRUST), 0.0))
     for slot in range(PEAKS):
         offset = ratio = full(0.0)
@@ -154,7 +155,7 @@ def _outline_fit(sides: tuple[Triple, Triple], expected: Triple, wander: Lanes) 
 
 @inlined
 def _print_fit(sides: tuple[Triple, Triple], expected: Triple, wanted: Triple) -> Lanes:
-    """About 1 for the wanted step from the expected colour."""
+    """Up to 1 + INNER_FLOOR, for the wanted step from the expected colour."""
     step, stray = minus(sides[1], sides[0]), STEP_SHARE**2 * dot(wanted, wanted) + STEP_NOISE**2
     fit = agreement(minus(step, wanted), (stray, stray * 0.5, full(0.0), full(0.0)))
     own = agreement(minus(sides[0], expected), spread_of(expected, _slack(wanted, INNER_BLEED, INNER_BLEED)))

@@ -31,7 +31,7 @@ BLACK, WHITE = math.log(DARK), math.log(255 + DARK)
 
 # The prior deviations of a cast, of the saturation and of the contrast, and how far the last two may go.
 CAST_DEVIATION, SATURATION_DEVIATION, CONTRAST_DEVIATION = 0.2, 0.45, 0.25
-MIN_SATURATION, MAX_SATURATION, MIN_CONTRAST, MAX_CONTRAST = 0.4, 2.6, 0.6, 1.6
+MIN_SATURATION, MAX_SATURATION, MIN_CONTRAST, MAX_CONTRAST = 0.25, 2.6, 0.6, 1.6
 # How exactly the spread of an object's chromaticities, and of its brightness, is known from its probes together.
 CHROMA_NOISE, BRIGHTNESS_NOISE = 0.12, 0.2
 # A bare mesh is drawn lit from the camera. Other lights keep about this share of that shading.

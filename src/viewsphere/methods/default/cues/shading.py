@@ -46,15 +46,15 @@ def shading_terms(pair: np.ndarray, depth: np.ndarray) -> ShadingTerms:
     of_values, of_steps, sums = np.zeros((_WEIGHT, _WEIGHT)), np.zeros((_WEIGHT, _WEIGHT)), np.zeros(_WEIGHT)
     _average(pair, depth, factor, coarse)
     value_weight = step_weight = 1e-3
-    for y in range(size):
-        for x in range(size):
+    for y in range(1, size):
+        for x in range(1, size):
             here = coarse[y, x]
             if not here[_WEIGHT]:
                 continue
             value_weight += _add(here, here[_WEIGHT], of_values)
             for k in range(_WEIGHT):
                 sums[k] += here[_WEIGHT] * here[k]
-            for other in (coarse[max(y - 1, 0), x], coarse[y, max(x - 1, 0)]):
+            for other in (coarse[y - 1, x], coarse[y, x - 1]):
                 if other[_WEIGHT]:
                     for k in range(_WEIGHT):
                         row[k] = here[k] - other[k]
