@@ -106,7 +106,7 @@ def standardisation(world: World, network: PatchNetwork) -> Standardisation:
         images = [example.observation.image for example in batch(*world, np.random.default_rng([99, number])).examples]
         middles = [image[len(image) // 4 : -len(image) // 4, len(image) // 3 : len(image)] for image in images]
         crops = [cv2.resize(middle, (STANDARDISING_PX,) * 2, interpolation=cv2.INTER_AREA) for middle in middles]
-        return network.features(np.array(crops), (BLOCKS,))[0]
+        return np.array(network.features(np.array(crops), tuple(BLOCKS.values())))
 
-    patches = np.concatenate(parallel_map(features, range(STANDARDISING_BATCHES)))
-    return Standardisation(patches.mean((0, 1, 2)), patches.std((0, 1, 2)))
+    patches = np.concatenate(parallel_map(features, range(STANDARDISING_BATCHES)), axis=1)
+    return Standardisation(patches.mean((1, 2, 3)), patches.std((1, 2, 3)))

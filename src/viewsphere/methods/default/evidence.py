@@ -17,7 +17,7 @@ import numpy as np
 from viewsphere.methods.default.cues.colours import ColourTerms
 from viewsphere.methods.default.cues.comparison import CellTerms
 from viewsphere.methods.default.cues.edge_terms import InnerTerms, OutlineTerms
-from viewsphere.methods.default.cues.features import FeatureTerms
+from viewsphere.methods.default.cues.features import FEATURE_TERMS
 from viewsphere.methods.default.cues.shading import ShadingTerms
 from viewsphere.weights import by_term, read_weights
 
@@ -41,7 +41,7 @@ class ContextTerms(NamedTuple):
 PROBE_TERMS = (*ContextTerms._fields, *ColourTerms._fields, *OutlineTerms._fields, *InnerTerms._fields, "keypoints")
 """What every refinement gives. The last is ln(1 + the keypoint matches that the pose explains)."""
 FINAL_TERMS = (*PROBE_TERMS, *CellTerms._fields, *ShadingTerms._fields)
-NETWORK_TERMS = (*FINAL_TERMS, *FeatureTerms._fields)
+NETWORK_TERMS = (*FINAL_TERMS, *FEATURE_TERMS)
 RIGHT_POSE, RIGHT_PLACE = 0, 1
 """The columns of `Scorer.log_odds`. Only the last two scorers have the second."""
 

@@ -10,7 +10,6 @@ from viewsphere.geometry.pose import Pose
 from viewsphere.imaging.network import PatchNetwork
 from viewsphere.methods.default.candidates import Candidates
 from viewsphere.methods.default.cascade import is_outside
-from viewsphere.methods.default.cues.comparison import lit_picture
 from viewsphere.methods.default.cues.features import CropPair, Standardisation, crops_of, feature_terms
 from viewsphere.methods.default.evidence import FINAL_TERMS, RIGHT_PLACE, RIGHT_POSE, Scorers
 from viewsphere.methods.default.fine import NARROW, WIDE, FineFit, FineRefiner
@@ -41,8 +40,7 @@ class FinalFit(NamedTuple):
         return self.fine.fits.candidates
 
     def crops(self) -> CropPair:
-        rendering = self.fine.rendering
-        return crops_of(self.image.pyramid, rendering, lit_picture(rendering, self.fine.light), self.fine.pose)
+        return crops_of(self.image.pyramid, self.fine.rendering, self.fine.pose, self.image.background.is_grey)
 
 
 class FinalStage(NamedTuple):

@@ -18,7 +18,8 @@ from viewsphere.imaging.pyramid import LEVELS_PER_OCTAVE, RectifiedPyramid, appa
 from viewsphere.methods.default.rendering import Rendering, point_at, radius_px
 from viewsphere.weights import read_weights
 
-BLOCKS = 3
+# The earlier features tell poses apart, and the later ones objects.
+BLOCKS = {"early": 3, "late": 6}
 # A crop has about this many patches, and at least the second value each way.
 PATCHES, FEWEST_PATCHES = 56, 4
 # The crop reaches this share of the object's extent beyond it, so that its outline lies within patches.
@@ -49,8 +50,11 @@ class FeatureTerms(NamedTuple):
     """The share of the patches that are most like the one at their own place."""
 
 
+FEATURE_TERMS = tuple(f"{depth}_{term}" for depth in BLOCKS for term in FeatureTerms._fields)
+
+
 class Standardisation(NamedTuple):
-    """Of each feature, over ordinary pictures."""
+    """Of each feature (len(BLOCKS), channels), over ordinary pictures."""
 
     mean: np.ndarray
     deviation: np.ndarray
@@ -71,8 +75,9 @@ class CropPair(NamedTuple):
     """The share that the image has data for."""
 
 
-def crops_of(pyramid: RectifiedPyramid, rendering: Rendering, picture: np.ndarray, T_camera_unit: Pose) -> CropPair:
-    """`picture` is the rendering's mean under the image's light."""
+def crops_of(pyramid: RectifiedPyramid, rendering: Rendering, T_camera_unit: Pose, is_grey: bool) -> CropPair:
+    """The rendering keeps its own light: to give it the image's made no difference on held-back scenes."""
+    picture = rendering.mean
     to_rendering, (columns, rows) = _framing(picture[..., 3])
     size, size_px = len(picture), (columns * PATCH_PX, rows * PATCH_PX)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -89,6 +94,8 @@ def crops_of(pyramid: RectifiedPyramid, rendering: Rendering, picture: np.ndarra
     seen = cv2.warpPerspective(pyramid.level(level), warp, size_px, flags=flags)
     seen_rgb = np.where(seen[..., 3:] == 255, seen[..., :3], np.uint8(GREY))
     drawn_rgb = np.minimum(drawn[..., :3] + (1 - drawn[..., 3:] / np.float32(255)) * GREY, 255).astype(np.uint8)
+    if is_grey:
+        drawn_rgb = cv2.cvtColor(cv2.cvtColor(drawn_rgb, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
     cover, known = (cv2.resize(a[..., 3], (columns, rows), interpolation=cv2.INTER_AREA) / 255 for a in (drawn, seen))
     return CropPair(seen_rgb, drawn_rgb, cover, known)
 
@@ -106,16 +113,16 @@ def _framing(alpha: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
     return np.column_stack([turn, centre - turn @ (np.array([columns, rows]) * PATCH_PX - 1) / 2]), (columns, rows)
 
 
-def feature_terms(
-    network: PatchNetwork, standardisation: Standardisation, crops: CropPair, blocks: int = BLOCKS
-) -> FeatureTerms:
-    (features,) = network.features(np.array([crops.seen, crops.drawn]), (blocks,))
-    return compared(features, standardisation, crops)
+def feature_terms(network: PatchNetwork, standardisation: Standardisation, crops: CropPair) -> np.ndarray:
+    """FEATURE_TERMS"""
+    depths = network.features(np.array([crops.seen, crops.drawn]), tuple(BLOCKS.values()))
+    scaled = ((features - mean) / deviation for features, mean, deviation in zip(depths, *standardisation, strict=True))
+    return np.concatenate([compared(features, crops) for features in scaled])
 
 
-def compared(features: np.ndarray, standardisation: Standardisation, crops: CropPair) -> FeatureTerms:
-    """From the features (2, rows, columns, channels) of the seen and the drawn crop."""
-    seen, drawn = _unit((features.reshape(2, crops.cover.size, -1) - standardisation.mean) / standardisation.deviation)
+def compared(features: np.ndarray, crops: CropPair) -> FeatureTerms:
+    """From the standardised features (2, rows, columns, channels) of the seen and the drawn crop."""
+    seen, drawn = _unit(features.reshape(2, crops.cover.size, -1))
     cover, known = crops.cover.ravel(), crops.known.ravel() > 0.5
     on, off = known & (cover > ON_OBJECT), known & (cover <= ON_OBJECT)
     if on.sum() < 2:
