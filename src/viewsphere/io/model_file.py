@@ -21,7 +21,9 @@ from viewsphere.methods.registry import method_named
 from viewsphere.model import Model, Survey, Unit, checked_name
 
 SUFFIX = ".vsm"
-FORMAT, VERSION = "viewsphere-model", 1
+FORMAT, VERSION = "viewsphere-model", 2
+# Version 2 only added records that may be absent, so a file of version 1 needs no migration.
+OLDEST_VERSION = 1
 _HEADER = "header.json"
 # Arrays of measurements barely shrink, and inflating them would take most of the time of loading.
 WORTH_DEFLATING = 0.7
@@ -142,9 +144,9 @@ def _header(path: Path, entries: dict[str, bytes]) -> _Header:
         identity = None
     if identity is None or identity.format != FORMAT:
         raise InputError(f"{path} is not a viewsphere model. Make one with `viewsphere learn`.")
-    if identity.version != VERSION:
+    if not OLDEST_VERSION <= identity.version <= VERSION:
         remedy = "Update viewsphere" if identity.version > VERSION else "Learn the object again"
-        raise InputError(f"{path} has format version {identity.version}, and this release reads {VERSION}. {remedy}.")
+        raise InputError(f"{path} has format version {identity.version}, and this release reads up to {VERSION}. {remedy}.")
     try:
         return msgspec.json.decode(entries[_HEADER], type=_Header)
     except ValueError as error:

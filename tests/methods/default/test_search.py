@@ -1,3 +1,4 @@
+from viewsphere.methods.default.final import evidence_of
 from dataclasses import fields, replace
 
 import cv2
@@ -15,7 +16,7 @@ from viewsphere.methods.default.cues.keypoint_index import FeatureIndex
 from viewsphere.methods.default.cues.keypoint_matches import voted_poses
 from viewsphere.methods.default.prepared import PreparedImage
 from viewsphere.methods.default.propose.proposer import ranked_with_quotas
-from viewsphere.methods.default.suppression import reranked, unsuppressed
+from viewsphere.methods.default.suppression import unsuppressed
 from viewsphere.methods.priors import log_priors
 from viewsphere.synthetic.objects import plain_object
 from viewsphere.synthetic.shots import cluttered_picture, scattered_views
@@ -134,10 +135,9 @@ def test_only_a_hopeless_rival_for_the_leaders_pixels_is_suppressed():
     assert unsuppressed(candidates, np.array([rod, rod])).log_odds.tolist() == [20, 17, 4, 3, 2]
 
 
-def test_both_stages_rank_a_doubtful_objects_poses_and_its_odds_stay():
-    translations = np.array([[0, 0, 9], [0.02, 0, 9], [4, 0, 9], [4.02, 0, 9.0]])
-    final = scored(np.zeros(4, np.int64), np.array([np.eye(3)] * 4), translations, np.array([1.0, 0, 9, 8]))
-    assert reranked(final, np.array([-3.0, 0, 2, 5]), np.eye(3)[None] / 4).tolist() == [-1, 1, 9, 8]
+def test_the_likeliest_pose_of_a_place_gets_its_log_odds_and_the_others_trail():
+    of_pose, of_place, places = [1.0, -2, 0, 3], [2.0, 5, -1, -4], np.array([0, 0, 1, 1])
+    assert evidence_of(np.c_[of_pose, of_place], places[:, None] == places).tolist() == [5, 2, -4, -1]
 
 
 def test_the_answer_does_not_depend_on_the_threads(recognizer, toy):
