@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from viewsphere.detection import pixel_comparison
+from viewsphere.methods.default import uncertainty
 from viewsphere.methods.default.evidence import NETWORK_TERMS, TERMS_OF, Scorer, fitted_scorers
 from viewsphere.methods.default.final import evidence_of
 from viewsphere.weights import read_weights
@@ -34,3 +36,8 @@ def test_the_shipped_weights_name_just_the_terms_of_each_stage(stage):
     assert set(stored["linear"]) == set(stored["hidden"]) == set(terms)
     log_odds = getattr(fitted_scorers(), stage).log_odds(np.ones((3, len(terms))))
     assert log_odds.shape == (3, 2 if stage in ("final", "network") else 1) and np.isfinite(log_odds).all()
+
+
+def test_the_other_shipped_weights_name_just_their_terms():
+    assert set(read_weights("covariance")) == set(uncertainty.TERMS)
+    assert set(read_weights("masks")["terms"]) == set(pixel_comparison.TERMS)

@@ -51,6 +51,12 @@ def test_an_object_that_hardly_shows_does_not_count():
     assert labels.counts.tolist() == [False, True, True]
 
 
+def test_of_two_copies_at_one_place_the_nearer_match_is_the_label():
+    copies = at(), at(x=0.3, z=12)
+    labels = labelled(copies, [ring(T) for T in copies])
+    assert labels.instance.tolist() == [0, 1] and labels.error.max() < 1e-6
+
+
 def test_a_grade_falls_evenly_between_two_errors():
     labels = Labels(np.zeros(4), np.array([0.05, 0.2, 0.6, np.inf]), np.ones(4))
     np.testing.assert_allclose(labels.graded(0.1, 0.5), [1, 0.75, 0, 0])

@@ -50,3 +50,10 @@ def test_the_hidden_layer_learns_what_no_line_can_for_each_output():
 def test_a_weight_counts_as_so_many_rows():
     scorer = fitted_scorer(np.ones((2, 1)), np.array([[1], [0]]), np.array([300, 100]), units=0)
     assert expit(scorer.linear[0, 0]) == pytest.approx(0.75, abs=1e-3)
+
+
+def test_a_term_that_never_varied_has_no_effect():
+    terms, unit = examples(1000)
+    terms = np.c_[terms, np.zeros(len(terms))]
+    scorer = fitted_scorer(terms, expit(2 * abs(unit[:, :1]) - 1.5), np.ones(len(terms)))
+    np.testing.assert_allclose(scorer.log_odds(terms + np.eye(4)[3]), scorer.log_odds(terms), atol=0.1)

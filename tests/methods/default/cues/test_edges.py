@@ -12,6 +12,7 @@ from viewsphere.compute.kernels import kernel
 from viewsphere.compute.lanes import WIDTH
 from viewsphere.geometry import matches as columns
 from viewsphere.geometry.pose import Pose
+from viewsphere.imaging.colour import DARK
 from viewsphere.imaging.pyramid import PosedLevel, stereographic_pixels, stereographic_rays
 from viewsphere.methods.default.cues import edges
 from viewsphere.methods.default.cues.edges import AHEAD, BEHIND, CLEAR_STEP, CREASE, OUTLINE, PRINT, match_edges
@@ -163,3 +164,10 @@ def test_a_line_without_data_says_nothing():
     result, whole = matched(OUTLINE, hole=5), matched(OUTLINE)
     assert not (result.ratios[:, 5].any() or result.found[:, 5].any() or result.matches[columns.SHARE, 5])
     np.testing.assert_array_equal(result.matches[:, 8:], whole.matches[:, 8:])
+
+
+def test_an_inner_edges_findings_do_not_depend_on_the_sign_of_its_step():
+    own = plain.log_colour(ORANGE)
+    brighter, darker = (np.exp(plain.channels(own + np.array([step, 0, 0]))) - DARK for step in (0.2, -0.2))
+    first, second = (matched(PRINT, ORANGE, other, shown=(BROWN, BROWN)).found for other in (brighter, darker))
+    np.testing.assert_allclose(first, second, atol=1e-4)
