@@ -38,6 +38,7 @@ def find(
     as_json: AsJson = False,
     min_probability: float = 0.5,
     draw: Path | None = None,
+    differences: bool = False,
     prior: Priors = None,
     region: Region = None,
     distances: Distances = None,
@@ -63,6 +64,8 @@ def find(
         Leave out detections that are less probable.
     draw
         Save the input with the detections drawn on it: a picture, a video, or a folder for several.
+    differences
+        With --draw, tint the places where each detection differs from its model, in place of its box and axes.
     masks
         With --json, add each detection's visible pixels, in COCO's run-length encoding.
     bop
@@ -85,6 +88,8 @@ def find(
     check_probability(min_probability)
     if masks and not as_json:
         raise InputError("--masks adds to the JSON, so it needs --json.")
+    if differences and not draw:
+        raise InputError("--differences changes the drawing, so it needs --draw.")
     if threads is not None and scheduler is not None:
         raise InputError("--threads is for this machine. On a cluster, give `dask worker` --nthreads instead.")
     use_threads(threads)
@@ -96,7 +101,7 @@ def find(
     readable = [source for source in opened if not isinstance(source, Unreadable)]
     total, failures = sum(map(len, readable)), 0
     with working_on_all_cores(bars=total > 1) as progress, ExitStack() as files:
-        write_drawing = files.enter_context(drawings(draw, readable)) if draw else None
+        write_drawing = files.enter_context(drawings(draw, readable, differences)) if draw else None
         recognizer = read_recognizer(models, prior, fast, network)
         limits.check_units(recognizer.models)
         table = DetectionTable(readable, recognizer.models)

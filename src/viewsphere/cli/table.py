@@ -25,14 +25,15 @@ class DetectionTable:
         """The rows of one image, under the heading if they are the first."""
         lines = []
         if not self._started:
-            heading = f"probability  {'x':>7} {'y':>7} {'z':>7}  {'unit':8}  rotation vector, deg"
+            heading = f"probability  match  {'x':>7} {'y':>7} {'z':>7}  {'unit':8}  rotation vector, deg"
             lines.append(self._row("source", "frame", "object", heading))
         source, frame = str(result.frame.path), str(result.frame.index)
         for detection in result.detections:
             pose = detection.T_camera_object
             position = " ".join(f"{length:7.3f}" for length in pose.translation)
             rotation = " ".join(f"{angle:6.1f}" for angle in np.degrees(rotation_vector(pose.rotation)))
-            numbers = f"{detection.probability:11.3f}  {position}  {detection.unit:8}  {rotation}"
+            match = "-" if detection.match is None else f"{detection.match:.2f}"
+            numbers = f"{detection.probability:11.3f}  {match:>5}  {position}  {detection.unit:8}  {rotation}"
             lines.append(self._row(source, frame, detection.object, numbers))
             self._ambiguous |= bool(detection.alternatives or detection.model.symmetry)
             self._assumed |= detection.camera.origin == "assumed"

@@ -22,7 +22,7 @@ MAX_NAME_BYTES = 255
 
 
 @contextmanager
-def drawings(out: Path, sources: Sequence[Media]) -> Iterator[Callable[[Searched], None]]:
+def drawings(out: Path, sources: Sequence[Media], differences: bool = False) -> Iterator[Callable[[Searched], None]]:
     """Gives a function that draws one result and writes it. Where each goes is settled and checked first."""
     targets = _targets(out, sources)
     rates = {source.path: source.rate for source in sources if not isinstance(source, list)}
@@ -32,7 +32,7 @@ def drawings(out: Path, sources: Sequence[Media]) -> Iterator[Callable[[Searched
         def write(result: Searched) -> None:
             nonlocal writer
             shown = [replace(found, camera=found.camera.resized(*result.picture_size)) for found in result.detections]
-            frame, picture = result.frame, draw(result.picture, shown)
+            frame, picture = result.frame, draw(result.picture, shown, differences=differences)
             if frame.path not in rates:
                 write_drawing(targets[frame.path], picture)
                 return

@@ -29,6 +29,7 @@ def detection_json(detection: Detection, with_mask: bool = False) -> dict[str, A
         "symmetry": symmetry_json(detection.model.symmetry),
         "box": detection.box,
         "visible_fraction": detection.visible_fraction,
+        "match": detection.match,
     } | ({"mask": mask_rle(detection.mask)} if with_mask else {})
 
 
