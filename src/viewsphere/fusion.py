@@ -1,8 +1,8 @@
 """Several views at once, from cameras whose relative poses are known: Hornegger's open problem.
 
-Given the object and its pose, the views are independent, so their log-likelihood ratios add. Each view's is fitted
-near the common pose and stands for itself by its peak and covariance (Laplace's approximation). The prior is paid once,
-and in any view the object may be hidden.
+Each view is fitted near the common pose and stands for itself by its peak and covariance (Laplace's approximation).
+Log-likelihood ratios add as far as the views look from different directions, and are averaged as far as they look
+from the same. The prior is paid once, and in any view the object may be hidden.
 """
 
 import logging
@@ -15,9 +15,10 @@ from numpy.typing import ArrayLike
 
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import parallel_map
-from viewsphere.detection.checks import check_probability, checked_input
+from viewsphere.detection.checks import check_probability, checked_input, rigid_pose
 from viewsphere.detection.clusters import clustered
-from viewsphere.detection.decide import decide
+from viewsphere.detection.conclude import LIKELY, conclude
+from viewsphere.detection.decide import Verdict, decide
 from viewsphere.detection.detection import Detection
 from viewsphere.detection.recognizer import Recognizer
 from viewsphere.detection.searches import Searches
@@ -29,6 +30,7 @@ from viewsphere.imaging.observation import Observation
 from viewsphere.methods.interface import Hypothesis
 from viewsphere.model import Model, Unit
 from viewsphere.tracking.local import EXPECTED_LOG_ODDS, Seeker, nearest_twin
+from viewsphere.tracking.sightings import Estimate, Sighting, combined, correlations
 from viewsphere.tracking.tiles import window_around
 
 log = logging.getLogger(__name__)
@@ -39,8 +41,6 @@ SEED_LOG_ODDS, SAME_GAP = -4.0, 0.1
 HIDDEN_LOG_CHANCE = -2.0
 # Views disagree as Student's t with these degrees of freedom. Beyond this χ², or this gap, they see different things.
 FREEDOM, MAX_CHI_SQUARED, MAX_GAP = 10, 100.0, 1.0
-# Rotations that were typed with three decimals are this far from orthogonal.
-ROUNDING = 5e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,28 +62,6 @@ class FusedDetection:
         return self.model.unit
 
 
-class _Estimate(NamedTuple):
-    """Of the unit frame."""
-
-    pose: Pose
-    covariance: np.ndarray
-
-    @staticmethod
-    def of(finished: Hypothesis) -> "_Estimate":
-        return _Estimate(finished.T_camera_unit, finished.finished_covariance)
-
-    def seen_from(self, T_new_old: Pose) -> "_Estimate":
-        return _Estimate(T_new_old @ self.pose, T_new_old.apply_to_covariance(self.covariance))
-
-    def times(self, other: "_Estimate") -> tuple["_Estimate", float]:
-        """The product of two normal densities, and the χ² of their disagreement."""
-        twist, spread = self.pose.twist_to(other.pose), self.covariance + other.covariance
-        gain = np.linalg.solve(spread, self.covariance).T
-        covariance = gain @ other.covariance
-        product = _Estimate(self.pose.moved(gain @ twist), (covariance + covariance.T) / 2)
-        return product, float(twist @ np.linalg.solve(spread, twist))
-
-
 class _View(NamedTuple):
     observation: Observation
     T_camera_rig: Pose
@@ -92,10 +70,33 @@ class _View(NamedTuple):
     def in_radii(self, model: Model) -> Pose:
         return Pose(self.T_camera_rig.rotation, self.T_camera_rig.translation / model.S_object_unit.scale)
 
+    def eye(self, model: Model) -> np.ndarray:
+        return self.in_radii(model).inverse().translation
+
+    def sighting(self, finished: Hypothesis) -> Sighting:
+        T_rig_camera = self.in_radii(finished.model).inverse()
+        pixels = np.zeros((6, 6)) if finished.pixel_covariance is None else finished.pixel_covariance
+        estimate = _estimate(finished).seen_from(T_rig_camera)
+        return Sighting(estimate, T_rig_camera.apply_to_covariance(pixels), T_rig_camera.translation)
+
+
+class _Support(NamedTuple):
+    """What one view says of a pose."""
+
+    found: Hypothesis | None
+    log_ratio: float
+    """Of its own best fit, against background."""
+    misfit: float = 0.0
+    """What that loses at the pose of the views before it."""
+
+    @property
+    def worth(self) -> float:
+        return float(np.logaddexp(self.log_ratio - self.misfit, HIDDEN_LOG_CHANCE))
+
 
 class _Joint(NamedTuple):
     model: Model
-    estimate: _Estimate
+    estimate: Estimate
     log_odds: float
     found: dict[int, Hypothesis]
     """Of the views that bear it out."""
@@ -131,20 +132,14 @@ def fuse(
     decided = sorted(
         zip(_probabilities(joints, len(views), recognizer.searches), joints, strict=True), key=lambda pair: -pair[0]
     )
-    return [_detection(joint, p, views) for p, joint in decided if p > 0 and p >= min_probability]
-
-
-def rigid_pose(matrix: Pose | ArrayLike) -> Pose:
-    """A 4×4 or 3×4 matrix as a user gave it, with its rounding errors removed."""
-    try:
-        array = np.asarray(matrix, np.float64)
-    except (TypeError, ValueError):
-        array = np.zeros(0)
-    if array.shape in ((4, 4), (3, 4)) and np.isfinite(array).all() and (array[3:] == (0, 0, 0, 1)).all():
-        left, stretches, right = np.linalg.svd(array[:3, :3])
-        if np.abs(stretches - 1).max() < ROUNDING and np.linalg.det(array[:3, :3]) > 0:
-            return Pose(left @ right, array[:3, 3])
-    raise InputError("Each T_camera_rig must be a 4×4 matrix, row by row, of a rotation and a translation in metres.")
+    # Likely objects hide others whether or not they are reported.
+    likely = [(p, joint) for p, joint in decided if p > 0 and p >= min(min_probability, LIKELY)]
+    in_views = [_seen_in(n, view, likely, recognizer.searches) for n, view in enumerate(views)]
+    return [
+        _detection(joint, p, {n: seen[row] for n, seen in enumerate(in_views) if row in seen})
+        for row, (p, joint) in enumerate(likely)
+        if p >= min_probability
+    ]
 
 
 def check_metres(models: Sequence[Model]) -> None:
@@ -177,34 +172,48 @@ def _explains(joint: _Joint, view: _View, one: Hypothesis) -> bool:
 
 def _fit_jointly(seeker: Seeker, views: Sequence[_View], first: int, seed: Hypothesis) -> _Joint:
     """Each further view is sought where those before it put the object."""
-    finished = seeker.finished(seed)
-    estimate = _Estimate.of(finished).seen_from(views[first].in_radii(seeker.model).inverse())
-    log_odds, found = seed.log_odds, {first: finished}
+    model, found = seeker.model, {first: seeker.finished(seed)}
+    estimate, log_odds = views[first].sighting(found[first]).estimate, seed.log_odds
+    alike, same = correlations([view.eye(model) for view in views], estimate.pose.translation)
+    heard = {first: _Support(seed, seed.evidence + EXPECTED_LOG_ODDS)}
     for number, view in enumerate(views):
-        T_camera_rig = view.in_radii(seeker.model)
-        expected = estimate.seen_from(T_camera_rig)
+        expected = estimate.seen_from(view.in_radii(model))
         if number == first or not window_around(expected.pose.translation, view.observation.camera):
             continue
-        log_ratio, product, one = max(_sightings(seeker, view, expected), key=lambda sighting: sighting[0])
-        log_odds += float(np.logaddexp(log_ratio, HIDDEN_LOG_CHANCE))
-        if one and log_ratio > 0:
-            estimate, found[number] = product.seen_from(T_camera_rig.inverse()), one
-    return _Joint(seeker.model, estimate, log_odds, found)
+        nearest = max(heard, key=alike[number].item)
+        support, shared = _support(seeker, view, expected), float(alike[number, nearest])
+        # A view that repeats another has already had its say in the pose, and agrees as well as that one did.
+        misfit = support.misfit + same[number, nearest] * (heard[nearest].misfit - support.misfit)
+        heard[number] = support._replace(misfit=misfit)
+        to_mean = max((heard[number].worth - heard[nearest].worth) / 2, HIDDEN_LOG_CHANCE)
+        log_odds += (1 - shared) * heard[number].worth + shared * to_mean
+        if support.found and support.log_ratio > support.misfit:
+            found[number] = support.found
+            estimate = combined([views[n].sighting(one) for n, one in found.items()])
+    return _Joint(model, estimate, log_odds, found)
 
 
-def _sightings(seeker: Seeker, view: _View, expected: _Estimate) -> list[tuple[float, _Estimate, Hypothesis | None]]:
-    """Each fit near the expected pose: its log-likelihood ratio at the joint pose, that pose, and its hypothesis."""
-    searched = [one for one in view.found if one.model is seeker.model]
-    sightings: list[tuple[float, _Estimate, Hypothesis | None]] = [(-np.inf, expected, None)]
-    for one in searched + seeker.near(view.observation, expected.pose):
+def _support(seeker: Seeker, view: _View, expected: Estimate) -> _Support:
+    """The best fit near the expected pose. If the view's search has been there, a second try would only add luck."""
+
+    def gap(one: Hypothesis) -> float:
+        return pose_gap(expected.pose, nearest_twin(one, expected.pose))
+
+    fits = [one for one in view.found if one.model is seeker.model]
+    if all(gap(one) > SAME_GAP for one in fits):
+        fits += seeker.near(view.observation, expected.pose)
+    supports = [_Support(None, -np.inf)]
+    for one in fits:
         log_ratio = one.evidence + EXPECTED_LOG_ODDS
-        if log_ratio > HIDDEN_LOG_CHANCE and pose_gap(expected.pose, nearest_twin(one, expected.pose)) < MAX_GAP:
+        if log_ratio > HIDDEN_LOG_CHANCE and gap(one) < MAX_GAP:
             finished = seeker.finished(one, expected.pose)
-            product, chi_squared = expected.times(_Estimate.of(finished))
-            if chi_squared < MAX_CHI_SQUARED:
-                misfit = (FREEDOM + 6) / 2 * np.log1p(chi_squared / FREEDOM)
-                sightings.append((log_ratio - misfit, product, finished))
-    return sightings
+            if (chi_squared := expected.chi_squared(_estimate(finished))) < MAX_CHI_SQUARED:
+                supports.append(_Support(finished, log_ratio, (FREEDOM + 6) / 2 * np.log1p(chi_squared / FREEDOM)))
+    return max(supports, key=lambda support: support.worth)
+
+
+def _estimate(finished: Hypothesis) -> Estimate:
+    return Estimate(finished.T_camera_unit, finished.finished_covariance)
 
 
 def _probabilities(joints: Sequence[_Joint], view_count: int, searches: Searches) -> list[float]:
@@ -219,11 +228,19 @@ def _probabilities(joints: Sequence[_Joint], view_count: int, searches: Searches
     return probabilities
 
 
-def _detection(joint: _Joint, probability: float, views: Sequence[_View]) -> FusedDetection:
+def _seen_in(
+    number: int, view: _View, likely: Sequence[tuple[float, _Joint]], searches: Searches
+) -> dict[int, Detection]:
+    """The joint poses that one view bears out, by their position among the likely ones."""
+    verdicts = {}
+    for row, (probability, joint) in enumerate(likely):
+        if one := joint.found.get(number):
+            pose, covariance = joint.estimate.seen_from(view.in_radii(joint.model))
+            verdicts[row] = Verdict(probability, [one.moved_to(pose, covariance=covariance, pixel_covariance=None)])
+    return dict(zip(verdicts, conclude(list(verdicts.values()), view.observation, searches), strict=True))
+
+
+def _detection(joint: _Joint, probability: float, in_views: dict[int, Detection]) -> FusedDetection:
     model, S, (pose, covariance) = joint.model, joint.model.S_object_unit, joint.estimate
-    in_rig = _Estimate(S.pose(pose), S.covariance(pose, covariance) + model.symmetry.spread(S.pose(pose)))
-    in_views = {
-        n: Detection(model, probability, *in_rig.seen_from(views[n].T_camera_rig), views[n].observation.camera)
-        for n in sorted(joint.found)
-    }
-    return FusedDetection(model, probability, *in_rig, in_views)
+    covariance = S.covariance(pose, covariance) + model.symmetry.spread(S.pose(pose))
+    return FusedDetection(model, probability, S.pose(pose), covariance, in_views)

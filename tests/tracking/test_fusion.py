@@ -8,6 +8,9 @@ from scipy.special import logit
 
 import viewsphere
 from viewsphere.cli.main import run
+from viewsphere.geometry.pose import Pose
+from viewsphere.geometry.symmetry import Symmetry
+from viewsphere.tracking.sightings import Estimate, Sighting, combined, correlations
 
 
 @pytest.fixture(scope="module")
@@ -35,15 +38,68 @@ def test_two_views_give_each_copy_once_and_fix_its_depth(recognizer, pair):
         np.testing.assert_allclose(two.views[1].T_camera_object, pair[1].T_camera_world @ two.T_rig_object)
 
 
-def test_a_blocked_camera_lowers_the_odds_and_does_not_move_the_pose(toy_model, pair):
-    """The prior makes the toy so rare that its probability is not rounded to 1."""
-    recognizer = viewsphere.Recognizer([toy_model], {toy_model.name: 1e-6})
-    blocked = fused(recognizer, pair, [pair[0].image, np.full_like(pair[1].image, 90)], 0.01)
-    assert len(blocked) == 2
-    for detection, alone in zip(blocked, fused(recognizer, pair[:1], None, 0.01), strict=True):
-        assert list(detection.views) == [0]
-        assert logit(alone.probability) - logit(detection.probability) == pytest.approx(2, abs=0.1)
-        np.testing.assert_allclose(detection.T_rig_object, alone.T_rig_object)
+@pytest.fixture(scope="module")
+def doubtful(doubting, toy_model, shoot):
+    """One toy, and a recognizer that gives it even odds there, so that no probability is rounded to 1."""
+    picture = shoot((0, 0, 0.3), azimuth=-1.2)
+    return doubting([toy_model], picture, 0.5), picture
+
+
+def test_a_blocked_camera_lowers_the_odds_and_does_not_move_the_pose(doubtful, shoot):
+    recognizer, picture = doubtful
+    (alone,) = fused(recognizer, [picture], None, 0.01)
+    for azimuth in -1.32, -2.4:
+        pictures = [picture, shoot((0, 0, 0.3), azimuth=azimuth)]
+        (blocked,) = fused(recognizer, pictures, [picture.image, np.full_like(picture.image, 90)], 0.01)
+        assert list(blocked.views) == [0]
+        assert logit(alone.probability) - logit(blocked.probability) == pytest.approx(2, abs=0.1)
+        np.testing.assert_allclose(blocked.T_rig_object, alone.T_rig_object)
+
+
+def test_an_image_that_is_given_again_adds_nothing(doubtful, shoot):
+    recognizer, first = doubtful
+    second = shoot((0, 0, 0.3), azimuth=-1.5)
+    for distinct, again in ([first], first), ([first, second], first), ([first, second], second):
+        (once,), (twice,) = (fused(recognizer, pictures, None, 0.01) for pictures in (distinct, [*distinct, again]))
+        assert logit(twice.probability) == pytest.approx(logit(once.probability), abs=0.01)
+        np.testing.assert_allclose(twice.covariance.diagonal(), once.covariance.diagonal(), rtol=0.01)
+
+
+def test_a_stereo_pair_fixes_the_depth_but_only_views_far_apart_add_evidence(doubtful, shoot):
+    recognizer, picture = doubtful
+    (alone,), (stereo,), (apart,) = (
+        fused(recognizer, [picture, *(shoot((0, 0, 0.3), azimuth=a, seed=1) for a in others)], None, 0.01)
+        for others in ([], [-1.2 - 0.06 / 0.41], [-2.4])
+    )
+    assert abs(logit(stereo.probability)) < 1.5 and logit(apart.probability) > 5
+    sight = picture.T_camera_world.rotation[2]
+    depths = [sight @ one.covariance[:3, :3] @ sight for one in (alone, stereo, apart)]
+    assert depths[0] > 1.3 * depths[1] > 2 * depths[2]
+    assert np.trace(stereo.covariance[3:, 3:]) > np.trace(apart.covariance[3:, 3:])
+
+
+def test_the_covariance_is_that_of_errors_which_are_partly_shared():
+    rng, eyes = np.random.default_rng(0), [np.array([x, 0, -8.0]) for x in (0, 0.4, 5)]
+    model, pixels = np.diag([1, 2, 30, 4, 5, 1]) * 1e-5, np.diag([2, 1, 9, 3, 3, 1]) * 1e-5
+    mixes = np.linalg.cholesky(correlations(eyes, np.zeros(3)))
+    twists = []
+    for _ in range(600):
+        errors = sum(m @ rng.normal(size=(3, 6)) @ np.sqrt(c) for m, c in zip(mixes, (model, pixels), strict=True))
+        estimates = [Estimate(Pose.identity().moved(error), model + pixels) for error in errors]
+        pose, covariance = combined([Sighting(one, pixels, eye) for one, eye in zip(estimates, eyes, strict=True)])
+        twists.append(Pose.identity().twist_to(pose))
+    np.testing.assert_allclose(np.var(twists, axis=0), covariance.diagonal(), rtol=0.2)
+
+
+def test_each_view_knows_what_hides_an_object_and_its_twin_poses(toy_model, shoot):
+    half_turn = Symmetry(np.array([[0.0, 0, 1]]), np.zeros((1, 3)), np.array([2]))
+    pictures = [shoot((0, 0.07, 0.3), (0.02, -0.02, 2), azimuth=azimuth) for azimuth in (-np.pi / 2, -2.9)]
+    behind, _ = fused(viewsphere.Recognizer([toy_model]), pictures)
+    assert pictures[0].hidden_share(0) > 0.15 > pictures[1].hidden_share(0)
+    for number, picture in enumerate(pictures):
+        assert behind.views[number].visible_fraction == pytest.approx(1 - picture.hidden_share(0), abs=0.08)
+    (one,) = fused(viewsphere.Recognizer([replace(toy_model, symmetry=half_turn)]), [shoot((0, 0, 0.3))])
+    assert [other.weight for other in one.views[0].alternatives] == [0.5]
 
 
 @pytest.mark.parametrize(

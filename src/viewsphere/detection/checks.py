@@ -4,10 +4,15 @@ from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.pose import Pose
 from viewsphere.model import Model
+
+# Rotations that were typed with three decimals are this far from orthogonal.
+ROUNDING = 5e-3
 
 
 def check_probability(least: float) -> None:
@@ -19,6 +24,19 @@ def checked_input(image: np.ndarray, camera: Camera | np.ndarray | None) -> tupl
     image = checked_image(image)
     height, width = image.shape[:2]
     return image, checked_camera(camera, width, height)
+
+
+def rigid_pose(matrix: Pose | ArrayLike, name: str = "Each T_camera_rig") -> Pose:
+    """A 4×4 or 3×4 matrix as a user gave it, with its rounding errors removed."""
+    try:
+        array = np.asarray(matrix, np.float64)
+    except (TypeError, ValueError):
+        array = np.zeros(0)
+    if array.shape in ((4, 4), (3, 4)) and np.isfinite(array).all() and (array[3:] == (0, 0, 0, 1)).all():
+        left, stretches, right = np.linalg.svd(array[:3, :3])
+        if np.abs(stretches - 1).max() < ROUNDING and np.linalg.det(array[:3, :3]) > 0:
+            return Pose(left @ right, array[:3, 3])
+    raise InputError(f"{name} must be a 4×4 matrix, row by row, of a rotation and a translation.")
 
 
 def checked_models(models: Iterable[Model]) -> tuple[Model, ...]:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from viewsphere.detection.checks import rigid_pose
 from viewsphere.errors import InputError
-from viewsphere.fusion import rigid_pose
 from viewsphere.geometry.pose import Pose
 from viewsphere.io.camera_file import Calibration, calibration_from, calibration_of, camera_fields
 from viewsphere.io.files import read_text
