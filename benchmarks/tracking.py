@@ -1,6 +1,6 @@
 """Tracking and fusion on rendered scenes.
 
-python benchmarks/tracking.py moving|views|memory
+python benchmarks/tracking.py moving|newcomer|views|empty|memory
 
 Models are learned from rendered views with their true poses, in another room and light. The clutter holds toys and
 cartons of the same design in other colours and prints; a detection of one of those counts as false. The tracker was
@@ -25,7 +25,7 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh.raster import rasterise
 from viewsphere.geometry.pose import Pose, rotation_from_vector
 from viewsphere.synthetic.objects import household_objects, plain_object, textured_object
-from viewsphere.synthetic.scene import Lighting, Scene
+from viewsphere.synthetic.scene import Lighting, Picture, Scene
 from viewsphere.synthetic.shots import VGA, cluttered_picture, looking_from, scattered_views, standing
 from viewsphere.synthetic.solids import Solid, assemble, box
 
@@ -38,6 +38,7 @@ LANES = ((-0.17, 0.46), (-0.02, 0.25), (0.14, 0.6))
 # The camera's picture goes on this far on every side, to measure how much of an object is out of it.
 WIDE = VGA.cropped(-320, -240, 1280, 960)
 CHI_SQUARED_95 = 12.59
+FULL_HD, NEWCOMER_PX, STEREO_BASE_M = Camera.centred(1920, 1080, 1500), 80, 0.06
 
 
 class Truth(NamedTuple):
@@ -159,8 +160,58 @@ def moving(*, seeds: tuple[int, ...] = (5, 6, 7), frames: int = 300) -> None:
     print(markdown_table(heading, [*rows, row("all", everything)]))
 
 
+def newcomer(*, trials: int = 8) -> None:
+    """A second, small copy appears in 1920×1080 while the first is followed. Each trial has another place and time."""
+    solid, rows = textured_object(0), []
+    recognizer, distance = learned([solid]), solid.mesh.diameter * FULL_HD.fx / NEWCOMER_PX
+    T_camera_world, scenes = looking_from(np.zeros(3), distance, -np.pi / 2, 0.8), []
+    for seed in range(trials):
+        x, y, turn = np.random.default_rng(seed).uniform((0.1, -0.2, 0), (0.42, 0.2, 2 * np.pi))
+        placed = [(solid, standing(solid)), (solid, standing(solid, (-1) ** seed * x * distance, y * distance, turn))]
+        scenes.append([Scene(placed[:n], seed=seed).render(FULL_HD, T_camera_world, n).image for n in (1, 2)])
+    for name, shake_px, pan_px in ("still", 0, 0), ("shaking", 12, 0), ("panning", 0, 4):
+        waits, seconds = [], []
+        for seed, images in enumerate(scenes):
+            tracker, comes = viewsphere.Tracker(recognizer), 70 + 3 * seed
+            for frame in range(comes + 60):
+                shift = shake_px * np.sin((frame / 3, frame / 4)) + (pan_px * (frame - comes), 0)
+                image = np.roll(images[frame >= comes], shift.astype(int), (1, 0))
+                started = time.process_time()
+                found = tracker.update(image, FULL_HD)
+                seconds += [time.process_time() - started] * (comes - 30 <= frame < comes)
+                if frame >= comes and len(found) > 1:
+                    break
+            waits.append(frame - comes if len(found) > 1 else np.inf)
+        rows.append([name, f"{np.median(waits):g}", f"{max(waits):g}", f"{1000 * np.mean(seconds):.1f}"])
+    print(markdown_table(["camera", "median wait", "longest", "CPU ms a frame before"], rows))
+
+
+def rig_answers(recognizer: viewsphere.Recognizer, first: Picture, seed: int) -> dict[str, list]:
+    """The poses and covariances from one camera, and from it with a second: beside it, or carried round the object."""
+    T_first_world, centre = first.T_camera_world, first.scene.T_world_objects[0].translation
+    seconds = {"a 6 cm stereo pair": Pose(np.eye(3), np.array([-STEREO_BASE_M, 0, 0])) @ T_first_world} | {
+        f"two, {deg}° apart": T_first_world @ _carried(T_first_world, centre, np.radians(deg)) for deg in (30, 60)
+    }
+    answers = {"one": [(d.T_camera_object, d.covariance) for d in recognizer.find(first.image, VGA)]}
+    for name, T_second_world in seconds.items():
+        images = [first.image, first.scene.render(VGA, T_second_world, seed + 1).image]
+        rig = [Pose.identity(), T_second_world @ T_first_world.inverse()]
+        answers[name] = [(d.T_rig_object, d.covariance) for d in viewsphere.fuse(recognizer, images, [VGA, VGA], rig)]
+    return answers
+
+
+def empty(*, scenes: int = 100) -> None:
+    """False detections in rooms that hold none of four learned objects, but others of their kinds."""
+    kinds, counts = household_objects(), defaultdict(int)
+    recognizer = learned([textured_object(0), plain_object(0), *kinds[:2]])
+    for seed in range(scenes):
+        for name, found in rig_answers(recognizer, cluttered_picture(kinds[2 + seed % 6], seed), seed).items():
+            counts[name] += len(found)
+    print(markdown_table(["cameras", f"false detections in {scenes} rooms"], list(map(list, counts.items()))))
+
+
 def views(*, seeds: tuple[int, ...] = (0, 1), scenes: int = 12) -> None:
-    """One camera against two: the first, carried round the object. A miss counts as an infinite error."""
+    """One camera against two. A miss counts as an infinite error."""
     errors, covered = defaultdict(list), defaultdict(list)
     for solid in [
         solid for seed in seeds for solid in (textured_object(seed), plain_object(seed), household_objects()[seed])
@@ -168,15 +219,8 @@ def views(*, seeds: tuple[int, ...] = (0, 1), scenes: int = 12) -> None:
         recognizer = learned([solid])
         for seed in range(scenes):
             first = cluttered_picture(solid, seed)
-            truth, centre = first.view().T_camera_object, first.scene.T_world_objects[0].translation
-            answers = {"one": [(d.T_camera_object, d.covariance) for d in recognizer.find(first.image, VGA)]}
-            for angle_deg in (30, 60):
-                T_camera_world = first.T_camera_world @ _carried(first.T_camera_world, centre, np.radians(angle_deg))
-                images = [first.image, first.scene.render(VGA, T_camera_world, seed + 1).image]
-                rig = [Pose.identity(), T_camera_world @ first.T_camera_world.inverse()]
-                fused = viewsphere.fuse(recognizer, images, [VGA, VGA], rig)
-                answers[f"two, {angle_deg}° apart"] = [(d.T_rig_object, d.covariance) for d in fused]
-            for name, found in answers.items():
+            truth = first.view().T_camera_object
+            for name, found in rig_answers(recognizer, first, seed).items():
                 twist = found[0][0].twist_to(truth) if found else np.full(6, np.inf)
                 errors[name].append((1000 * np.linalg.norm(twist[:3]), np.degrees(np.linalg.norm(twist[3:]))))
                 covered[name] += [bool(twist @ np.linalg.solve(found[0][1], twist) < CHI_SQUARED_95)] if found else []
@@ -212,6 +256,6 @@ def memory(*, frames: int = 10_000) -> None:
 
 if __name__ == "__main__":
     app = cyclopts.App(help=__doc__, default_parameter=cyclopts.Parameter(consume_multiple=True, negative=()))
-    for part in moving, views, memory:
+    for part in moving, newcomer, views, empty, memory:
         app.command(part)
     app()

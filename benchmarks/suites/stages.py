@@ -31,7 +31,7 @@ STAGES = {
         "follow": ["tracking.local:Seeker.near"],
         "search": ["detection.searches:Searches.find"],
         "decide": ["detection.clusters:clustered", "detection.decide:decide"],
-        "smooth": ["tracking.tracker:_Track.see"],
+        "smooth": ["tracking.track:Track.see"],
         "conclude": ["detection.conclude:conclude"],
     },
 }

@@ -12,8 +12,8 @@ from viewsphere.synthetic.objects import plain_object
 from viewsphere.synthetic.shots import scattered_views
 from viewsphere.synthetic.solids import assemble, cylinder
 from viewsphere.tracking.motion import Motion
+from viewsphere.tracking.schedule import LONGEST_GAP
 from viewsphere.tracking.tiles import OVERLAP_PX, WHOLE_PIXELS, tile_levels, window_around
-from viewsphere.tracking.tracker import LONGEST_GAP
 
 AWAY = (0.6, 0, 0)
 
@@ -74,10 +74,9 @@ def test_every_copy_in_a_crowd_gets_an_id(recognizer, shoot):
     assert [detection.id for detection in detections] == list(range(1, 16))
 
 
-def test_a_look_alike_in_other_colours_is_no_second_copy(shoot):
+def test_a_look_alike_in_other_colours_is_no_second_copy(shoot, duck):
     """The two ducks are of one design: the first crimson, and the second orange."""
-    duck, other = plain_object(6), plain_object(903)
-    model = viewsphere.learn(scattered_views(duck, 20, Camera.centred(160, 120, 170), elevation_deg=(25, 45)))
+    (duck, model), other = duck, plain_object(903)
     recognizer, copies = viewsphere.Recognizer([model]), shoot((-0.11, 0, 0), (0.11, 0, 0), solid=duck)
     camera, left = copies.camera, np.arange(320)[:, None] < 160
 

@@ -13,11 +13,13 @@ from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import prefetched
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
+from viewsphere.geometry.pose import Pose, rotation_from_vector
 from viewsphere.io.camera_file import Calibration
 from viewsphere.io.media.pixels import Size
 from viewsphere.io.media.sources import Media, MediaFrame, open_media
 from viewsphere.io.media.stream import Stream
 from viewsphere.io.media.webcam import Webcam
+from viewsphere.io.quantities import numbers
 from viewsphere.tracking.tracker import Lost, TrackedDetection, Tracker
 
 # A pause in a video's timestamps is played for at most this long.
@@ -54,6 +56,15 @@ def _size(resolution: str) -> Size:
     if not (sides := re.fullmatch(r"\s*([1-9][0-9]{0,4})\s*[xX×*,]\s*([1-9][0-9]{0,4})\s*", resolution)):
         raise InputError(f"Cannot read the resolution {resolution!r}. Give the width and height, such as 1280x720.")
     return int(sides[1]), int(sides[2])
+
+
+def read_start(text: str) -> tuple[str, Pose]:
+    """A model's name, and its pose as a position and a rotation vector in degrees."""
+    name, _, pose = text.rpartition("=")
+    if not name.strip():
+        raise InputError(f"Cannot read the starting pose {text!r}. Write it as NAME=X,Y,Z,RX,RY,RZ.")
+    x, y, z, *turn_deg = numbers(pose, "x,y,z,rx,ry,rz")
+    return name.strip(), Pose(rotation_from_vector(np.radians(turn_deg)), np.array([x, y, z]))
 
 
 def is_live(source: Source) -> TypeGuard[Webcam | Stream]:

@@ -34,6 +34,7 @@ def track(
     resolution: str | None = None,
     as_json: AsJson = False,
     min_probability: float = 0.5,
+    start: list[str] | None = None,
     draw: Path | None = None,
     show: bool = False,
     prior: Priors = None,
@@ -56,12 +57,14 @@ def track(
         Print one line of JSON for each frame. Otherwise, print when an object is found or lost.
     min_probability
         Count an object that is less probable as lost. Below 0.5, it always is.
+    start
+        NAME=X,Y,Z,RX,RY,RZ is an object's pose in the first frame, as in the table of `find`. May be repeated.
     draw
         Save a video with the objects drawn on it, such as out.mp4.
     show
         Serve a live page to this computer's browser. A file waits a minute for the page, and plays at its own speed.
     """
-    from viewsphere.batch.track import is_live, live_name, open_source, paced, track_source
+    from viewsphere.batch.track import is_live, live_name, open_source, paced, read_start, track_source
     from viewsphere.cli.lines import TrackEvents, tracked_json
     from viewsphere.compute.threads import use_threads
     from viewsphere.drawing.recording import recording
@@ -70,11 +73,14 @@ def track(
     check_probability(min_probability)
     use_threads(threads)
     limits, calibration = read_limits(region, distances, max_count), read_calibration(camera)
+    starts = list(map(read_start, start or []))
     opened, events = open_source(source, calibration, resolution), TrackEvents()
     plays = show and not is_live(opened)
     with working_on_all_cores(bars=False), ExitStack() as serving:
         recognizer, page = read_recognizer(models, prior, fast, network), None
         tracker = Tracker(recognizer, min_probability, **vars(limits))
+        for name, T_camera_object in starts:
+            tracker.start(name, T_camera_object)
         if show:
             from viewsphere.drawing.live import live_view
 

@@ -46,6 +46,14 @@ class Searches:
         footprint = replace(hypothesis.footprint, camera=whole)
         return replace(hypothesis, footprint=footprint, log_prior=self.log_priors[hypothesis.model])
 
+    def reviewed(self, found: Sequence[Hypothesis], effort: float) -> dict[Hypothesis, Hypothesis]:
+        """Each of one search without the network, and what the network makes of it."""
+        reviewed = dict[Hypothesis, Hypothesis]()
+        for search in self._searches.values():
+            own = [one for one in found if self.of(one.model) is search]
+            reviewed.update(zip(own, search.reviewed(own, effort), strict=True))
+        return reviewed
+
     def finished(self, hypothesis: Hypothesis) -> Hypothesis:
         return self.of(hypothesis.model).finished(hypothesis)
 

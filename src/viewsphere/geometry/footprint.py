@@ -88,9 +88,10 @@ class Footprint:
         cells = np.ascontiguousarray((pixels - (corner - 0.5)) / step - 0.5)
         return draw_faces(cells, z, self.shape.faces, columns, rows, closed=True)[0]
 
-    def rims(self) -> list[np.ndarray]:
-        """The rays (n, 3) along the outline, and along each hole in it."""
-        contours = cv2.findContours(self.area.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    def rims(self, cells: np.ndarray | None = None) -> list[np.ndarray]:
+        """The rays (n, 3) along the outline, or that of other cells of its grid, and along each hole in it."""
+        cells = self.area if cells is None else cells
+        contours = cv2.findContours(cells.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
         return [self.camera.rays(self.pixels_at(contour[:, 0])) for contour in contours]
 
     def apart_from(self, other: "Footprint") -> float:

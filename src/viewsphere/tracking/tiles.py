@@ -30,6 +30,10 @@ class Window(NamedTuple):
     bottom: int
     shrink: int
 
+    @property
+    def area(self) -> int:
+        return (self.right - self.left) * (self.bottom - self.top)
+
     def cut(self, observation: Observation) -> Observation:
         left, top, right, bottom, shrink = self
         return observation.cropped(
