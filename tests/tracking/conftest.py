@@ -40,10 +40,10 @@ def doubting():
     """A recognizer whose prior leaves the last model, in this picture, at this probability, whatever the weights."""
 
     def recognizer(models, picture, probability):
-        sure, rare = viewsphere.Recognizer(models), models[-1]
+        sure, rare = viewsphere.Recognizer(models, fast=True), models[-1]
         found = sure.searches.find(Observation(picture.image, picture.camera), picture.camera)
         evidence = max(one.evidence for one in found if one.model is rare)
-        return viewsphere.Recognizer(models, {rare.name: np.exp(logit(probability) - evidence)})
+        return viewsphere.Recognizer(models, {rare.name: np.exp(logit(probability) - evidence)}, fast=True)
 
     return recognizer
 

@@ -38,7 +38,7 @@ def test_frames_of_a_still_scene_are_no_new_evidence(doubting, toy_model, stills
 
 def test_a_belief_carries_a_poor_frame_and_never_grows_by_repetition():
     belief = Belief()
-    belief.searched(1.2, -3.0)
+    belief.searched(1.2, 4.2, False)
     for _ in range(100):
         assert belief.weighed(4.2, 6.0) == pytest.approx(1.2)
         belief.followed(4.2, 9.0)
@@ -46,6 +46,13 @@ def test_a_belief_carries_a_poor_frame_and_never_grows_by_repetition():
     for _ in range(15):
         belief.followed(0.0, -np.inf)
     assert belief.weighed(0.0, 6.0) <= 0
+
+
+def test_the_network_lifts_later_frames_only_if_it_was_sure_or_a_second_search_agrees():
+    for log_odds, is_repeated, holds in (2.0, False, False), (2.0, True, True), (8.0, False, True):
+        belief = Belief()
+        belief.searched(log_odds, -9.0, is_repeated)
+        assert (0 < belief.weighed(-9.0, 2.0) <= log_odds) == holds
 
 
 def test_a_later_object_needs_only_the_least_probability(doubting, toy_model, shoot, duck):
@@ -74,7 +81,7 @@ def test_a_followed_object_survives_cover_but_not_its_absence(doubting, toy_mode
 
 def test_a_track_gives_way_to_a_better_model_and_not_to_a_worse(toy_model, stills, monkeypatch):
     """The two differ only in their priors. The first search happens to miss one."""
-    recognizer = viewsphere.Recognizer([toy_model.renamed("worse"), toy_model.renamed("better")], {"worse": 0.05})
+    recognizer = viewsphere.Recognizer([toy_model.renamed("worse"), toy_model.renamed("better")], {"better": 300})
     find = DefaultSearch.find
     for first, missed in ("worse", "better"), ("better", "worse"):
         tracker, frames = viewsphere.Tracker(recognizer), []
@@ -88,12 +95,12 @@ def test_a_track_gives_way_to_a_better_model_and_not_to_a_worse(toy_model, still
 
 
 def test_the_network_sees_nothing_twice(network, toy_model, shoot, monkeypatch):
-    """Without these limits it would see every fit, since the prior of none is certain."""
+    """Two objects that are followed, and the same two as clutter. No fit is too certain for it."""
     seen, with_network = [], FinalStage.with_network
     monkeypatch.setattr(FinalStage, "with_network", lambda *given: seen.append(1) or with_network(*given))
     monkeypatch.setattr("viewsphere.methods.default.search.CERTAIN_LOG_ODDS", np.inf)
     picture = shoot((-0.1, 0, 0.5), (0.1, 0, 2))
-    for prior, count in (1.0, 2), (1e-12, 0):
+    for prior, count in (1.0, 2), (1e-60, 0):
         tracker = viewsphere.Tracker(viewsphere.Recognizer([toy_model], {toy_model.name: prior}))
         assert [len(tracker.update(picture.image, picture.camera)) for _ in range(10)] == [count] * 10
         assert seen

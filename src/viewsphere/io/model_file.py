@@ -146,7 +146,9 @@ def _header(path: Path, entries: dict[str, bytes]) -> _Header:
         raise InputError(f"{path} is not a viewsphere model. Make one with `viewsphere learn`.")
     if not OLDEST_VERSION <= identity.version <= VERSION:
         remedy = "Update viewsphere" if identity.version > VERSION else "Learn the object again"
-        raise InputError(f"{path} has format version {identity.version}, and this release reads up to {VERSION}. {remedy}.")
+        raise InputError(
+            f"{path} has format version {identity.version}, and this release reads up to {VERSION}. {remedy}."
+        )
     try:
         return msgspec.json.decode(entries[_HEADER], type=_Header)
     except ValueError as error:

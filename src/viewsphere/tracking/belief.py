@@ -14,10 +14,8 @@ FADING_LOG_ODDS = 0.1
 LASTING_LOG_ODDS = 3.0
 # An object that was never found with these log-odds may have been clutter.
 CONFIRMED_LOG_ODDS = 3.0
-# Surer than this, it would only take longer to give up.
-SUREST_LOG_ODDS = 12.0
-# The caller's word is worth as much as a lasting belief needs.
-GIVEN_LOG_ODDS = EXPECTED_LOG_ODDS + LASTING_LOG_ODDS
+# A sure belief lasts, and the network is not asked about its rivals. The caller's word is worth as much.
+SURE_LOG_ODDS = EXPECTED_LOG_ODDS + LASTING_LOG_ODDS
 
 
 class Belief:
@@ -26,22 +24,34 @@ class Belief:
     def __init__(self, log_odds: float = 0.0) -> None:
         self.log_odds = self._average = self._highest = log_odds
         self._beyond_following = 0.0
+        self.lift = 0.0
+        """What following lacks to hold an object that only the network can tell from clutter."""
 
     @property
     def is_confirmed(self) -> bool:
         return self._highest > CONFIRMED_LOG_ODDS
 
-    def weighed(self, log_odds: float, favour: float) -> float:
-        """A frame's own log-odds in the light of the past, which adds at most `favour`."""
-        return max(self._own(log_odds), min(log_odds + favour, self.log_odds))
+    @property
+    def without_network(self) -> float:
+        """On the scale of following."""
+        return self.log_odds - self._beyond_following
 
-    def searched(self, log_odds: float, beyond_following: float) -> None:
-        """A search knows more than following: keypoints, the network and the whole background. That is kept."""
-        self._average, self._beyond_following = log_odds, beyond_following
+    def weighed(self, log_odds: float, favour: float) -> float:
+        """A frame's own log-odds in the light of the past, which adds at most `favour` and the lift."""
+        return max(self._own(log_odds), min(log_odds + self.lift + favour, self.log_odds))
+
+    def searched(self, log_odds: float, following: float, is_repeated: bool) -> None:
+        """A search knows more than following does in the same frame, above all by the network. That is kept.
+
+        It lifts later frames only if it was clear or a second search agrees, since one of many searches gets lucky.
+        """
+        self._average, self._beyond_following = log_odds, log_odds - following
         self._settle(log_odds)
+        self.lift = max(min(log_odds, CONFIRMED_LOG_ODDS) - following, 0) if self.is_confirmed or is_repeated else 0.0
 
     def followed(self, log_odds: float, uncovered: float) -> None:
         """`uncovered` are the log-odds of the part that shows. They can keep a belief, but not raise it."""
+        self.lift = 0.0 if log_odds > CONFIRMED_LOG_ODDS else self.lift
         self._average += NEWEST_SHARE * (self._own(log_odds) - self._average)
         self._settle(max(log_odds, uncovered) + self._beyond_following)
 
@@ -52,4 +62,4 @@ class Belief:
         self._highest = max(self._highest, self._average)
         lasting = min(max(self._highest - EXPECTED_LOG_ODDS, 0), LASTING_LOG_ODDS)
         kept = min(max(support, self.log_odds - FADING_LOG_ODDS), self.log_odds)
-        self.log_odds = min(max(self._average, kept, lasting), SUREST_LOG_ODDS)
+        self.log_odds = max(self._average, kept, lasting)

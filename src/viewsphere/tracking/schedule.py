@@ -24,6 +24,8 @@ ROUTINE_EFFORT = 0.4
 class Errand(NamedTuple):
     window: Window
     effort: float
+    network_effort: float
+    """The network's work is not spread over the window, so a small one gets no more of it."""
     is_for_newcomers: bool
     """Else it should also look again at what is followed."""
 
@@ -46,13 +48,25 @@ class Schedule:
     def __init__(self) -> None:
         self._levels: list[list[_Tile]] = []
         self._size = 0, 0
+        self._last: Errand | None = None
+        self._repeats = False
         self._frame = self._turns = self._unsearched = self._gap = 0
 
     def hurry(self) -> None:
         self._gap = SHORTEST_GAP
 
+    def repeat(self) -> None:
+        """This frame's search is done again in the next."""
+        self._repeats = True
+
     def next(self, image: np.ndarray, followed: Sequence[np.ndarray], longest_gap: int) -> Errand | None:
         """`followed` are the bounds (2, 2) of the objects whose motion is no news."""
+        if not (self._repeats and self._last and self._size == image.shape[1::-1]):
+            self._last = self._chosen(image, followed, longest_gap)
+        self._repeats = False
+        return self._last
+
+    def _chosen(self, image: np.ndarray, followed: Sequence[np.ndarray], longest_gap: int) -> Errand | None:
         height, width = image.shape[:2]
         if self._size != (width, height):
             return self._started(width, height, Thumbnails(image, followed))
@@ -67,19 +81,19 @@ class Schedule:
             tile = min(rested, key=lambda tile: (tile.changed_at, tile.window.shrink))
             part = changed_part(tile.window, tile.glance, thumbnails.glance(tile.window))
             self._searched(tile, thumbnails, was_changed=True)
-            return part and Errand(part, min(effort * tile.window.area / part.area, 1.0), True)
+            return part and Errand(part, min(effort * tile.window.area / part.area, 1.0), effort, True)
         if not (next_in_turn := self._next_in_turn()):
             return None
         self._searched(next_in_turn, thumbnails, was_changed=False)
         next_in_turn.turns += 1
-        return Errand(next_in_turn.window, effort, next_in_turn.turns % 2 == 1)
+        return Errand(next_in_turn.window, effort, effort, next_in_turn.turns % 2 == 1)
 
     def _started(self, width: int, height: int, thumbnails: Thumbnails) -> Errand:
         self._levels = [
             [_Tile(window, thumbnails.glance(window)) for window in level] for level in tile_levels(width, height)
         ]
         self._size, self._frame, self._turns, self._unsearched, self._gap = (width, height), 0, 1, 0, SHORTEST_GAP
-        return Errand(Window(0, 0, width, height, 1), 1.0, False)
+        return Errand(Window(0, 0, width, height, 1), 1.0, 1.0, False)
 
     def _next_in_turn(self) -> _Tile | None:
         gap = self._gap

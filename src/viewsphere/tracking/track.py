@@ -11,7 +11,7 @@ from viewsphere.geometry.pose_errors import pose_gap
 from viewsphere.imaging.observation import Observation
 from viewsphere.methods.interface import Hypothesis
 from viewsphere.model import Model
-from viewsphere.tracking.belief import CONFIRMED_LOG_ODDS, GIVEN_LOG_ODDS, Belief
+from viewsphere.tracking.belief import CONFIRMED_LOG_ODDS, SURE_LOG_ODDS, Belief
 from viewsphere.tracking.cover import Cover
 from viewsphere.tracking.flips import OtherPose
 from viewsphere.tracking.local import EXPECTED_LOG_ODDS, Seeker, nearest_twin
@@ -37,8 +37,10 @@ NOISE_SHARE = 0.1
 
 
 class Track:
-    def __init__(self, id: int, searches: Searches, model: Model) -> None:
-        self.id, self.model, self.missed, self.belief = id, model, 0, Belief()
+    def __init__(self, searches: Searches, model: Model) -> None:
+        self.model, self.missed, self.belief = model, 0, Belief()
+        self.id = 0
+        """It gets one when it is first reported."""
         self.confirmed = self.shaken = self._was_whole = self._is_clear = False
         # The highest evidence that it has had, and its colour cast when it was last seen clearly.
         self.best = 0.0
@@ -49,18 +51,18 @@ class Track:
         self._doubt, self._uncovered, self._clear_match = 0.0, -np.inf, 0.0
         self._motion: Motion
         self._last: Pose | None = None
-        self._is_given = self._is_displaced = False
+        self.is_given = self._is_displaced = False
         # Leads back to where the fit ended, which a correction and a turn to a symmetric twin have left.
         self._T_pose_fitted = Pose.identity()
 
     def start_at(self, T_camera_unit: Pose) -> None:
         """On the caller's word, which may be rough."""
         self._motion, self._last = Motion(T_camera_unit, np.eye(6)), T_camera_unit
-        self.belief, self.confirmed, self._is_given = Belief(GIVEN_LOG_ODDS), True, True
+        self.belief, self.confirmed, self.is_given = Belief(SURE_LOG_ODDS), True, True
 
     def give_way(self) -> None:
         """To another model that explains its pixels better. It was a mistake, so nobody waits for its return."""
-        self.confirmed, self._is_displaced = False, True
+        self.fit, self.confirmed, self._is_displaced = None, False, True
 
     @property
     def is_held(self) -> bool:
@@ -69,7 +71,7 @@ class Track:
 
     @property
     def forgotten(self) -> bool:
-        return self.missed > (REMEMBERED_FRAMES if self.confirmed else COASTING_FRAMES)
+        return self.missed > (REMEMBERED_FRAMES if self.confirmed else COASTING_FRAMES if self.id else 0)
 
     def follow(self, observation: Observation, steps: float, doubt: float) -> list[Hypothesis]:
         """Moves on to the next frame. Its hypotheses lose `doubt`, and gain by how near they are to the prediction."""
@@ -79,7 +81,9 @@ class Track:
         if not self._has_path:
             return []
         self._motion.predict(steps)
-        enough = np.inf if self.missed or self._is_given else CONFIRMED_LOG_ODDS - self._favour
+        # Clutter that is offered many poses would always find a lucky one, so what may be clutter needs only to hold.
+        wanted = CONFIRMED_LOG_ODDS if self.belief.is_confirmed else 0.0
+        enough = np.inf if self.missed or self.is_given else wanted - self._favour - self.belief.lift
         found = self._seeker.near(observation, self._expected, enough)
         found = [self._despite_cover(one, observation) for one in found]
         self.fit = max(found, key=lambda one: one.log_odds, default=None)
@@ -88,7 +92,7 @@ class Track:
     def weighed(self, one: Hypothesis, gain: float = 0.0) -> Hypothesis:
         """One of this frame's hypotheses at its place, in the light of its past."""
         # While it is not seen, the prediction spreads, and says less of any one pose.
-        spread = EXPECTED_GAP * (JUMP if self._is_given else np.sqrt(1 + self.missed))
+        spread = EXPECTED_GAP * (JUMP if self.is_given else np.sqrt(1 + self.missed))
         gap = pose_gap(self._expected, nearest_twin(one, self._expected)) / spread
         log_odds = self.belief.weighed(one.log_odds, gain + max(self._favour - gap**2 / 2, 0))
         return one.adjusted(log_odds - one.log_odds - self._doubt)
@@ -125,9 +129,9 @@ class Track:
         self._is_clear = one.evidence > CONFIRMED_LOG_ODDS
         if self._is_clear:
             self.cast, self.best = cast_of(finished), max(self.best, one.evidence)
-        smoothed = self._smoothed(finished, one.T_camera_unit, goes_on and not self._is_given)
+        smoothed = self._smoothed(finished, one.T_camera_unit, goes_on and not self.is_given)
         followed = smoothed.adjusted(found[0].log_odds - one.log_odds)
-        self.missed, self._is_given, self._is_displaced = 0, False, False
+        self.missed, self.is_given, self._is_displaced = 0, False, False
         if self._other.T_followed_other is None:
             return [followed]
         other = followed.moved_to(followed.T_camera_unit @ self._other.T_followed_other)
@@ -156,8 +160,9 @@ class Track:
 
         Its evidence stays that of the whole.
         """
-        weighed, enough = self.weighed(one), CONFIRMED_LOG_ODDS if self.belief.is_confirmed else 0.0
-        if one.log_odds > enough or weighed.log_odds < -COVER_LOG_ODDS:
+        weighed, belief = self.weighed(one), self.belief
+        is_poor = belief.is_confirmed and one.log_odds < min(belief.without_network, CONFIRMED_LOG_ODDS)
+        if not (is_poor or one.log_odds < 0) or weighed.log_odds < -COVER_LOG_ODDS:
             return weighed
         if not (cover := Cover.of(self._searches.finished(one), observation)):
             return weighed
@@ -178,10 +183,10 @@ class Track:
             # What was earned in one place says nothing of a fit in another.
             self.belief = self.belief if goes_on else Belief()
             again = self._seeker.near(observation, one.T_camera_unit, -np.inf)
-            same = [fit.evidence for fit in again if pose_gap(one.T_camera_unit, fit.T_camera_unit) < EXPECTED_GAP]
-            self.belief.searched(log_odds, one.evidence - max(same, default=one.evidence))
+            same = [fit.log_odds for fit in again if pose_gap(one.T_camera_unit, fit.T_camera_unit) < EXPECTED_GAP]
+            self.belief.searched(log_odds, max(same, default=log_odds), goes_on)
         self.confirmed |= self.belief.is_confirmed
-        self.shaken = log_odds < self.belief.log_odds - SHAKEN_LOG_ODDS
+        self.shaken = log_odds < self.belief.without_network - SHAKEN_LOG_ODDS
 
     def _smoothed(self, finished: Hypothesis, fitted: Pose, goes_on: bool) -> Hypothesis:
         """Its covariance stays, because most of that does not average out."""

@@ -25,13 +25,16 @@ from viewsphere.detection.recognizer import Recognizer
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
+from viewsphere.geometry.pose_errors import pose_gap
 from viewsphere.imaging.observation import Observation
 from viewsphere.methods.interface import Hints, Hypothesis
 from viewsphere.model import Model
+from viewsphere.tracking.belief import SURE_LOG_ODDS
+from viewsphere.tracking.flips import TAKING_OVER
 from viewsphere.tracking.local import EXPECTED_LOG_ODDS
 from viewsphere.tracking.looks import Looks
 from viewsphere.tracking.schedule import LONGEST_GAP, LOST_GAP, SHORTEST_GAP, Schedule
-from viewsphere.tracking.track import COASTING_FRAMES, Track, cast_of
+from viewsphere.tracking.track import COASTING_FRAMES, EXPECTED_GAP, Track, cast_of
 
 log = logging.getLogger(__name__)
 
@@ -82,6 +85,7 @@ class Tracker:
         self._tracks: list[Track] = []
         self._ids, self._schedule, self._looks = count(1), Schedule(), Looks(self._searches)
         self._time: float | None = None
+        self._is_first_frame = True
 
     @property
     def lost(self) -> list[Lost]:
@@ -102,8 +106,9 @@ class Tracker:
                 f"At that starting pose, {name} is behind the camera or too far to see. Give the object's pose in the "
                 f"camera's frame, with z forward, in {'metres' if model.unit == 'm' else 'diameters of the object'}."
             )
-        self._tracks.append(track := Track(next(self._ids), self._searches, model))
+        self._tracks.append(track := Track(self._searches, model))
         track.start_at(pose)
+        track.id = next(self._ids)
         return track.id
 
     @serial_blas()
@@ -118,25 +123,37 @@ class Tracker:
         steps = self._steps_to(observation.time)
         doubts = {track: self._doubt(track.model, track.cast, track.best) for track in self._tracks}
         followed = parallel_map(lambda track: track.follow(observation, steps, doubts[track]), self._tracks)
-        found = [one for own in followed for one in own]
-        seen = self._identify(self._decided(found, self._search(observation)))
+        searched = self._search(observation)
+        found = [one for track, own in zip(self._tracks, followed, strict=True) if track.fit for one in own]
+        seen = self._identify(self._decided(found, searched))
         log.debug(
             "%d of %d tracks seen, from %d hypotheses near their predictions", len(seen), len(self._tracks), len(found)
         )
         for track in self._tracks:
             track.missed += track not in seen
         self._tracks = [track for track in self._tracks if not track.forgotten]
-        tracks = [track for track in self._tracks if track in seen]
-        verdicts = parallel_map(
-            lambda track: seen[track]._replace(hypotheses=track.see(seen[track].hypotheses, observation)), tracks
-        )
+        return self._reported({track: seen[track] for track in self._tracks if track in seen}, observation)
+
+    def _reported(self, seen: dict[Track, Verdict], observation: Observation) -> list[TrackedDetection]:
+        """A video is searched so often that clutter gets lucky, so a doubtful newcomer waits for one more frame."""
+        is_new = {track: not track.id and not track.fit for track in seen}
+        verdicts = parallel_map(lambda t: seen[t]._replace(hypotheses=t.see(seen[t].hypotheses, observation)), [*seen])
         detections = []
-        for track, detection in zip(tracks, conclude(verdicts, observation, self._searches), strict=True):
+        for track, detection in zip(seen, conclude(verdicts, observation, self._searches), strict=True):
             track.note(detection)
+            if is_new[track] and not track.confirmed:
+                if track.belief.without_network < 0:
+                    self._schedule.repeat()
+                if not self._is_first_frame:
+                    continue
+            if not track.id:
+                track.id = next(self._ids)
+                self._schedule.hurry()
             detections.append(
                 TrackedDetection(**{f.name: getattr(detection, f.name) for f in fields(detection)}, id=track.id)
             )
-        return detections
+        self._is_first_frame = False
+        return sorted(detections, key=lambda detection: detection.id)
 
     def _decided(self, followed: list[Hypothesis], searched: list[Hypothesis]) -> list[Verdict]:
         admitted = [one for one in followed + searched if self._limits.admit(one.footprint)]
@@ -172,33 +189,47 @@ class Tracker:
         if len(held) >= CROWD and errand.is_for_newcomers:
             sure = [one.footprint.rims() for one in held if one.log_odds > CROWDING]
             hints = hints._replace(found=sure, effort=1.0)
-        return self._judged(self._searches.find(errand.window.cut(region), observation.camera, hints), errand.effort)
+        searched = self._searches.find(errand.window.cut(region), observation.camera, hints)
+        return self._judged(searched, errand.network_effort)
 
     def _judged(self, searched: list[Hypothesis], effort: float) -> list[Hypothesis]:
         """A search's hypotheses in the light of the past. Only those that could be news may reach the network."""
         again, news = [], []
         for one in searched:
             track = self._track_beneath(one)
-            if track and track.is_held and track.model is one.model:
-                again.append(track.weighed(one))
-            elif not (track and track.is_held) or one.log_odds > _least_rival(track):
+            if not (track and track.fit and track.is_held):
                 news.append(one)
-        return again + [self._doubted(self._as_rival(one)) for one in self._looks.judged(news, effort)]
+            elif track.model is one.model:
+                again += [track.weighed(one)] * (pose_gap(track.fit.T_camera_unit, one.T_camera_unit) > EXPECTED_GAP)
+            elif track.belief.log_odds >= SURE_LOG_ODDS and _lies_on(track.fit, one):
+                if (
+                    one.log_odds
+                    > max(track.belief.without_network, track.fit.evidence + track.fit.log_prior) + TAKING_OVER
+                ):
+                    track.give_way()
+                    news.append(one)
+            elif one.log_odds > _least_rival(track):
+                news.append(one)
+        return again + [self._doubted(self._at_its_place(one)) for one in self._looks.judged(news, effort)]
 
     def _track_beneath(self, one: Hypothesis) -> Track | None:
         """The surest of those whose pixels it claims."""
         beneath = [track for track in self._tracks if track.fit and _lies_on(one, track.fit)]
         return max(beneath, key=lambda t: (t.is_held, t.model is one.model, t.belief.log_odds), default=None)
 
-    def _as_rival(self, one: Hypothesis) -> Hypothesis:
+    def _at_its_place(self, one: Hypothesis) -> Hypothesis:
         """Things do not turn into each other, so another model must beat a track's belief, not its poorest frame."""
         track = self._track_beneath(one)
-        if not (track and track.fit) or track.model is one.model:
+        if not (track and track.fit):
             return one
+        if track.model is one.model:
+            return track.weighed(one) if track.is_given else one
         return one.adjusted(-min(max(track.belief.log_odds - track.fit.log_odds, 0), EXPECTED_LOG_ODDS))
 
     def _longest_gap(self) -> int:
-        missed = [track.missed for track in self._tracks if track.confirmed]
+        missed = [0 if track.is_held else track.missed + 1 for track in self._tracks if track.confirmed]
+        if 1 in missed:
+            return 1
         if not self._tracks or any(0 < frames <= 2 * COASTING_FRAMES for frames in missed):
             return SHORTEST_GAP
         return LOST_GAP if any(missed) or any(track.shaken for track in self._tracks) else LONGEST_GAP
@@ -216,9 +247,8 @@ class Tracker:
             if gap < np.inf and track not in seen and number in left:
                 seen[track] = left.pop(number)
         for verdict in left.values():
-            self._tracks.append(Track(next(self._ids), self._searches, verdict.best.model))
+            self._tracks.append(Track(self._searches, verdict.best.model))
             seen[self._tracks[-1]] = verdict
-            self._schedule.hurry()
         found_anew = [verdict.best for track, verdict in seen.items() if not track.is_held]
         for track in self._tracks:
             rivals = [one for one in found_anew if one.model is not track.model and track not in seen]

@@ -48,7 +48,9 @@ def is_at(detection, name, truth):
 @pytest.mark.parametrize("fast", [True, False])
 def test_recall_and_calibration_hold(models, scenes, network, fast):
     recognizer = Recognizer(models, fast=fast)
-    found = [(d.probability, is_at(d, name, T)) for name, image, T in scenes for d in recognizer.find(image, CAMERA, 0.02)]
+    found = [
+        (d.probability, is_at(d, name, T)) for name, image, T in scenes for d in recognizer.find(image, CAMERA, 0.02)
+    ]
     p, right = np.transpose(found)
     assert right[p >= 0.5].sum() >= 0.7 * len(scenes) and (1 - right[p >= 0.5]).sum() <= 2
     # If the probabilities are honest, the number that are right is within three deviations of their sum. The scenes
@@ -66,7 +68,10 @@ def test_recall_and_calibration_hold(models, scenes, network, fast):
 def test_a_plain_object_is_found_by_another_camera(models, solids, look):
     recognizer = Recognizer(models[1:], fast=True)
     views = [cluttered_picture(solids["plain"], seed, CAMERA, fill=(0.35, 0.55)).view() for seed in range(100, 106)]
-    found = [[is_at(d, "plain", v.T_camera_object) for d in recognizer.find(another_camera(v.image, *look), CAMERA)] for v in views]
+    found = [
+        [is_at(d, "plain", v.T_camera_object) for d in recognizer.find(another_camera(v.image, *look), CAMERA)]
+        for v in views
+    ]
     assert found.count([True]) >= 5
 
 

@@ -1,4 +1,3 @@
-from viewsphere.methods.default.final import evidence_of
 from dataclasses import fields, replace
 
 import cv2
@@ -14,6 +13,7 @@ from viewsphere.imaging.observation import Observation
 from viewsphere.methods.default.candidates import Candidates, Scored
 from viewsphere.methods.default.cues.keypoint_index import FeatureIndex
 from viewsphere.methods.default.cues.keypoint_matches import voted_poses
+from viewsphere.methods.default.final import evidence_of
 from viewsphere.methods.default.prepared import PreparedImage
 from viewsphere.methods.default.propose.proposer import ranked_with_quotas
 from viewsphere.methods.default.suppression import unsuppressed
