@@ -47,8 +47,8 @@ class Looks:
         self._searches = searches
         self._looks: dict[Model, list[_Look]] = {}
 
-    def judged(self, found: list[Hypothesis], effort: float) -> list[Hypothesis]:
-        """Those of one search without the network, with it and with their earlier selves."""
+    def judged(self, found: list[Hypothesis], effort: float) -> dict[Hypothesis, Hypothesis]:
+        """Each of one search without the network, and what that and its earlier self make of it."""
         found = [one for one in found if one.evidence > NEGLIGIBLE_LOG_ODDS]
         looks = {one: self._recalled(one) for one in found}
         unseen = [one for one in found if not looks[one].reviewed]
@@ -59,10 +59,10 @@ class Looks:
                 looks[one].reviewed = one.evidence, changes[one]
         for model, look in ((one.model, look) for one, look in looks.items()):
             self._looks[model] = [*self._looks[model][1 - REMEMBERED :], look]
-        return [
-            replace(one, evidence=look.evidence + (look.reviewed[1] if look.reviewed else changes[one]))
+        return {
+            one: replace(one, evidence=look.evidence + (look.reviewed[1] if look.reviewed else changes[one]))
             for one, look in looks.items()
-        ]
+        }
 
     def _recalled(self, one: Hypothesis) -> _Look:
         """It is taken out of the memory, so that no other fit of this search is taken for it."""

@@ -42,7 +42,7 @@ class Track:
         self.id = 0
         """It gets one when it is first reported."""
         self.confirmed = self.shaken = self._was_whole = self._is_clear = False
-        # The highest evidence that it has had, and its colour cast when it was last seen clearly.
+        # The highest evidence that following has given it, and its colour cast when it was last seen clearly.
         self.best = 0.0
         self.cast: np.ndarray | None = None
         self.fit: Hypothesis | None = None
@@ -125,10 +125,10 @@ class Track:
         one = found[self._other.choose(poses, [one.evidence for one in found], expected)]
         finished = self._seeker.finished(one, self._last)
         goes_on = bool(expected and pose_gap(expected, finished.T_camera_unit) < JUMP * EXPECTED_GAP)
-        self._believe(one, observation, goes_on)
-        self._is_clear = one.evidence > CONFIRMED_LOG_ODDS
+        evidence = self._believe(one, observation, goes_on) - one.log_prior
+        self._is_clear = max(one.evidence, evidence) > CONFIRMED_LOG_ODDS
         if self._is_clear:
-            self.cast, self.best = cast_of(finished), max(self.best, one.evidence)
+            self.cast, self.best = cast_of(finished), max(self.best, evidence)
         smoothed = self._smoothed(finished, one.T_camera_unit, goes_on and not self.is_given)
         followed = smoothed.adjusted(found[0].log_odds - one.log_odds)
         self.missed, self.is_given, self._is_displaced = 0, False, False
@@ -175,8 +175,9 @@ class Track:
         gain = max(rest.evidence - one.evidence - COVER_LOG_ODDS, 0)
         return self.weighed(replace(rest, evidence=one.evidence), gain)
 
-    def _believe(self, one: Hypothesis, observation: Observation, goes_on: bool) -> None:
-        log_odds = one.evidence + one.log_prior
+    def _believe(self, one: Hypothesis, observation: Observation, goes_on: bool) -> float:
+        """Gives the log-odds that following alone has for it."""
+        log_odds = following = one.evidence + one.log_prior
         if self.is_held:
             self.belief.followed(log_odds, self._uncovered)
         else:
@@ -184,9 +185,12 @@ class Track:
             self.belief = self.belief if goes_on else Belief()
             again = self._seeker.near(observation, one.T_camera_unit, -np.inf)
             same = [fit.log_odds for fit in again if pose_gap(one.T_camera_unit, fit.T_camera_unit) < EXPECTED_GAP]
-            self.belief.searched(log_odds, max(same, default=log_odds), goes_on)
+            # A fit that has moved on to a better pose is not the one that the search doubted.
+            following = max(same, default=min([log_odds, *(fit.log_odds for fit in again)]))
+            self.belief.searched(log_odds, following, goes_on)
         self.confirmed |= self.belief.is_confirmed
-        self.shaken = log_odds < self.belief.without_network - SHAKEN_LOG_ODDS
+        self.shaken = following < self.belief.without_network - SHAKEN_LOG_ODDS
+        return following
 
     def _smoothed(self, finished: Hypothesis, fitted: Pose, goes_on: bool) -> Hypothesis:
         """Its covariance stays, because most of that does not average out."""

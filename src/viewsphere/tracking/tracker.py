@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import parallel_map
 from viewsphere.detection.checks import check_probability, checked_input, rigid_pose
-from viewsphere.detection.clusters import CROWDING, RIVAL_OVERLAP, WEAK_SAME_CENTRE, clustered
+from viewsphere.detection.clusters import CROWDING, clustered
 from viewsphere.detection.conclude import LIKELY, conclude
 from viewsphere.detection.decide import Verdict, decide
 from viewsphere.detection.detection import Detection
@@ -25,16 +25,13 @@ from viewsphere.detection.recognizer import Recognizer
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
-from viewsphere.geometry.pose_errors import pose_gap
 from viewsphere.imaging.observation import Observation
 from viewsphere.methods.interface import Hints, Hypothesis
 from viewsphere.model import Model
-from viewsphere.tracking.belief import SURE_LOG_ODDS
-from viewsphere.tracking.flips import TAKING_OVER
-from viewsphere.tracking.local import EXPECTED_LOG_ODDS
 from viewsphere.tracking.looks import Looks
+from viewsphere.tracking.rivals import at_its_place, give_way_to_winners, sorted_out
 from viewsphere.tracking.schedule import LONGEST_GAP, LOST_GAP, SHORTEST_GAP, Schedule
-from viewsphere.tracking.track import COASTING_FRAMES, EXPECTED_GAP, Track, cast_of
+from viewsphere.tracking.track import COASTING_FRAMES, Track, cast_of
 
 log = logging.getLogger(__name__)
 
@@ -173,11 +170,12 @@ class Tracker:
         surest = max((track for track in self._tracks if track.model is model), key=lambda track: track.best)
         return surest.doubt_of(cast, log_odds)
 
-    def _doubted(self, one: Hypothesis) -> Hypothesis:
-        if one.log_odds < 0 or all(track.model is not one.model for track in self._tracks):
-            return one
-        doubt = self._doubt(one.model, cast_of(self._searches.finished(one)), one.evidence)
-        return one.adjusted(-doubt)
+    def _doubted(self, searched: Hypothesis, judged: Hypothesis) -> Hypothesis:
+        """The network cannot speak for a copy's colours, so one that is doubted also loses what that gave it."""
+        if judged.log_odds < 0 or all(track.model is not judged.model for track in self._tracks):
+            return judged
+        doubt = self._doubt(judged.model, cast_of(self._searches.finished(judged)), searched.evidence)
+        return judged.adjusted(-doubt - max(judged.evidence - searched.evidence, 0)) if doubt else judged
 
     def _search(self, observation: Observation) -> list[Hypothesis]:
         region, held = self._limits.cropped(observation), [t.fit for t in self._tracks if t.fit and t.is_held]
@@ -194,37 +192,9 @@ class Tracker:
 
     def _judged(self, searched: list[Hypothesis], effort: float) -> list[Hypothesis]:
         """A search's hypotheses in the light of the past. Only those that could be news may reach the network."""
-        again, news = [], []
-        for one in searched:
-            track = self._track_beneath(one)
-            if not (track and track.fit and track.is_held):
-                news.append(one)
-            elif track.model is one.model:
-                again += [track.weighed(one)] * (pose_gap(track.fit.T_camera_unit, one.T_camera_unit) > EXPECTED_GAP)
-            elif track.belief.log_odds >= SURE_LOG_ODDS and _lies_on(track.fit, one):
-                if (
-                    one.log_odds
-                    > max(track.belief.without_network, track.fit.evidence + track.fit.log_prior) + TAKING_OVER
-                ):
-                    track.give_way()
-                    news.append(one)
-            elif one.log_odds > _least_rival(track):
-                news.append(one)
-        return again + [self._doubted(self._at_its_place(one)) for one in self._looks.judged(news, effort)]
-
-    def _track_beneath(self, one: Hypothesis) -> Track | None:
-        """The surest of those whose pixels it claims."""
-        beneath = [track for track in self._tracks if track.fit and _lies_on(one, track.fit)]
-        return max(beneath, key=lambda t: (t.is_held, t.model is one.model, t.belief.log_odds), default=None)
-
-    def _at_its_place(self, one: Hypothesis) -> Hypothesis:
-        """Things do not turn into each other, so another model must beat a track's belief, not its poorest frame."""
-        track = self._track_beneath(one)
-        if not (track and track.fit):
-            return one
-        if track.model is one.model:
-            return track.weighed(one) if track.is_given else one
-        return one.adjusted(-min(max(track.belief.log_odds - track.fit.log_odds, 0), EXPECTED_LOG_ODDS))
+        again, news = sorted_out(searched, self._tracks)
+        judged = self._looks.judged(news, effort)
+        return again + [self._doubted(one, at_its_place(judged[one], self._tracks)) for one in judged]
 
     def _longest_gap(self) -> int:
         missed = [0 if track.is_held else track.missed + 1 for track in self._tracks if track.confirmed]
@@ -249,21 +219,5 @@ class Tracker:
         for verdict in left.values():
             self._tracks.append(Track(self._searches, verdict.best.model))
             seen[self._tracks[-1]] = verdict
-        found_anew = [verdict.best for track, verdict in seen.items() if not track.is_held]
-        for track in self._tracks:
-            rivals = [one for one in found_anew if one.model is not track.model and track not in seen]
-            if track.fit and track.is_held and any(_lies_on(track.fit, one) for one in rivals):
-                track.give_way()
+        give_way_to_winners(seen, self._tracks)
         return seen
-
-
-def _least_rival(track: Track) -> float:
-    """Below these log-odds, another model can neither take its place nor stand in front of it."""
-    return min(track.belief.log_odds - EXPECTED_LOG_ODDS, CROWDING)
-
-
-def _lies_on(one: Hypothesis, other: Hypothesis) -> bool:
-    if one.footprint.apart_from(other.footprint) > WEAK_SAME_CENTRE:
-        return False
-    covered = one.footprint.covered_by(other.footprint)
-    return bool(np.count_nonzero(covered) > RIVAL_OVERLAP * len(covered))
