@@ -36,6 +36,11 @@ class Belief:
         """On the scale of following."""
         return self.log_odds - self._beyond_following
 
+    @property
+    def needs_second_search(self) -> bool:
+        """Following alone would lose it, and the one search that found it was not clear."""
+        return self.without_network < 0 and not self.lift
+
     def weighed(self, log_odds: float, favour: float) -> float:
         """A frame's own log-odds in the light of the past, which adds at most `favour` and the lift."""
         return max(self._own(log_odds), min(log_odds + self.lift + favour, self.log_odds))

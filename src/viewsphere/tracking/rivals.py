@@ -15,7 +15,7 @@ from viewsphere.tracking.track import EXPECTED_GAP, Track
 
 
 def sorted_out(searched: list[Hypothesis], tracks: Sequence[Track]) -> tuple[list[Hypothesis], list[Hypothesis]]:
-    """The other poses of followed objects, weighed; and what could be news. A track that is clearly beaten gives way."""
+    """The other poses of followed objects, weighed; and what could be news. A clearly beaten track gives way."""
     for track in tracks:
         if (fit := track.fit) and any(_replaces(one, track) for one in searched):
             searched = [one for one in searched if not (one.model is fit.model and _lies_on(one, fit))]

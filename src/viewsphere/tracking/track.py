@@ -65,6 +65,10 @@ class Track:
         self.fit, self.confirmed, self._is_displaced = None, False, True
 
     @property
+    def is_new(self) -> bool:
+        return self._last is None
+
+    @property
     def is_held(self) -> bool:
         """Whether following alone has found it in this frame."""
         return bool(self.fit and self.fit.log_odds > 0)

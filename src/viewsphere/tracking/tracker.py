@@ -133,16 +133,15 @@ class Tracker:
 
     def _reported(self, seen: dict[Track, Verdict], observation: Observation) -> list[TrackedDetection]:
         """A video is searched so often that clutter gets lucky, so a doubtful newcomer waits for one more frame."""
-        is_new = {track: not track.id and not track.fit for track in seen}
+        new = [track for track in seen if track.is_new and not self._is_first_frame]
         verdicts = parallel_map(lambda t: seen[t]._replace(hypotheses=t.see(seen[t].hypotheses, observation)), [*seen])
         detections = []
         for track, detection in zip(seen, conclude(verdicts, observation, self._searches), strict=True):
             track.note(detection)
-            if is_new[track] and not track.confirmed:
-                if track.belief.without_network < 0:
-                    self._schedule.repeat()
-                if not self._is_first_frame:
-                    continue
+            if not track.is_held and track.belief.needs_second_search:
+                self._schedule.repeat()
+            if track in new and not track.confirmed:
+                continue
             if not track.id:
                 track.id = next(self._ids)
                 self._schedule.hurry()
