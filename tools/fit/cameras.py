@@ -20,7 +20,7 @@ def photographed(light: np.ndarray, strength: float, is_grey: bool, rng: np.rand
     image += np.float32(rng.uniform(0.5, 2.5 + 3 * strength)) * grain
     image = cv2.LUT(image.clip(0, 255).astype(np.uint8), _tone_curve(strength, rng))
     if rng.random() < 0.2 + 0.3 * strength:
-        amount = rng.uniform(0.3, 0.7 + strength)
+        amount = rng.uniform(0.3, 0.7 + 1.5 * strength)
         image = cv2.addWeighted(image, 1 + amount, cv2.GaussianBlur(image, (0, 0), rng.uniform(0.8, 2)), -amount, 0)
     encoded = cv2.imencode(".jpg", image[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(70, 97))))[1]
     return cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB)

@@ -30,9 +30,14 @@ def plain_scorers() -> Scorers:
     return Scorers(*map(plain, TERMS_OF.values()))
 
 
-def fit_scorers(harvests: Sequence[Harvest]) -> Scorers:
-    """Until the network has been run, its scorer is the final one."""
-    early = [_stage_scorer(harvests, number) for number in range(3)]
+def without_floors(scorers: Scorers) -> Scorers:
+    """A stage that never sees what the one before drops cannot learn to reject it, and tracking hands it just that."""
+    return Scorers(*(scorer._replace(floor=-np.inf) for scorer in scorers))
+
+
+def fit_scorers(harvests: Sequence[Harvest], kept: Sequence[Scorer] = ()) -> Scorers:
+    """Until the network has been run, its scorer is the final one. The first three may be `kept` as they are."""
+    early = kept or [_stage_scorer(harvests, number) for number in range(3)]
     final = _final_scorer(harvests, len(FINAL_TERMS))
     unused = len(TERMS_OF["network"]) - len(FINAL_TERMS)
     padded = final._replace(

@@ -76,7 +76,8 @@ def harvest(
 
 def _of_example(example: Example, search: DefaultSearch, judge: Judge) -> Harvest:
     proposed, stages, fits = search.trace(example.observation)
-    instances, rng = example.instances, np.random.default_rng(0)
+    instances, rng = [one for one in example.instances if not one.is_look_alike], np.random.default_rng(0)
+    excused = instances + [one._replace(visible=0) for one in example.instances if one.is_look_alike]
     candidates = Candidates.joined([proposed.take([]), *(fit.candidate for fit in fits)])
     terms, labels = np.full((len(fits), len(NETWORK_TERMS)), np.nan, np.float32), judge.labels(candidates, instances)
     for row, fit in zip(terms, fits, strict=True):
@@ -103,7 +104,7 @@ def _of_example(example: Example, search: DefaultSearch, judge: Judge) -> Harves
         len(judge.library),
         sought,
         judge.labels(proposed, instances),
-        [_thinned(stage, judge.labels(stage.candidates, instances), rng) for stage in stages],
+        [_thinned(stage, judge.labels(stage.candidates, excused), rng) for stage in stages],
         Finals(terms, labels, overlapping, candidates.model),
         poses,
         cells,

@@ -47,6 +47,8 @@ class Instance(NamedTuple):
     T_camera_object: Pose
     visible: float
     mask: np.ndarray | None = None
+    is_look_alike: bool = False
+    """It only stands for the thing. The last stage must reject it, and the earlier ones need not."""
 
 
 class Frame(NamedTuple):

@@ -9,6 +9,8 @@ from viewsphere.methods.default.evidence import Scorer
 HIDDEN_UNITS, STEPS = 24, 250
 # The precision of the normal priors on the standardised weights. The hidden layer must earn its place.
 LINEAR_PRECISION, HIDDEN_PRECISION = 2.0, 12.0
+# A term that hardly varies in the scenes must not get a large weight.
+LEAST_DEVIATION = 0.02
 
 
 def fitted_scorer(
@@ -19,7 +21,7 @@ def fitted_scorer(
     precision: float = HIDDEN_PRECISION,
 ) -> Scorer:
     """From terms (n, n_terms), of which the first is 1, and targets (n, n_outputs) from 0 to 1."""
-    mean, deviation = terms.mean(0, dtype=float), terms.std(0, dtype=float) + 1e-3
+    mean, deviation = terms.mean(0, dtype=float), np.maximum(terms.std(0, dtype=float), LEAST_DEVIATION)
     mean[0], deviation[0] = 0, 1
     x, y, w = np.float32((terms - mean) / deviation), np.float32(targets), np.float32(weights)[:, None]
     count, outputs = x.shape[1], y.shape[1]
@@ -44,6 +46,7 @@ def fitted_scorer(
         ] + precisions * values
 
     start = np.random.default_rng(0).normal(0, 0.1, len(precisions))
+    parts(start)[0][1:][np.ptp(x[:, 1:], axis=0) == 0] = 0
     first, output = parts(minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": STEPS}).x)
     first = first / deviation[:, None]
     first[0] -= mean @ first

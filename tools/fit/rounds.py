@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from tools.fit.covariance import fit_covariance
-from tools.fit.evidence import fit_scorers, plain_scorers
+from tools.fit.evidence import fit_scorers, plain_scorers, without_floors
 from tools.fit.harvest import Harvest, harvest
 from tools.fit.objects import Thing
 from tools.fit.regression import fitted_scorer
@@ -26,7 +26,7 @@ from viewsphere.methods.default.evidence import Scorers
 log = logging.getLogger(__name__)
 
 # The share of the scenes in each round, and in the report. The network runs in the last round and the report.
-ROUNDS, REPORT_SHARE = (0.06, 0.22, 0.57), 0.15
+ROUNDS, REPORT_SHARE = (0.04, 0.12, 0.2, 0.52), 0.12
 # Every this many objects, one is kept for the report. Of a recording with several objects, every this many frames.
 HELD_BACK_EVERY = 5
 STANDARDISING_BATCHES, STANDARDISING_PX = 12, 112
@@ -69,11 +69,13 @@ def fit(things: Sequence[Thing], photos: Sequence[Path], scenes: int, network: P
     world, held_back = split(things, photos)
     features, scorers, harvests = standardisation(world, network), plain_scorers(), []
     for number, share in enumerate(ROUNDS):
-        latest = world.harvest(share * scenes, number, scorers, network if share == ROUNDS[-1] else None, features)
+        is_last = number == len(ROUNDS) - 1
+        latest = world.harvest(share * scenes, number, without_floors(scorers), network if is_last else None, features)
         # The first round's guess passes on other candidates than a fitted scorer does.
         harvests = latest + harvests * (number > 1)
         log.info("Round %d: fitting on %d scenes", number + 1, len(harvests))
-        scorers = fit_scorers(harvests)
+        # The last scorers are calibrated for the very stages that chose their candidates.
+        scorers = fit_scorers(harvests, scorers[:3] if is_last else ())
     covariance = fit_covariance(harvests)
     write_all(out, scorers, features, covariance, harvests)
     tests = held_back.harvest(REPORT_SHARE * scenes, len(ROUNDS), scorers, network, features)

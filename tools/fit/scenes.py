@@ -25,6 +25,7 @@ PRESENT = 0.4
 FRAME_SHARE, THUMBNAIL_SHARE = 0.33, 0.05
 # Of the scenes: those by another camera. Of the absent objects: those for which a look-alike stands.
 OTHER_CAMERA_SHARE, LOOK_ALIKE_SHARE = 0.6, 0.2
+SPOTLIT_SHARE = 0.3
 SMALLEST_PX, LARGEST_PX = 26, 190
 
 
@@ -91,6 +92,7 @@ class _Layer(NamedTuple):
     thing: str | None
     sprite: Sprite
     pixel: np.ndarray
+    is_look_alike: bool
 
 
 def _composed(
@@ -101,7 +103,7 @@ def _composed(
         Camera.centred(640, 480, np.exp(rng.uniform(np.log(380), np.log(1150)))),
         rng.random() < GREY_SHARE,
     )
-    lamps, usual_px = Lamps.random(rng), np.exp(rng.uniform(np.log(35), np.log(130)))
+    lamps, usual_px = Lamps.random(rng), np.exp(rng.uniform(np.log(35), np.log(145)))
     wanted: list[tuple[Thing, Subject | None, bool]] = []
     for thing, subject in subjects:
         chance = PRESENT * min(8 / len(subjects), 1)
@@ -118,7 +120,7 @@ def _composed(
                 has_paint = subject.model.densities.kind != ModelKind.BARE
                 sprite = look_alike(sprite, has_paint and not is_grey, has_paint, rng)
             pixel = (middle + rng.normal(0, spread, 2) * (1, 0.7)).clip(15, (625, 465))
-            layers.append(_Layer(thing.name if subject and not is_look_alike else None, sprite, pixel))
+            layers.append(_Layer(thing.name if subject else None, sprite, pixel, is_look_alike))
     return _photograph(layers, _background(photos, camera, rng), camera, is_grey, "composed", rng)
 
 
@@ -138,7 +140,7 @@ def _thumbnail(
     if sprite:
         has_paint = bool(subject and subject.model.densities.kind != ModelKind.BARE)
         sprite = look_alike(sprite, has_paint, has_paint, rng) if luck > 0.75 else sprite
-        layers = [_Layer(thing.name if subject and luck <= 0.75 else None, sprite, rng.normal(size / 2, 3, 2))]
+        layers = [_Layer(thing.name if subject else None, sprite, rng.normal(size / 2, 3, 2), luck > 0.75)]
     ground = np.full((size, size, 3), rng.uniform(5, 200) * np.exp(rng.normal(0, 0.15, 3)), np.float32)
     return _photograph(layers, ground, camera, False, "thumbnails", rng)
 
@@ -192,16 +194,19 @@ def _photograph(
     layers: list[_Layer], ground: np.ndarray, camera: Camera, is_grey: bool, source: str, rng: np.random.Generator
 ) -> Example:
     """Lay the sprites on the ground from back to front, each as a turned camera sees it and with its shadow."""
+    strength = rng.uniform(0.2, 1) if rng.random() < OTHER_CAMERA_SHARE else 0
     owners, placed = np.full(ground.shape[:2], -1, np.int8), []
+    # A camera that exposes for a dark room clips what stands in the light.
+    spotlight = np.float32(rng.uniform(1.2, 2) if strength and rng.random() < SPOTLIT_SHARE else 1)
     darkness, shadow = rng.uniform(0, 0.5), rng.normal(0, 0.08, 2)
-    for number, (thing, sprite, pixel) in enumerate(layers):
+    for number, (_, sprite, pixel, _) in enumerate(layers):
         turn = turn_towards(camera.rays(pixel)) @ roll_matrices(rng.uniform(0, 2 * np.pi, 1))[0]
         reach = int(0.75 * len(sprite.cover))
         (left, top), (right, bottom) = np.clip([pixel - reach, pixel + reach], 0, ground.shape[1::-1]).astype(int)
         warp = camera.cropped(left, top, 1, 1).matrix @ turn @ np.linalg.inv(sprite.camera.matrix)
         covered, cover = (
             cv2.warpPerspective(part, warp, (right - left, bottom - top))
-            for part in (sprite.colours * sprite.cover[..., None], sprite.cover)
+            for part in (spotlight * sprite.colours * sprite.cover[..., None], sprite.cover)
         )
         radius_px = len(sprite.cover) / 2 / MARGIN
         soft = cv2.blur(
@@ -211,11 +216,10 @@ def _photograph(
         window = np.s_[top:bottom, left:right]
         ground[window] = ground[window] * ((1 - cover) * (1 - darkness * soft))[..., None] + covered
         owners[window][cover > 0.5] = number
-        placed.append((thing, Pose(turn, np.zeros(3)) @ sprite.T_camera_object, max(sprite.cover.sum(), 1)))
-    strength = rng.uniform(0.2, 1) if rng.random() < OTHER_CAMERA_SHARE else 0
+        placed.append((Pose(turn, np.zeros(3)) @ sprite.T_camera_object, max(sprite.cover.sum(), 1)))
     instances = [
-        Instance(thing, pose, min((owners == number).sum() / area, 1), owners == number)
-        for number, (thing, pose, area) in enumerate(placed)
-        if thing
+        Instance(layer.thing, pose, min((owners == number).sum() / area, 1), owners == number, layer.is_look_alike)
+        for number, (layer, (pose, area)) in enumerate(zip(layers, placed, strict=True))
+        if layer.thing
     ]
     return Example(Observation(photographed(ground, strength, is_grey, rng), camera), instances, source)

@@ -63,7 +63,7 @@ def drawn(
     diffuse = (lamps.ambient + np.maximum(normals[on] @ lamps.directions.T, 0) @ lamps.strengths) / (
         1 + 6 * hollow.clip(0, 0.3)[:, None]
     )
-    shine = gloss * np.maximum(normals[on] @ halfway.T, 0) ** (8 + 60 * gloss) @ lamps.strengths
+    shine = 2 * gloss * np.maximum(normals[on] @ halfway.T, 0) ** (8 + 60 * gloss) @ lamps.strengths
     colours = np.zeros_like(albedo)
     colours[on] = 255 * ((albedo[on] / 255) ** GAMMA * diffuse + shine) ** (1 / GAMMA)
     return Sprite(colours, cover, camera, T_camera_object)
@@ -81,7 +81,7 @@ def cut_out(view: View, shape: Mesh, radius_px: float, rng: np.random.Generator)
 
 
 def worn(sprite: Sprite, rng: np.random.Generator) -> Sprite:
-    """A real object differs a little from its mesh, in shape and in shade."""
+    """A real object differs a little from its mesh, in shape and in colour, and shadows fall on it."""
     size, wear = len(sprite.cover), rng.random()
     shade = _smooth_field(size, 5, 1, rng) * 0.25 * wear + _smooth_field(size, 4, 3, rng) * 0.06 * wear
     shade += _smooth_field(size, int(rng.integers(8, 40)), 1, rng) * rng.uniform(0, 0.09) + rng.normal(0, 0.05, 3)
@@ -89,6 +89,14 @@ def worn(sprite: Sprite, rng: np.random.Generator) -> Sprite:
     colours = _warped(sprite, rng.uniform(0, 0.025), rng)
     colours = np.where(colours.cover[..., None] > 0.5, colours.colours, sprite.colours)
     colours = 128 * (colours.clip(0) / 128) ** np.float32(rng.uniform(0.9, 1.35)) * np.exp(shade)
+    grey = colours.mean(2, keepdims=True)
+    colours = (grey + np.float32(np.exp(rng.normal(0, 0.25))) * (colours - grey)).clip(0) * np.float32(
+        np.exp(rng.normal(0, 0.2))
+    )
+    if rng.random() < 0.4:
+        colours *= 1 - np.float32(rng.uniform(0.15, 0.45)) * (_smooth_field(size, 3, 1, rng) * rng.uniform(3, 20)).clip(
+            0, 1
+        )
     return _warped(sprite._replace(colours=colours), 0.025 * wear, rng)
 
 

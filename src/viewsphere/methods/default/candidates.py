@@ -7,7 +7,7 @@ import numpy as np
 
 from viewsphere.compute.kernels import inlined, kernel
 from viewsphere.compute.lanes import WIDTH, Lanes, full, greatest, load, load_three, total, where
-from viewsphere.geometry.pose import Pose
+from viewsphere.geometry.pose import Pose, rotation_from_vector, turn_towards
 
 # The columns of candidates in a block of lanes.
 MODEL, ROTATION, TRANSLATION, POSE_COLUMNS = 0, 1, 10, 13
@@ -22,6 +22,14 @@ def tolerance(position: float, log_distance: float, angle: float) -> tuple[float
 SAME_POSE = tolerance(0.12, 0.1, 0.25)
 # Candidates this close are of one cluster: they compete for one place in the image.
 SAME_CLUSTER = tolerance(0.8, 0.6, np.pi)
+
+# A nudge: sideways in radii, of log distance, and of angle.
+NUDGE_SHIFT, NUDGE_DISTANCE, NUDGE_TURN = 0.2, 0.13, 0.35
+_NUDGES = np.r_[np.eye(6), -np.eye(6)] * (NUDGE_SHIFT, NUDGE_SHIFT, NUDGE_DISTANCE, *[NUDGE_TURN] * 3)
+_NUDGE_FACTORS, _NUDGE_TURNS = (
+    np.exp(_NUDGES[:, 2:3]),
+    np.array([rotation_from_vector(turn) for turn in _NUDGES[:, 3:]]),
+)
 
 
 class Candidates(NamedTuple):
@@ -54,6 +62,13 @@ class Candidates(NamedTuple):
 
     def pose(self, row: int) -> Pose:
         return Pose(self.rotation[row], self.translation[row])
+
+    def nudged(self) -> "Candidates":
+        """Each one, moved a stage's reach both ways along and about each axis of its line of sight."""
+        sight = turn_towards(self.translation)[:, None]
+        rotations = sight @ _NUDGE_TURNS @ sight.mT @ self.rotation[:, None]
+        translations = _NUDGE_FACTORS * self.translation[:, None] + (sight[..., :2] @ _NUDGES[:, :2, None])[..., 0]
+        return Candidates(self.model.repeat(len(_NUDGES)), rotations.reshape(-1, 3, 3), translations.reshape(-1, 3))
 
     def first(self, count: int, per_cluster: int) -> "Candidates":
         """The first distinct ones. The limit for each cluster keeps one clear object from taking all."""

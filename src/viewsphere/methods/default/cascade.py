@@ -35,6 +35,14 @@ class Budget(NamedTuple):
         return scored.best(int(self.size * effort + likely), self.per_cluster, floor)
 
 
+class Effort(NamedTuple):
+    """Factors on the budgets."""
+
+    early: float
+    """Up to the second stage."""
+    late: float
+
+
 class Stage(NamedTuple):
     budget: Budget
     resolution: Resolution
@@ -48,8 +56,10 @@ STAGES = (
     Stage(Budget(48, 14), MEDIUM, Schedule(3, 3, np.array([1.5, 1.0, 0.7]))),
 )
 # A cluster that looks like the object but not clearly so is searched again, with many more poses for it alone.
-DOUBTFUL_CLUSTERS, SECOND_LOOK = Budget(2, 1), Budget(150, 150)
-DOUBTFUL_LOG_ODDS = -5
+DOUBTFUL_CLUSTERS, SECOND_LOOK = Budget(3, 1), Budget(200, 200)
+DOUBTFUL_LOG_ODDS = -7
+# The poses that are nudged after the last stage, and how many of each one's nudges go through it again.
+NUDGED, KEPT_NUDGES = Budget(6, 2), 3
 # Fewer rounds of probes than this are not worth another thread.
 JOB_PROBES = 6000
 # A pose that has drifted nearer than this many radii has the camera all but inside the object.
@@ -57,7 +67,7 @@ NEAREST_DISTANCE = 0.7
 
 
 class Cascade:
-    """The stages that need no drawing. `effort` scales every budget."""
+    """The stages that need no drawing."""
 
     def __init__(self, densities: Sequence[AppearanceDensity], kinds: Sequence[ModelKind], spreads: np.ndarray) -> None:
         self._spreads = spreads
@@ -77,21 +87,23 @@ class Cascade:
         return windows, self._proposer.propose(windows, *(int(count * effort) for count in counts))
 
     def run(
-        self, image: PreparedImage, windows: Windows, proposed: Candidates, effort: float, scorers: Sequence[Scorer]
+        self, image: PreparedImage, windows: Windows, proposed: Candidates, effort: Effort, scorers: Sequence[Scorer]
     ) -> list[Scored]:
         """What comes out of each stage. `proposed` come best first."""
-        first = self.stage(image, STAGES[0].budget.first(proposed, effort), 0, scorers)
+        first = self.stage(image, STAGES[0].budget.first(proposed, effort.early), 0, scorers)
         results = [unsuppressed(first, self._spreads)]
-        if again := self._propose_again(windows, results[0], effort):
+        if again := self._propose_again(windows, results[0], effort.late):
             results[0] = Scored.joined([results[0], self.stage(image, Candidates.joined(again), 0, scorers)])
         log.debug("Stage 1: %d proposed, %d distinct within the budget; %d left, with a second look at %d clusters",
                   len(proposed.model), len(first.log_odds), len(results[0].log_odds), len(again))  # fmt: skip
         for number in range(1, len(STAGES)):
             floor = scorers[number - 1].floor
-            admitted = STAGES[number].budget.best(results[-1], effort, floor).candidates
+            factor = effort.late if number == len(STAGES) - 1 else effort.early
+            admitted = STAGES[number].budget.best(results[-1], factor, floor).candidates
             results.append(unsuppressed(self.stage(image, admitted, number, scorers), self._spreads))
             log.debug("Stage %d: %d distinct, above %.1f and within the budget; %d not suppressed by a clear leader",
                       number + 1, len(admitted.model), floor, len(results[-1].log_odds))  # fmt: skip
+        results[-1] = self._with_neighbours(image, results[-1], effort.late, scorers)
         return results
 
     def stage(self, image: PreparedImage, candidates: Candidates, number: int, scorers: Sequence[Scorer]) -> Scored:
@@ -105,6 +117,17 @@ class Cascade:
         *columns, terms = parallel_parts(refined, len(candidates.model), smallest)
         moved, log_odds = Candidates(*columns), scorers[number].log_odds(terms)[:, RIGHT_POSE]
         return Scored(moved, terms, np.where(is_outside(moved), log_odds, -np.inf))
+
+    def _with_neighbours(self, image: PreparedImage, last: Scored, effort: float, scorers: Sequence[Scorer]) -> Scored:
+        """A doubtful pose has often come to rest on the wrong edges, close to the right ones."""
+        leaders = NUDGED.best(last, effort, scorers[len(STAGES) - 1].floor)
+        starts = leaders.candidates.take(leaders.log_odds < CLEAR_LOG_ODDS)
+        log.debug("%d doubtful poses are nudged and refined again", len(starts.model))
+        if not len(starts.model):
+            return last
+        rough = self.stage(image, starts.nudged(), len(STAGES) - 2, scorers)
+        best = rough.best(KEPT_NUDGES * len(starts.model), KEPT_NUDGES * NUDGED.per_cluster).candidates
+        return Scored.joined([last, self.stage(image, best, len(STAGES) - 1, scorers)])
 
     def _propose_again(self, windows: Windows, first: Scored, effort: float) -> list[Candidates]:
         if DOUBTFUL_CLUSTERS.size * effort < 1:

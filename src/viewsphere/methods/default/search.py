@@ -13,7 +13,7 @@ from viewsphere.compute.threads import beside, parallel_map
 from viewsphere.imaging.network import PatchNetwork
 from viewsphere.imaging.observation import Observation
 from viewsphere.methods.default.candidates import Candidates, Scored
-from viewsphere.methods.default.cascade import Budget, Cascade
+from viewsphere.methods.default.cascade import Budget, Cascade, Effort
 from viewsphere.methods.default.cues.features import Standardisation, fitted_standardisation
 from viewsphere.methods.default.cues.keypoint_index import FeatureIndex
 from viewsphere.methods.default.cues.keypoint_matches import voted_poses
@@ -22,6 +22,7 @@ from viewsphere.methods.default.final import FinalFit, FinalStage, finish
 from viewsphere.methods.default.follow import LocalSearch
 from viewsphere.methods.default.learn.densities import DefaultDensities
 from viewsphere.methods.default.prepared import PreparedImage
+from viewsphere.methods.default.probes import ModelKind
 from viewsphere.methods.default.suppression import OVERLAPPING, outline_distances
 from viewsphere.methods.interface import NO_HINTS, Follower, Hints, Hypothesis, Outline, Search
 from viewsphere.model import Model
@@ -40,8 +41,10 @@ HOPELESS_LOG_ODDS, CERTAIN_LOG_ODDS = -6.0, 9.0
 # More models than this add no rivals, because about as many get past the screen.
 # A small image still needs the second value.
 MAX_RIVAL_MODELS, SMALL_EFFORT = 25, 0.7
-# But a thumbnail has few windows. It gets at most one pose for every twenty, and at least the second value.
-EFFORT_PER_PIXEL, LEAST_EFFORT = 4.5 / USUAL_PIXELS, 0.25
+# Templates tell less of a mesh than of a filmed object, so each counts as this many models where poses are proposed.
+PROPOSAL_WEIGHTS, MAX_PROPOSAL_WEIGHT = {ModelKind.FILMED: 1, ModelKind.PAINTED: 4, ModelKind.BARE: 48}, 100
+# But a thumbnail has few windows. Its effort is at most in proportion to them, and at least the second value.
+EFFORT_PER_PIXEL, LEAST_EFFORT = 10 / USUAL_PIXELS, 0.25
 
 
 class Trace(NamedTuple):
@@ -66,6 +69,9 @@ class DefaultSearch(Search):
         """The last two are for fitting them."""
         self._models, self._scorers = list(models), scorers or fitted_scorers()
         self._spreads = np.array([np.cov(model.unit_shape.vertices.T) for model in models])
+        weighted = sum(PROPOSAL_WEIGHTS[model.densities.kind] for model in models)
+        counted = min(len(models), MAX_RIVAL_MODELS)
+        self._rivals = min(weighted * counted / len(models), MAX_PROPOSAL_WEIGHT), counted
         self._radii = np.array([[model.S_object_unit.scale] for model in models])
         self._cascade = Cascade(
             [model.densities.appearance for model in models], [model.densities.kind for model in models], self._spreads
@@ -84,19 +90,23 @@ class DefaultSearch(Search):
         return kept
 
     def trace(self, observation: Observation, hints: Hints = NO_HINTS) -> Trace:
-        effort = hints.effort * self._effort(observation.camera.width * observation.camera.height)
+        pixels = observation.camera.width * observation.camera.height
+        effort = Effort(*(hints.effort * _effort(pixels, rivals) for rivals in self._rivals))
         distances = None if hints.distances is None else np.asarray(hints.distances, float) / self._radii
         image = PreparedImage.of(observation).erased(hints.found)
-        with beside(partial(self._match_and_vote, image, effort)) as structure:
-            windows, proposed = self._cascade.propose(image, effort, distances)
+        with beside(partial(self._match_and_vote, image, effort.late)) as structure:
+            windows, proposed = self._cascade.propose(image, effort.early, distances)
             image, voted = structure()
         log.debug(
-            "Effort %.2f: %d poses from templates, %d from keypoints", effort, len(proposed.model), len(voted.model)
+            "Effort %.2f: %d poses from templates, %d from keypoints",
+            effort.early,
+            len(proposed.model),
+            len(voted.model),
         )
         # The voted poses are few, and go first.
         proposed = Candidates.joined([voted, proposed])
         stages = self._cascade.run(image, windows, proposed, effort, self._scorers)
-        admitted = FINAL.best(stages[-1], effort, self._scorers.third.floor)
+        admitted = FINAL.best(stages[-1], effort.late, self._scorers.third.floor)
         if hints.max_count is not None:
             admitted = admitted.take(slice(FINAL.per_cluster * hints.max_count + SPARE_CANDIDATES))
         rows = range(len(admitted.log_odds))
@@ -122,7 +132,7 @@ class DefaultSearch(Search):
     def _with_network(self, fits: list[FinalFit], effort: float) -> list[FinalFit]:
         if not (self.final.network and fits):
             return fits
-        rows = self._doubtful(fits, effort)
+        rows = self._doubtful(fits, effort.late)
         log.debug("The network sees %d of %d poses: the others are certain, hopeless or too many", len(rows), len(fits))
         seen = dict(zip(rows, parallel_map(lambda row: self.final.with_network(fits[row]), rows), strict=True))
         return [seen.get(row, fit) for row, fit in enumerate(fits)]
@@ -141,7 +151,8 @@ class DefaultSearch(Search):
         matches = self._features.match(image.pyramid, int(KEYPOINT_MATCHES * effort))
         return image._replace(matches=matches), voted_poses(matches, int(VOTED_POSES * effort))
 
-    def _effort(self, pixels: int) -> float:
-        """Rivals of the true pose grow with the pixels and the models, but most are easily beaten."""
-        usual = math.sqrt(pixels / USUAL_PIXELS * min(len(self._models), MAX_RIVAL_MODELS))
-        return min(max(usual, SMALL_EFFORT), max(EFFORT_PER_PIXEL * pixels, LEAST_EFFORT))
+
+def _effort(pixels: int, models: float) -> float:
+    """Rivals of the true pose grow with the pixels and the models, but most are easily beaten."""
+    usual = math.sqrt(pixels / USUAL_PIXELS * models)
+    return min(max(usual, SMALL_EFFORT), max(EFFORT_PER_PIXEL * pixels, LEAST_EFFORT))

@@ -10,7 +10,7 @@ from viewsphere.geometry.vectors import dot, minus, plus, times, totals
 from viewsphere.imaging.colour import colour_bin, log_colour, usual_density
 from viewsphere.imaging.pyramid import PosedLevel, project_posed
 from viewsphere.imaging.sampling import sample
-from viewsphere.methods.default.cues.light import PIVOT, SEEN, SHOWS, Light, agreement, fit_light, lit, spread_of
+from viewsphere.methods.default.cues.light import PIVOT, SEEN, SHOWS, Light, agreement, fit_light, lit, lit_spread
 from viewsphere.methods.default.probes import COLOUR, POINT, STEP, TRUST
 
 # The peak of the object's colour density, and a floor under the background's.
@@ -81,8 +81,9 @@ def match_area(
     own_share = (1 - filled) / (GREY_CROWDING if background.is_grey else 1)
     for n in range(len(probes)):
         colour, shows = load_three(seen[n], SEEN), load(seen, (n, SHOWS))
-        expected = lit(load_three(probes[n], COLOUR), load_three(probes[n], POINT), light)
-        agrees = shows * agreement(minus(colour, expected), spread_of(expected, load_three(probes[n], STEP)))
+        own = load_three(probes[n], COLOUR)
+        expected = lit(own, load_three(probes[n], POINT), light)
+        agrees = shows * agreement(minus(colour, expected), lit_spread(own, expected, load_three(probes[n], STEP)))
         density = own_share * gather(background.density, colour_bin(colour), shows > 0) + filled * usual_density(colour)
         store(found, (n, AGREES), agrees)
         store(found, (n, RATIO), where(shows > 0, PEAK_DENSITY * agrees / (density + BACKGROUND_FLOOR), 1.0))

@@ -11,7 +11,7 @@ from viewsphere.compute.kernels import inlined
 from viewsphere.compute.lanes import Lanes, Triple, full, load, load_three, log, total, where
 from viewsphere.geometry.matches import LIKELIHOOD, SHARE
 from viewsphere.geometry.vectors import dot, minus, plus, times, totals
-from viewsphere.methods.default.cues.edges import AHEAD, BEHIND, CLEAR_STEP
+from viewsphere.methods.default.cues.edges import AHEAD, ANY_EDGE, BEHIND
 from viewsphere.methods.default.probes import NORMAL, POINT, SPAN
 
 # An edge counts as half found at this likelihood ratio.
@@ -33,7 +33,7 @@ class OutlineTerms(NamedTuple):
     """The logarithm of the share with no edge."""
     outline_roundness: float
     """The logarithm of how evenly its edges face all ways. Two parallel edges are common anywhere."""
-    outline_step: float
+    outline_any_edge: float
     """Whatever the colours."""
     outline_colour: float
     """The object's colour is just inside it."""
@@ -54,6 +54,7 @@ class InnerTerms(NamedTuple):
     inner_found: float
     inner_found_where_shown: float
     """Among those with the right colour behind them."""
+    inner_any_edge: float
 
 
 @inlined
@@ -71,7 +72,7 @@ def outline_terms(probes: np.ndarray, matches: np.ndarray, findings: np.ndarray,
         span, ratio = where(load(matches, (n, SHARE)) > 0, load(probes, (n, SPAN)), 0.0), load(matches, (n, LIKELIHOOD))
         found, behind = span * _found(ratio), load(findings, (n, BEHIND))
         length, log_ratio, with_edge = length + span, log_ratio + span * log(ratio), with_edge + found
-        steps, inside = steps + span * load(findings, (n, CLEAR_STEP)), inside + span * behind
+        steps, inside = steps + span * load(findings, (n, ANY_EDGE)), inside + span * behind
         leak, unexplained = leak + span * behind * load(findings, (n, AHEAD)), unexplained + (span - found) * behind
         (x, y, z), point = load_three(probes[n], NORMAL), load_three(probes[n], POINT)
         xx, yy, zz = xx + found * x * x, yy + found * y * y, zz + found * z * z
@@ -88,7 +89,7 @@ def outline_terms(probes: np.ndarray, matches: np.ndarray, findings: np.ndarray,
         outline_found=found_share,
         outline_missed=np.log(LEAST_MISSED + 1 - found_share),
         outline_roundness=np.log(LEAST_ROUNDNESS + np.sqrt(max(product, 0.0)) / (total(with_edge) + 1e-3)),
-        outline_step=total(steps) * share,
+        outline_any_edge=total(steps) * share,
         outline_colour=total(inside) * share,
         outline_leak=total(leak) * share,
         outline_unexplained=total(unexplained) * share,
@@ -99,11 +100,12 @@ def outline_terms(probes: np.ndarray, matches: np.ndarray, findings: np.ndarray,
 
 @inlined
 def inner_terms(probes: np.ndarray, matches: np.ndarray, findings: np.ndarray) -> InnerTerms:
-    length = log_ratio = with_edge = shown = shown_with_edge = full(0.0)
+    length = log_ratio = with_edge = shown = shown_with_edge = any_edge = full(0.0)
     for n in range(len(probes)):
         span, ratio, behind = load(probes, (n, SPAN)), load(matches, (n, LIKELIHOOD)), load(findings, (n, BEHIND))
         trusted = span * load(matches, (n, SHARE))
         length, with_edge = length + trusted, with_edge + trusted * _found(ratio)
+        any_edge += trusted * load(findings, (n, ANY_EDGE))
         log_ratio += span * log(INNER_HIDDEN + (1 - INNER_HIDDEN) * ratio)
         shown, shown_with_edge = shown + trusted * behind, shown_with_edge + trusted * behind * _found(ratio)
     return InnerTerms(
@@ -112,4 +114,5 @@ def inner_terms(probes: np.ndarray, matches: np.ndarray, findings: np.ndarray) -
         inner_log_ratio=total(log_ratio),
         inner_found=total(with_edge) / (total(length) + 0.1 * PLAIN_LENGTH),
         inner_found_where_shown=total(shown_with_edge) / (total(shown) + 0.1 * PLAIN_LENGTH),
+        inner_any_edge=total(any_edge) / (total(length) + 0.1 * PLAIN_LENGTH),
     )

@@ -11,7 +11,7 @@ from viewsphere.geometry.vectors import dot, minus, turned
 from viewsphere.imaging.colour import contrast, log_colour
 from viewsphere.imaging.pyramid import PosedLevel, project_posed
 from viewsphere.imaging.sampling import between, peak_shift, sample
-from viewsphere.methods.default.cues.light import Light, agreement, lit, spread_of, toned
+from viewsphere.methods.default.cues.light import Light, agreement, lit, lit_spread, spread_of, toned
 from viewsphere.methods.default.probes import COLOUR, NORMAL, POINT, STEP, TRUST
 
 # An inner edge's step deviates by this share of itself, and by this much noise.
@@ -25,11 +25,13 @@ EDGE_SLACK, EDGE_CHROMA_SLACK = 0.1, 0.03
 # Blur, and the coarse chroma of JPEG and video, carry these shares of the step into the colours beside it.
 OUTLINE_BLEED, OUTLINE_CHROMA_BLEED, INNER_BLEED = 0.2, 0.25, 0.3
 # What an edge is still worth with the wrong colour behind it: an outline, and an inner edge.
-OUTLINE_FLOOR, INNER_FLOOR = 0.02, 0.2
+OUTLINE_FLOOR, INNER_FLOOR = 0.08, 0.2
 # An outline is discounted by the chance that the object's colour is on its outer side, with this much added to both.
 SIDE_FLOOR = 0.1
 # The tangent of the angle by which an edge deviates from the expected direction, and the noise of that, squared.
 SLANT_DEVIATION, SLANT_NOISE = 0.52, 2
+# An edge of any colours counts as the probe's within about this many steps.
+NEAR_PX = 1.0
 # Edges that fit perfectly, for each pixel along a line through clutter.
 CLUTTER_RATE = 0.03
 # Fainter steps, in grey levels, are noise, and poorer fits are dropped.
@@ -37,8 +39,8 @@ MIN_EDGE, MIN_FIT = 2.5, 0.01
 # Each step of a line holds a colour and then the strength of the edge there. The longest line has this many.
 _STRENGTH, LINE_STEPS = 3, 2 * PEAKS + 4
 # The columns of a block of findings: how well the colours two steps behind and ahead of a probe agree with the one
-# that it expects behind, and how clear the step between them is. Each is from 0 to 1.
-BEHIND, AHEAD, CLEAR_STEP = 0, 1, 2
+# that it expects behind, and how clear an edge of any colours runs the right way there. Each is from 0 to 1.
+BEHIND, AHEAD, ANY_EDGE = 0, 1, 2
 OUTLINE, PRINT, CREASE = range(3)
 """The kinds of edge. An inner edge is print, unless the model is a bare mesh."""
 
@@ -58,7 +60,8 @@ def match_edges(
     x, y, nx, ny = _search_lines(at, probes, matches)
     middle = reach + 2
     usable = _read_lines(at, x, y, nx, ny, middle, line) & (load(probes, TRUST) > 0)
-    expected = lit(load_three(probes, COLOUR), load_three(probes, POINT), light)
+    colour, shape = load_three(probes, COLOUR), full(0.0)
+    expected = lit(colour, load_three(probes, POINT), light)
     wanted = toned(load_three(probes, STEP), light)
     wander = load(probes, STEP) if kind == OUTLINE else INNER_BLEED * abs(wanted[0])
     store(matches, SHARE, where(usable, load(probes, TRUST), 0.0))
@@ -67,7 +70,7 @@ def match_edges(
         if slot <= reach:
             is_edge, place, strength, sides = _edge_in_pair(line, 2 + 2 * slot, slot < reach)
             if kind == OUTLINE:
-                fit = _outline_fit(sides, expected, wander)
+                fit = _outline_fit(sides, colour, expected, wander)
             else:
                 fit = _print_fit(sides, expected, wanted) if kind == PRINT else _crease_fit(sides, expected)
             offset = place - middle
@@ -75,13 +78,16 @@ def match_edges(
             along = minus(sample(at.pixels, at.level, u - ny, v + nx), sample(at.pixels, at.level, u + ny, v - nx))
             straight = bell((contrast(along, along) + SLANT_NOISE) / (strength * strength * SLANT_DEVIATION**2))
             ratio = where(usable & is_edge & (fit > MIN_FIT), fit * straight * (1 / CLUTTER_RATE), 0.0)
+            nearness = bell(offset * offset * (1 / NEAR_PX**2))
+            clear = _clearness(minus(sides[1], sides[0]), HALF_OUTLINE)
+            shape = max(shape, where(usable & is_edge, clear * straight * nearness, 0.0))
         store(matches, OFFSETS + slot, offset)
         store(matches, RATIOS + slot, ratio)
-    spread = spread_of(expected, (EDGE_SLACK + wander, full(EDGE_CHROMA_SLACK), full(EDGE_CHROMA_SLACK)))
+    spread = lit_spread(colour, expected, (EDGE_SLACK + wander, full(EDGE_CHROMA_SLACK), full(EDGE_CHROMA_SLACK)))
     behind, ahead = log_colour(load_three(line[middle - 2], 0)), log_colour(load_three(line[middle + 2], 0))
     store(found, BEHIND, where(usable, agreement(minus(behind, expected), spread), 0.0))
     store(found, AHEAD, where(usable, agreement(minus(ahead, expected), spread), 0.0))
-    store(found, CLEAR_STEP, where(usable, _clearness(minus(ahead, behind), HALF_OUTLINE), 0.0))
+    store(found, ANY_EDGE, shape)
 
 
 @inlined
@@ -144,11 +150,11 @@ def _slack(step: Triple, bleed: float, chroma_bleed: float) -> Triple:
 
 
 @inlined
-def _outline_fit(sides: tuple[Triple, Triple], expected: Triple, wander: Lanes) -> Lanes:
+def _outline_fit(sides: tuple[Triple, Triple], colour: Triple, expected: Triple, wander: Lanes) -> Lanes:
     """About 1 for a clear step from the object's colour to another."""
     step = minus(sides[1], sides[0])
     a, b, c = _slack(step, OUTLINE_BLEED, OUTLINE_CHROMA_BLEED)
-    spread = spread_of(expected, (a + wander, b, c))
+    spread = lit_spread(colour, expected, (a + wander, b, c))
     own, other = agreement(minus(sides[0], expected), spread), agreement(minus(sides[1], expected), spread)
     return _clearness(step, HALF_OUTLINE) * (OUTLINE_FLOOR + own) * (own + SIDE_FLOOR) / (own + other + SIDE_FLOOR)
 

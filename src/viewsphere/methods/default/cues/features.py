@@ -83,7 +83,7 @@ def crops_of(pyramid: RectifiedPyramid, rendering: Rendering, T_camera_unit: Pos
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     drawn = cv2.warpAffine(picture, to_rendering, size_px, flags=flags)
     # Across one object, the pyramid departs little from a homography of the plane that faces the camera.
-    corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32) * np.array(size_px, np.float32)
+    corners = np.array([[1, 1], [3, 1], [3, 3], [1, 3]], np.float32) * np.array(size_px, np.float32) / 4
     x, y = to_rendering[:, :2] @ corners.T + to_rendering[:, 2:]
     plane = np.column_stack(point_at(x, y, np.full(4, rendering.distance), size, rendering.distance))
     zoom = pyramid.lens[0, 0] * apparent_radius(T_camera_unit.translation) / radius_px(size)

@@ -29,11 +29,14 @@ LUMA_OF_RED, LUMA_OF_YELLOW = -0.144, 0.219
 # A channel clips at these logarithms.
 BLACK, WHITE = math.log(DARK), math.log(255 + DARK)
 
+# From this far below white, a colour deviates by up to the second value of what the light did to its chromaticity.
+CLIPPING_RANGE, CLIPPED_SHARE = 0.15, 0.7
+
 # The prior deviations of a cast, of the saturation and of the contrast, and how far the last two may go.
 CAST_DEVIATION, SATURATION_DEVIATION, CONTRAST_DEVIATION = 0.2, 0.45, 0.25
 MIN_SATURATION, MAX_SATURATION, MIN_CONTRAST, MAX_CONTRAST = 0.25, 2.6, 0.6, 1.6
 # How exactly the spread of an object's chromaticities, and of its brightness, is known from its probes together.
-CHROMA_NOISE, BRIGHTNESS_NOISE = 0.12, 0.2
+CHROMA_NOISE, BRIGHTNESS_NOISE = 0.12, 0.12
 # A bare mesh is drawn lit from the camera. Other lights keep about this share of that shading.
 BARE_CONTRAST = 0.35
 # The ridge of the regression of brightness on position, and a factor that damps its steps.
@@ -85,6 +88,15 @@ def spread_of(expected: Triple, slack: Triple) -> Spread:
         SATURATION_SHARE * expected[1],
         SATURATION_SHARE * expected[2],
     )
+
+
+@inlined
+def lit_spread(colour: Triple, expected: Triple, slack: Triple) -> Spread:
+    """Of a colour that `lit` has made the expected one. Where that is clipped, shaded parts keep more of their own."""
+    of_brightness, of_hue, u, v = spread_of(expected, slack)
+    brightest = expected[0] + max(expected[2] * (1 / 3) + abs(expected[1]) * 0.5, expected[2] * (-2 / 3))
+    clipped = CLIPPED_SHARE * min(max((brightest - WHITE) * (1 / CLIPPING_RANGE) + 1, 0.0), 1.0)
+    return of_brightness, of_hue, u + clipped * (colour[1] - expected[1]), v + clipped * (colour[2] - expected[2])
 
 
 @inlined

@@ -15,7 +15,7 @@ from viewsphere.methods.default.propose.templates import WINDOW_CELLS, WINDOW_RA
 PAD_CELLS = 4
 # Each level has 1.6 times fewer windows than the one before but is as likely to hold the object, so its windows
 # get this much, in standard deviations, for each level up to the last.
-LEVEL_PRIOR, LAST_PRIOR_LEVEL = 0.3, 7
+LEVEL_PRIOR, LAST_PRIOR_LEVEL = 0.4, 7
 # Standard deviations of template score for each unit of mean log colour ratio.
 COLOUR_WEIGHT = 0.8
 # The windows around a pose: this many cells away, and of which it fills this share.
