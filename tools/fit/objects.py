@@ -36,8 +36,8 @@ log = logging.getLogger(__name__)
 UNLEARNED_EVERY = 3
 # Every mesh gives a painted model. Every this many also give a filmed one, and a bare one.
 FILMED_EVERY, BARE_EVERY = 2, 3
-# A rendered capture has this many views, from above this elevation.
-CAPTURE_VIEWS, LOWEST_ELEVATION = 48, np.radians(5)
+# A rendered capture has one of these numbers of views, and of sizes. It is seen from above this elevation.
+CAPTURE_VIEWS, CAPTURE_RADII_PX, LOWEST_ELEVATION = (13, 48), (30, 64, 64), np.radians(5)
 GENERATED_OBJECTS, GENERATED_FRAMES, PACKAGES = 5, 6, 12
 _SMALL_CAMERA = Camera.centred(320, 240, 400)
 
@@ -119,9 +119,7 @@ def _from_mesh(name: str, painted: PaintedMesh, number: int, learned: Learner, m
     painted = replace(painted, mesh=Similarity.scaling(0.1 / painted.mesh.radius).mesh(painted.mesh), metres=1.0)
     models = _mesh_models(name, painted, may_be_bare and number % BARE_EVERY == 0, learned)
     if number % FILMED_EVERY == 0:
-        models.append(
-            learned(f"{name}-filmed", lambda: viewsphere.learn(_filmed(painted, np.random.default_rng(number))))
-        )
+        models.append(learned(f"{name}-filmed", lambda: viewsphere.learn(_filmed(painted, number))))
     return Thing(name, [Subject(model, name) for model in models if model], painted, family=name)
 
 
@@ -137,15 +135,16 @@ def _mesh_models(name: str, painted: PaintedMesh, also_bare: bool, learned: Lear
     return models
 
 
-def _filmed(painted: PaintedMesh, rng: np.random.Generator) -> list[View]:
+def _filmed(painted: PaintedMesh, seed: int) -> list[View]:
     """As a walk round it gives them: from above, under lamps that stay where they are, and posed a little wrongly."""
-    directions = sphere_directions(2 * CAPTURE_VIEWS)
+    rng = np.random.default_rng(seed)
+    directions, radius_px = sphere_directions(2 * rng.choice(CAPTURE_VIEWS)), rng.choice(CAPTURE_RADII_PX)
     lamps, gloss, views = Lamps.random(rng), rng.uniform(0, 0.4), []
     overhead = lamps.directions * (1, 1, 0) + (0, 0, 1)
     for number, direction in enumerate(directions[directions[:, 2] > np.sin(LOWEST_ELEVATION)]):
         rotation = look_at(direction, np.zeros(3)).rotation
         turned = lamps._replace(directions=overhead @ rotation.T / np.linalg.norm(overhead, axis=1, keepdims=True))
-        colours, cover, camera, pose = drawn(painted, rotation, 6, 64, turned, gloss)
+        colours, cover, camera, pose = drawn(painted, rotation, 6, radius_px, turned, gloss)
         ground = 40 if colours[cover > 0].mean() > 110 else 190
         image = photographed(ground + (colours - ground) * cover[..., None], 0, False, np.random.default_rng(1))
         error = rng.normal(0, [0.004 * painted.mesh.radius] * 3 + [0.004] * 3)

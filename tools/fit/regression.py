@@ -7,8 +7,9 @@ from scipy.special import expit
 from viewsphere.methods.default.evidence import Scorer
 
 HIDDEN_UNITS, STEPS = 24, 250
-# The precision of the normal priors on the standardised weights. The hidden layer must earn its place.
-LINEAR_PRECISION, HIDDEN_PRECISION = 2.0, 12.0
+# The precision of the normal priors on the standardised weights. The rows of one scene are far from
+# independent, and with a tenth of the second value the loss on held-back scenes is a third higher.
+LINEAR_PRECISION, HIDDEN_PRECISION = 4.0, 120.0
 # A term that hardly varies in the scenes must not get a large weight.
 LEAST_DEVIATION = 0.02
 

@@ -22,10 +22,12 @@ LIBRARY_SIZES, SCENES_PER_LIBRARY = (1, 3, 3, 8, 8, 20), 10
 # The default prior: an object is in this share of the scenes. Over eight models share the chances of eight.
 PRESENT = 0.4
 # Of the libraries: those that are sought in whole frames, and in thumbnails that one object fills.
-FRAME_SHARE, THUMBNAIL_SHARE = 0.33, 0.05
+FRAME_SHARE, THUMBNAIL_SHARE = 0.3, 0.13
 # Of the scenes: those by another camera. Of the absent objects: those for which a look-alike stands.
 OTHER_CAMERA_SHARE, LOOK_ALIKE_SHARE = 0.6, 0.2
 SPOTLIT_SHARE = 0.3
+# Of the backgrounds.
+GENERATED_SHARE, MOSAIC_SHARE, TABLE_SHARE = 0.04, 0.5, 0.3
 SMALLEST_PX, LARGEST_PX = 26, 190
 
 
@@ -166,24 +168,30 @@ def _sprite(
     return worn(drawn(mesh, rotation, distance, camera.fx / distance, lamps, rng.uniform(0, 0.9) ** 2), rng)
 
 
-def _background(photos: Sequence[Path], camera: Camera, rng: np.random.Generator) -> np.ndarray:
-    size = camera.width, camera.height
-    photo = cv2.imread(str(_one_of(photos, rng)), cv2.IMREAD_COLOR_RGB) if photos and rng.random() < 0.9 else None
-    if photo is None:
-        photo = clutter(rng, *size)
-    zoom = max(max(np.divide(size, photo.shape[1::-1])), rng.uniform(0.3, 0.8))
-    photo = cv2.resize(
-        photo, None, fx=zoom * 1.01, fy=zoom * 1.01, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
-    )
+def _photo(photos: Sequence[Path], size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+    if not photos or rng.random() < GENERATED_SHARE:
+        return clutter(rng, *size)
+    photo = cv2.imread(str(_one_of(photos, rng)), cv2.IMREAD_COLOR_RGB)
+    zoom = max(np.divide(size, photo.shape[1::-1])) * rng.uniform(1.01, 1.3)
+    photo = cv2.resize(photo, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
     top, left = rng.integers(0, np.subtract(photo.shape[:2], size[::-1]) + 1)
-    ground = photo[top : top + size[1], left : left + size[0]].astype(np.float32)
-    if rng.random() < 0.45:
+    return photo[top : top + size[1], left : left + size[0]]
+
+
+def _background(photos: Sequence[Path], camera: Camera, rng: np.random.Generator) -> np.ndarray:
+    """Most photos are of one thing, so four side by side are more like a room."""
+    size, tiles = (camera.width, camera.height), 1 + (rng.random() < MOSAIC_SHARE)
+    tile = size[0] // tiles, size[1] // tiles
+    ground = np.vstack([np.hstack([_photo(photos, tile, rng) for _ in range(tiles)]) for _ in range(tiles)]).astype(
+        np.float32
+    )
+    if rng.random() < TABLE_SHARE:
         colour = rng.uniform(30, 220) * np.exp(rng.normal(0, 1, 3) * rng.exponential(0.15))
         light = cv2.resize(np.float32(rng.normal(1, 0.12, (3, 4))), size, interpolation=cv2.INTER_CUBIC)
         grain = cv2.resize(np.float32(rng.normal(0, rng.exponential(0.04), rng.integers(20, 300, 2))), size)
         table = np.zeros(size[::-1], np.uint8)
         corners = cv2.boxPoints(
-            (tuple(rng.normal((320, 330), 60)), tuple(rng.uniform(400, 900, 2)), rng.uniform(0, 90))
+            (tuple(rng.normal((320, 330), 60)), tuple(rng.uniform(300, 700, 2)), rng.uniform(0, 90))
         )
         cv2.fillConvexPoly(table, corners.astype(np.int32), 1)
         ground[table > 0] = (light + grain)[table > 0, None] * colour
