@@ -28,6 +28,7 @@ PARSED_ONLY = {
     "viewsphere demo": "It is slow, and tests/test_demo.py runs it.",
     "dask ": "It never ends. A cluster in this process stands in.",
     "python benchmarks/": "It takes minutes.",
+    "python -m tools.fit": "It takes minutes, and replaces the weights.",
     "python docs/pictures/make.py": "It replaces the manual's pictures.",
     "python3 -m venv ": "It installs. .ci/run does so with the README's line.",
     "pip ": "It installs.",

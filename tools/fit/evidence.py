@@ -78,7 +78,7 @@ def _final_scorer(harvests: Sequence[Harvest], count: int) -> Scorer:
     return fitted_scorer(terms[known], targets[known], weights[known])._replace(floor=-6.0)
 
 
-class Claims(NamedTuple):
+class Leaders(NamedTuple):
     """The likeliest pose of each object at each place of one scene."""
 
     rows: np.ndarray
@@ -88,7 +88,7 @@ class Claims(NamedTuple):
     by_network: np.ndarray
 
 
-def claims(one: Harvest, scorers: Scorers, with_network: bool) -> Claims:
+def leaders(one: Harvest, scorers: Scorers, with_network: bool) -> Leaders:
     terms, labels, overlapping, model = one.finals
     log_odds = scorers.final.log_odds(terms[:, : len(FINAL_TERMS)])
     asked = np.isfinite(terms[:, -1]) & with_network
@@ -99,14 +99,14 @@ def claims(one: Harvest, scorers: Scorers, with_network: bool) -> Claims:
     for row in np.argsort(-evidence).tolist():
         rows += [row] if labels.counts[row] and not same[row, rows].any() else []
     odds = np.exp(evidence[rows].clip(max=50))
-    return Claims(np.array(rows, int), evidence[rows], odds / (1 + odds), asked[rows])
+    return Leaders(np.array(rows, int), evidence[rows], odds / (1 + odds), asked[rows])
 
 
 def _calibrated(scorers: Scorers, harvests: Sequence[Harvest], stage: str) -> Scorer:
     """Only the best pose of a place is reported, so the line that makes those honest goes into the weights."""
     values, targets = [], []
     for one in harvests:
-        rows, log_odds, _, by_network = claims(one, scorers, stage == "network")
+        rows, log_odds, _, by_network = leaders(one, scorers, stage == "network")
         chosen = (log_odds > -4) & (by_network == (stage == "network"))
         values.append(log_odds[chosen])
         targets.append(one.finals.labels.instance[rows[chosen]] >= 0)

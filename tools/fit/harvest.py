@@ -56,7 +56,7 @@ class Harvest(NamedTuple):
 
     source: str
     library_size: int
-    sought: list[tuple[int, int]]
+    findable: list[tuple[int, int]]
     """The position of each instance that can be found, and its model's kind."""
     proposed: Labels
     stages: list[Rows]
@@ -83,10 +83,10 @@ def _of_example(example: Example, search: DefaultSearch, judge: Judge) -> Harves
     for row, fit in zip(terms, fits, strict=True):
         row[: len(fit.terms)] = fit.terms
     overlapping = outline_distances(candidates, search.final.spreads) < OVERLAPPING
-    hypotheses, sought, poses, cells = search.final.hypotheses(fits, example.observation.camera), [], [], []
-    for n, number, truth in judge.sought(instances):
+    hypotheses, findable, poses, cells = search.final.hypotheses(fits, example.observation.camera), [], [], []
+    for n, number, truth in judge.findable(instances):
         model = judge.library[number].model
-        sought += [(n, int(model.densities.kind))] if instances[n].visible >= LEAST_VISIBLE else []
+        findable += [(n, int(model.densities.kind))] if instances[n].visible >= LEAST_VISIBLE else []
         best = max(
             (hypotheses[k] for k in np.flatnonzero(labels.instance == n)), key=lambda h: h.evidence, default=None
         )
@@ -102,7 +102,7 @@ def _of_example(example: Example, search: DefaultSearch, judge: Judge) -> Harves
     return Harvest(
         example.source,
         len(judge.library),
-        sought,
+        findable,
         judge.labels(proposed, instances),
         [_thinned(stage, judge.labels(stage.candidates, excused), rng) for stage in stages],
         Finals(terms, labels, overlapping, candidates.model),

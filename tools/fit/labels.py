@@ -41,7 +41,7 @@ class Judge:
             turns = [turn @ spin for turn in symmetry.turns for spin in spins or [Pose.identity()]]
             self._twins.append(np.array([turn.apply(self._points[-1]) for turn in turns]))
 
-    def sought(self, instances: Sequence[Instance]) -> list[tuple[int, int, Pose]]:
+    def findable(self, instances: Sequence[Instance]) -> list[tuple[int, int, Pose]]:
         """Each instance that has a model: its position, that model's, and its `T_camera_unit`."""
         return [
             (n, number, subject.model.S_object_unit.inverse().pose(instance.T_camera_object))
@@ -54,7 +54,7 @@ class Judge:
         count = len(candidates.model)
         labels = Labels(np.full(count, -1), np.full(count, np.inf), np.ones(count, bool))
         distances = np.linalg.norm(candidates.translation, axis=1)
-        for n, number, truth in self.sought(instances):
+        for n, number, truth in self.findable(instances):
             ratios = np.linalg.norm(truth.translation) / distances
             sideways = np.linalg.norm(ratios[:, None] * candidates.translation - truth.translation, axis=1)
             near = sideways < PLACE_DIAMETERS * self.library[number].model.unit_shape.diameter

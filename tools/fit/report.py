@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tools.fit.covariance import REGION, misfits
-from tools.fit.evidence import claims
+from tools.fit.evidence import leaders
 from tools.fit.harvest import Harvest
 from viewsphere.methods.default.evidence import Scorers
 from viewsphere.methods.default.probes import ModelKind
@@ -37,11 +37,11 @@ def _rows(
 ) -> Iterator[list[str]]:
     outcomes, probabilities, rightness = [], [], []
     for one in harvests:
-        rows, _, probability, _ = claims(one, scorers, with_network)
+        rows, _, probability, _ = leaders(one, scorers, with_network)
         labels = one.finals.labels
         probabilities.append(probability)
         rightness.append(labels.instance[rows] >= 0)
-        for n, kind in one.sought:
+        for n, kind in one.findable:
             stages = [one.proposed, *(stage.labels for stage in one.stages), labels]
             reached = [
                 (s.error[s.instance == n] < most).any()

@@ -16,7 +16,7 @@ from viewsphere.methods.interface import Hypothesis
 
 log = logging.getLogger(__name__)
 
-# Two objects contest one place if the outline of either lies this far inside the other's.
+# Two objects conflict if the outline of either lies this far inside the other's.
 RIVAL_OVERLAP = 0.65
 # Two poses of one object do so at a smaller overlap: a poor fit of a true object is no second copy.
 SAME_OBJECT_OVERLAP = 0.4
@@ -29,7 +29,7 @@ NEGLIGIBLE_LOG_ODDS = -8.0
 SURE_LOG_ODDS, DOUBTFUL_LOG_ODDS = 2.0, (-4.0, 4.0)
 # A smaller hidden share changes little, and an object that is hidden further is seldom found at all.
 HIDDEN_SHARES = (0.1, 0.7)
-# A second object in a contested place is rarer than one in the open by about this log ratio.
+# A second object on another's pixels is rarer than one in the open by about this log ratio.
 CROWDING = 2.0
 # Only a larger share of the distance says which of two objects is in front. Copies share the error of their scale.
 DISTANCE_ERROR, COPY_DISTANCE_ERROR = 0.05, 0.015
@@ -76,17 +76,17 @@ class _Overlap(NamedTuple):
     cluster: _Cluster
     of_newcomer: float
     of_leader: float
-    contested: bool
+    conflicts: bool
 
 
 def _settle(newcomer: Hypothesis, clusters: list[_Cluster], searches: Searches) -> None:
-    """Add it to the cluster that it contests most, or give it one of its own."""
+    """Add it to the cluster that it conflicts with most, or give it one of its own."""
     gaps = [newcomer.footprint.apart_from(cluster.leader.footprint) for cluster in clusters]
     overlaps = [_overlap(newcomer, cluster, apart) for cluster, apart in zip(clusters, gaps, strict=True) if apart < 1]
-    contested = [overlap for overlap in overlaps if overlap.contested]
+    conflicting = [overlap for overlap in overlaps if overlap.conflicts]
     revised = _scored_beside(newcomer, overlaps, searches)
-    if contested and not (revised and revised.log_odds > 0):
-        cluster = max(contested, key=lambda overlap: overlap.of_newcomer * overlap.of_leader).cluster
+    if conflicting and not (revised and revised.log_odds > 0):
+        cluster = max(conflicting, key=lambda overlap: overlap.of_newcomer * overlap.of_leader).cluster
         cluster.members.append(newcomer.adjusted(cluster.shift))
     else:
         clusters.append(_Cluster([revised], revised.log_odds - newcomer.log_odds) if revised else _Cluster([newcomer]))
@@ -104,22 +104,20 @@ def _overlap(newcomer: Hypothesis, cluster: _Cluster, apart: float) -> _Overlap:
 
 def _scored_beside(newcomer: Hypothesis, overlaps: list[_Overlap], searches: Searches) -> Hypothesis | None:
     """Given that the surer ones that it overlaps are true, or None if that is impossible or needless."""
-    contested = [overlap.cluster.leader for overlap in overlaps if overlap.contested]
-    if newcomer.log_odds < DOUBTFUL_LOG_ODDS[0] or (newcomer.log_odds > DOUBTFUL_LOG_ODDS[1] and not contested):
+    conflicting = [overlap.cluster.leader for overlap in overlaps if overlap.conflicts]
+    if newcomer.log_odds < DOUBTFUL_LOG_ODDS[0] or (newcomer.log_odds > DOUBTFUL_LOG_ODDS[1] and not conflicting):
         return None
     if any(min(o.of_newcomer, o.of_leader) > HIDDEN_SHARES[1] for o in overlaps):
         return None
-    if any(leader.log_odds < SURE_LOG_ODDS or _pass_through(newcomer, leader) for leader in contested):
+    if any(leader.log_odds < SURE_LOG_ODDS or _pass_through(newcomer, leader) for leader in conflicting):
         return None
     in_front, behind = [], []
-    for cluster, share, _, is_contested in overlaps:
+    for cluster, share, _, conflicts in overlaps:
         leader = cluster.leader
         order = depth_order(newcomer, leader)
         if order > 0 or (order == 0 and share > HIDDEN_SHARES[1]):
-            behind += [leader] if is_contested else []
-        elif leader.log_odds >= SURE_LOG_ODDS and (
-            is_contested or share > HIDDEN_SHARES[0] or _touch(newcomer, leader)
-        ):
+            behind += [leader] if conflicts else []
+        elif leader.log_odds >= SURE_LOG_ODDS and (conflicts or share > HIDDEN_SHARES[0] or _touch(newcomer, leader)):
             in_front.append(leader)
     revised = _behind(newcomer, in_front, searches) if in_front else newcomer if behind else None
     for leader in behind:
@@ -128,7 +126,7 @@ def _scored_beside(newcomer: Hypothesis, overlaps: list[_Overlap], searches: Sea
         if not (revised and rest and rest.log_odds > 0):
             return None
         revised = revised.adjusted(-max(leader.log_odds - rest.log_odds, 0))
-    return revised and revised.adjusted(-CROWDING * bool(contested))
+    return revised and revised.adjusted(-CROWDING * bool(conflicting))
 
 
 def _behind(hypothesis: Hypothesis, others: Sequence[Hypothesis], searches: Searches) -> Hypothesis | None:

@@ -76,7 +76,7 @@ class DefaultSearch(Search):
         self._cascade = Cascade(
             [model.densities.appearance for model in models], [model.densities.kind for model in models], self._spreads
         )
-        with_statistics = network and (network, standardisation or fitted_standardisation())
+        with_statistics = (network, standardisation or fitted_standardisation()) if network else None
         self.final = FinalStage(self._models, self._spreads, self._scorers, with_statistics)
         self._features = FeatureIndex([model.densities.structure for model in models])
 
@@ -111,12 +111,14 @@ class DefaultSearch(Search):
             admitted = admitted.take(slice(FINAL.per_cluster * hints.max_count + SPARE_CANDIDATES))
         rows = range(len(admitted.log_odds))
         fits = parallel_map(lambda row: self.final.fit(image, admitted.candidates.take([row])), rows)
-        return Trace(proposed, stages, self._with_network(fits, effort) if hints.network else fits)
+        return Trace(proposed, stages, self._with_network(fits, effort.late) if hints.network else fits)
 
     def reviewed(self, found: list[Hypothesis], effort: float) -> list[Hypothesis]:
         if not (self.final.network and found):
             return found
-        fits = self._with_network([one.fit for one in found if one.fit], effort * self._effort(USUAL_PIXELS))
+        fits = self._with_network(
+            [one.fit for one in found if one.fit], effort * _effort(USUAL_PIXELS, self._rivals[1])
+        )
         scored = zip(found, fits, self.final.evidence(fits).tolist(), strict=True)
         return [replace(one, fit=fit, evidence=evidence) for one, fit, evidence in scored]
 
@@ -132,7 +134,7 @@ class DefaultSearch(Search):
     def _with_network(self, fits: list[FinalFit], effort: float) -> list[FinalFit]:
         if not (self.final.network and fits):
             return fits
-        rows = self._doubtful(fits, effort.late)
+        rows = self._doubtful(fits, effort)
         log.debug("The network sees %d of %d poses: the others are certain, hopeless or too many", len(rows), len(fits))
         seen = dict(zip(rows, parallel_map(lambda row: self.final.with_network(fits[row]), rows), strict=True))
         return [seen.get(row, fit) for row, fit in enumerate(fits)]
@@ -142,7 +144,7 @@ class DefaultSearch(Search):
         candidates, evidence = Candidates.joined(fit.candidate for fit in fits), self.final.evidence(fits)
         overlapping = outline_distances(candidates, self._spreads) < OVERLAPPING
         settled = (overlapping & (evidence > CERTAIN_LOG_ODDS)).any(1)
-        count = int(NETWORK.size * effort) + np.count_nonzero(evidence > 0)
+        count = int(NETWORK.size * effort) + int((evidence > 0).sum())
         return candidates.best(
             np.where(settled, -np.inf, evidence), count, NETWORK.per_cluster, HOPELESS_LOG_ODDS
         ).tolist()

@@ -1,7 +1,7 @@
 """How a light and a camera change an object's colours, and how well a colour then agrees with the one that is seen.
 
-Colours are log colours: brightness and two chromaticities. The tolerances here and in `edges.py` were set by descent
-on the loss of telling right poses from wrong ones. None is critical within a factor of 1.4.
+Colours are log colours: brightness and two chromaticities. The tolerances here and in `edges.py` are chosen, and the
+fitted weights make up for them. None is critical within a factor of 1.4.
 """
 
 import math
