@@ -14,13 +14,14 @@ from typing import Annotated
 import cyclopts
 from suites import tables
 from suites.inside import WarmTest, learning_stage_s, playing_s
-from suites.program import Program, Suite
+from suites.program import OURS, OURS_FAST, Program, Suite
 
 import viewsphere
 
-OURS, PEERS, NEEDS_POSES = "viewsphere", ("colmap_sift", "line2d"), "line2d"
+PEERS, NEEDS_POSES = ("colmap_sift", "line2d"), "line2d"
 # Of a larger suite, the first few objects show well enough where learning's time goes.
 OBJECTS_BY_STAGE = 4
+ACCURACY = "px5", "add", "mspd", "mssd", "named", "recall", "false", "ece", "covered"
 Names = Annotated[tuple[str, ...], cyclopts.Parameter(consume_multiple=True, negative=())]
 
 
@@ -33,6 +34,7 @@ def main(
     tests: Names = (),
     skip: Names = (),
     reuse: Names = (),
+    fast: bool = False,
     images: int = 300,
     stages: bool = True,
 ) -> None:
@@ -46,13 +48,14 @@ def main(
         tests: By default, all.
         skip: Peers to leave out: colmap_sift, line2d.
         reuse: Programs that keep the models of an earlier run. PROGRAM=FOLDER takes them from FOLDER/SUITE.
+        fast: Also search with viewsphere --fast, on the same models.
         images: Warm calls and stages are timed on this many images of each test, from the first.
         stages: Also time viewsphere by stage.
     """
     data, work = data.resolve(), work.resolve()
-    available = sorted(path.stem for path in data.glob("*.json"))
+    available = Suite.all_in(data)
     _check("suite", suites, available)
-    chosen = [Suite.read(data, name) for name in suites or available]
+    chosen = [available[name] for name in suites or available]
     _check("test", tests, [name for suite in chosen for name in suite.tests])
     _check("peer", skip, PEERS)
     reused = {name: Path(folder or work / name).resolve() for name, _, folder in (r.partition("=") for r in reuse)}
@@ -65,11 +68,19 @@ def main(
         # Resolving a link would lead out of its environment.
         commands[peer] = [str(peer_python.absolute()), str(Path(__file__).resolve().parent / f"peers/{peer}.py")]
     for suite in chosen:
-        names = [name for name in commands if name not in skip and (name != NEEDS_POSES or suite.is_posed)]
+        names = [name for name in commands if name not in skip and can_learn(name, suite)]
         programs = [Program(name, commands[name], suite, work / name, reused.get(name)) for name in names]
         if picked := [name for name in suite.tests if not tests or name in tests]:
             print(f"## {suite.name}", *learn(suite, programs, stages), sep="\n\n", end="\n\n", flush=True)
+            if fast:
+                learned = reused.get(OURS, work / OURS)
+                programs.insert(1, Program(OURS_FAST, commands[OURS], suite, work / OURS_FAST, learned))
+                programs[1].learn()
             print(*search(suite, picked, programs, images, stages), sep="\n\n", end="\n\n", flush=True)
+
+
+def can_learn(program: str, suite: Suite) -> bool:
+    return program == OURS or (not suite.has_meshes and (program != NEEDS_POSES or suite.is_posed))
 
 
 def learn(suite: Suite, programs: list[Program], stages: bool) -> list[str]:
@@ -100,19 +111,20 @@ def learning_by_stage(suite: Suite, count: int) -> dict[str, dict[str, float]]:
 
 def search(suite: Suite, tests: list[str], programs: list[Program], images: int, stages: bool) -> list[str]:
     """The programs take turns on each test, so that a drift in the machine's speed falls on all alike."""
-    (ours, *peers), by_stage = programs, {}
+    ours, peers, by_stage = [p for p in programs if not p.is_peer], [p for p in programs if p.is_peer], {}
     for name in tests:
         arguments = suite.tests[name]["arguments"]
-        if any(ours.models.glob("*.vsm")):
-            warm = WarmTest(suite.data, arguments, ours.models, images)
+        if any(ours[0].models.glob("*.vsm")):
+            warm = WarmTest(suite.data, arguments, ours[0].models, images)
             for label, threads in {name: None, f"{name}, 1 thread": 1}.items() if stages else ():
                 by_stage.setdefault(arguments[0], {})[label] = warm.stage_ms(threads)
-            ours.note(name, {"warm_ms": warm.warm_ms()})
+            for program in ours:
+                program.note(name, {"warm_ms": warm.warm_ms(fast=program.fast)})
         for program in programs:
             program.test(name)
         for peer in peers:
             peer.time_warm_call(name, images)
-    keys = ["px5", "add", "named", "recall", "false", "ece", "ms", "warm_ms", "first_s"]
+    keys = ["network", *ACCURACY, "ms", "warm_ms", "first_s"]
     printed = [tables.stages(columns, f"{command}, ms") for command, columns in by_stage.items()]
     return [tables.comparison(programs, tests, keys, "test"), *printed]
 

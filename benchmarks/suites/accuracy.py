@@ -4,12 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
 from suites.frames import Alignment, angle_deg, project, transform
 
 # An object of which less shows counts neither way.
 MIN_VISIBLE = 0.1
 LIKELY, BINS = 0.5, 5
+# The limits over which BOP averages a recall.
+MSPD_LIMITS_PX, MSSD_LIMITS_DIAMETERS = np.linspace(5, 50, 10), np.linspace(0.05, 0.5, 10)
+# Of χ² with 6 degrees of freedom.
+REGION_95 = 12.59
 
 
 class Verdict(NamedTuple):
@@ -20,6 +25,11 @@ class Verdict(NamedTuple):
     coarse: bool = False
     px5: bool = False
     add: bool = False
+    mspd: float = 0.0
+    """The share of the limits that it is within."""
+    mssd: float = 0.0
+    covered: bool | None = None
+    """None where that cannot be told."""
 
 
 class Instance(NamedTuple):
@@ -87,21 +97,39 @@ def _judge(detection: dict, true: dict, shape: dict, alignment: Alignment | None
     points, diameter = np.array(shape["points"]), shape["diameter"]
     found, wanted = transform(T, points), transform(T_true, points)
     distances = KDTree(found).query(wanted)[0] if shape["symmetries"] else np.linalg.norm(found - wanted, axis=1)
-    errors_px = [np.linalg.norm(project(K, found) - project(K, transform(twin, points)), axis=1) for twin in twins]
+    of_twins = np.array([transform(twin, points) for twin in twins])
+    errors = np.linalg.norm(of_twins - found, axis=2)
+    errors_px = np.linalg.norm(project(K, of_twins) - project(K, found), axis=2)
     offset_px = np.linalg.norm(project(K, T[:3, 3]) - project(K, T_true[:3, 3]))
     turned_deg = min(angle_deg(T, twin) for twin in twins)
+    # A fitted frame has an error of its own, and a symmetric object has no one true pose.
+    is_exact = "reference" not in shape and not shape["symmetries"]
     return Verdict(
         placed=offset_px < 0.25 * diameter * K[0, 0] / T_true[2, 3] and 2 / 3 < T[2, 3] / T_true[2, 3] < 3 / 2,
         flipped=turned_deg > 30,
         coarse=offset_px <= 10 and turned_deg <= 15,
-        px5=min(errors.mean() for errors in errors_px) < 5,
+        px5=errors_px.mean(1).min() < 5,
         add=distances.mean() < 0.1 * diameter,
+        mspd=(errors_px.max(1).min() < MSPD_LIMITS_PX).mean(),
+        mssd=(errors.max(1).min() / diameter < MSSD_LIMITS_DIAMETERS).mean(),
+        covered=_region_holds(T, detection["covariance"], T_true) if is_exact and "covariance" in detection else None,
     )
 
 
+def _region_holds(T: np.ndarray, covariance: list, T_true: np.ndarray) -> bool:
+    """The twist is that of docs/conventions.md."""
+    turn = Rotation.from_matrix(T_true[:3, :3]) * Rotation.from_matrix(T[:3, :3]).inv()
+    twist = np.concatenate([(T_true - T)[:3, 3], turn.as_rotvec()])
+    return bool(np.linalg.solve(covariance, twist) @ twist < REGION_95)
+
+
 def _pose_figures(instances: list[Instance], by_object: bool) -> dict[str, float]:
-    figures = {key: np.mean([getattr(i.verdict, key) for i in instances]) for key in ("coarse", "px5", "add")}
-    figures["flipped"] = np.mean([i.verdict.flipped for i in instances if i.recalled and i.verdict.placed] or [0])
+    keys = "coarse", "px5", "add", "mspd", "mssd"
+    figures = {key: np.mean([getattr(i.verdict, key) for i in instances]) for key in keys}
+    found = [i.verdict for i in instances if i.recalled and i.verdict.placed]
+    figures["flipped"] = np.mean([verdict.flipped for verdict in found] or [0])
+    if covered := [verdict.covered for verdict in found if verdict.covered is not None and not verdict.flipped]:
+        figures["covered"] = np.mean(covered)
     for name in dict.fromkeys(i.name for i in instances) if by_object else ():
         figures[f"px5.{name}"] = np.mean([i.verdict.px5 for i in instances if i.name == name])
     return figures

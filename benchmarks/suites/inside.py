@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import viewsphere
+from suites.program import is_mesh
 from suites.stages import OTHER, STAGES, Clock, watching
 from viewsphere.cli.main import app
 from viewsphere.compute.threads import batched_map
@@ -20,9 +21,11 @@ WHOLE, DECODING = "whole", "decoding alone"
 Shot = tuple[np.ndarray, viewsphere.Camera | None]
 
 
-def warm_ms(models: Iterable[viewsphere.Model], shots: list[Shot], command: str, clock: Clock | None = None) -> float:
+def warm_ms(
+    models: Iterable[viewsphere.Model], shots: list[Shot], command: str, clock: Clock | None = None, fast: bool = False
+) -> float:
     """The mean time of `Recognizer.find`, or of `Tracker.update`, after the first call."""
-    recognizer, clock = viewsphere.Recognizer(models), clock or Clock()
+    recognizer, clock = viewsphere.Recognizer(models, fast=fast), clock or Clock()
     call = viewsphere.Tracker(recognizer).update if command == "track" else recognizer.find
     call(*shots[0])
     clock.restart()
@@ -41,8 +44,8 @@ class WarmTest:
         # This compiles whatever these images need, also for the command line.
         self.warm_ms()
 
-    def warm_ms(self, clock: Clock | None = None) -> float:
-        return warm_ms(map(viewsphere.load, self._models), self._shots, self._command, clock)
+    def warm_ms(self, clock: Clock | None = None, fast: bool = False) -> float:
+        return warm_ms(map(viewsphere.load, self._models), self._shots, self._command, clock, fast)
 
     def stage_ms(self, threads: int | None) -> dict[str, float | None]:
         """A stage that never ran has None."""
@@ -69,13 +72,16 @@ def learning_stage_s(data: Path, arguments: list[str]) -> dict[str, float]:
         clock.restart()
         viewsphere.learn(list(parsed.args), progress=clock.progress, **options)
     seconds = clock.read()
+    seconds[WHOLE] = sum(seconds.values())
+    if is_mesh(arguments[0]):
+        return seconds
     # Learning needs every frame of a video decoded, but few of them converted to RGB.
     media = open_media(data / arguments[0])
-    return seconds | {WHOLE: sum(seconds.values()), DECODING: _decoding_s(media, rgb=not isinstance(media, Video))}
+    return seconds | {DECODING: _decoding_s(media, rgb=not isinstance(media, Video))}
 
 
 def playing_s(source: Path) -> float | None:
-    media = open_media(source)
+    media = None if is_mesh(source) else open_media(source)
     return float(len(media) / media.rate) if isinstance(media, Video) else None
 
 

@@ -14,7 +14,9 @@ import numpy as np
 
 from suites.accuracy import score
 from suites.frames import SAME_FRAME, Alignment, align
+from viewsphere.io.mesh_file import MESH_SUFFIXES
 
+OURS, OURS_FAST = "viewsphere", "viewsphere-fast"
 TIMEOUT_S = 1800
 # Poses are interpolated across this many frames of a video, and never between photos.
 MAX_VIDEO_GAP = 20
@@ -28,13 +30,26 @@ class Suite(NamedTuple):
     tests: dict[str, dict]
 
     @staticmethod
-    def read(data: Path, name: str) -> "Suite":
-        content = json.loads((data / f"{name}.json").read_text())
-        return Suite(data, name, content["learn"], content["objects"], content["tests"])
+    def all_in(data: Path) -> dict[str, "Suite"]:
+        """JSON files without tests are of another kind, and are passed over."""
+        contents = {path.stem: json.loads(path.read_bytes()) for path in sorted(data.glob("*.json"))}
+        return {
+            name: Suite(data, name, content["learn"], content["objects"], content["tests"])
+            for name, content in contents.items()
+            if "tests" in content
+        }
+
+    @property
+    def has_meshes(self) -> bool:
+        return any(is_mesh(source) for source, *_ in self.learn.values())
 
     @property
     def is_posed(self) -> bool:
         return all((self.data / source / "scene_gt.json").exists() for source, *_ in self.learn.values())
+
+
+def is_mesh(source: str | Path) -> bool:
+    return Path(source).suffix.lower() in MESH_SUFFIXES
 
 
 class Output(NamedTuple):
@@ -50,6 +65,7 @@ class Program:
 
     def __init__(self, name: str, command: list[str], suite: Suite, work: Path, reused: Path | None) -> None:
         self.name, self.reuses = name, reused is not None
+        self.is_peer, self.fast = name not in (OURS, OURS_FAST), name == OURS_FAST
         self._command, self._suite = command, suite
         self._work, self._learned = work / suite.name, (reused or work) / suite.name
         self.models = self._learned / "models"
@@ -69,12 +85,16 @@ class Program:
     def test(self, name: str) -> None:
         """A program that leaves any frame out gets no figures."""
         test = self._suite.tests[name]
-        lines, line_s, _ = self._run(*test["arguments"], "--models", self.models, "--json", "--min-probability", "0.05")
+        options = ["--models", self.models, "--json", "--min-probability", "0.05", *["--fast"] * self.fast]
+        lines, line_s, _ = self._run(*test["arguments"], *options)
         (self._work / f"{name}.jsonl").write_text("".join(lines))
         answers = {line["frame"]: line["detections"] for line in map(json.loads, lines)}
         if all(int(frame) in answers for frame in test["truth"]):
             speed = {"ms": 1000 * (line_s[-1] - line_s[0]) / (len(line_s) - 1), "first_s": line_s[0]}
             self.note(name, score(test, answers, self._suite.objects, self._alignments) | speed)
+            if not self.is_peer:
+                # A machine that cannot get the network searches without it.
+                self.note(name, {"network": json.loads(lines[0])["network"]})
 
     def time_warm_call(self, name: str, images: int) -> None:
         """For the peers, which live in another Python and so must time themselves."""
@@ -87,16 +107,16 @@ class Program:
         (self._work / "figures.json").write_text(json.dumps(flat, indent=1))
 
     def _learn_object(self, name: str, arguments: list[str]) -> dict[str, float]:
-        model = self.models / f"{name}.vsm"
+        model, shape = self.models / f"{name}.vsm", self._suite.objects.get(name, {})
         poses, timing = self._learned / f"{name}.poses.jsonl", self._learned / f"{name}.seconds"
         if not (self.reuses and timing.exists()):
             for stale in model, poses, timing:
                 stale.unlink(missing_ok=True)
-            timing.write_text(str(self._run("learn", *arguments, "-o", model, "--save-poses", poses).total_s))
-        figures = (
-            {"s": float(timing.read_text()), "mb": model.stat().st_size / 1e6} if model.exists() else {"s": np.nan}
-        )
-        self._alignments[name], shape = SAME_FRAME, self._suite.objects.get(name, {})
+            options = ["--save-poses", poses] * ("reference" in shape)
+            timing.write_text(str(self._run("learn", *arguments, "-o", model, *options).total_s))
+        figures, self._alignments[name] = {"s": np.nan}, SAME_FRAME
+        if model.exists():
+            figures = {"s": float(timing.read_text()), "mb": model.stat().st_size / 1e6}
         if "reference" not in shape:
             return figures
         lines = [json.loads(line) for line in poses.read_text().splitlines()] if poses.exists() else []

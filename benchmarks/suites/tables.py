@@ -13,16 +13,18 @@ TIMES = ("s", "ms", "warm_ms", "first_s")
 
 
 def comparison(programs: Sequence[Program], rows: Sequence[str], keys: Sequence[str], heading: str) -> str:
-    """A line for each row and program. The first program is ours, and its times also come as ratios."""
+    """A line for each row and program. Our times also come as ratios to the peers'."""
     keys = [key for key in keys if any(key in p.figures.get(row, {}) for p in programs for row in rows)]
     lines = []
     for row in rows:
-        ours, *peers = figures = [program.figures.get(row, {}) for program in programs]
-        for program, known in zip(programs, figures, strict=True):
+        figures = {program: program.figures.get(row, {}) for program in programs}
+        for program, known in figures.items():
             name = program.name + " (reused)" * (program.reuses and "s" in keys)
             lines.append([row, name, *(_figure(key, known.get(key)) for key in keys)])
-        if peers:
-            lines.append([row, "faster peer / ours", *(_ratio(key, ours, peers) for key in keys)])
+        peers = [known for program, known in figures.items() if program.is_peer]
+        for program, known in figures.items():
+            if peers and not program.is_peer:
+                lines.append([row, f"faster peer / {program.name}", *(_ratio(key, known, peers) for key in keys)])
     return markdown_table([heading, "program", *keys], lines)
 
 
@@ -37,13 +39,13 @@ def stages(columns: dict[str, dict[str, float | None]], heading: str) -> str:
 def _figure(key: str, value: float | None) -> str:
     if value is None:
         return ""
+    if key == "network":
+        return "yes" if value else "no"
     return _time(value) if key in (*TIMES, "plays_s") else f"{value:.3f}"
 
 
 def _time(value: float | None) -> str:
-    return (
-        "-" if value is None else f"{value:.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
-    )
+    return "-" if value is None else f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
 
 
 def _ratio(key: str, ours: dict[str, float], peers: list[dict[str, float]]) -> str:

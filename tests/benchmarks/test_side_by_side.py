@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -49,14 +50,18 @@ def data(tmp_path, toy, toy_views, write_bop):
     return tmp_path
 
 
-def test_a_suite_is_scored_and_timed_by_stage(data, capsys):
+def test_a_suite_is_scored_and_timed_by_stage(data, capsys, installed_network):
     from side_by_side import main
     from suites.stages import STAGES
 
-    main(data, work=data / "work")
+    (data / "notes.json").write_text('{"captures": {}}')
+    main(data, work=data / "work", fast=True)
+    fast = json.loads((data / "work/viewsphere-fast/tiny/figures.json").read_text())
+    assert (fast["clear.network"], fast["followed.network"], fast["clear.px5"]) == (0, 0, 0.75)
     figures = json.loads((data / "work/viewsphere/tiny/figures.json").read_text())
     expected = {"learn.posed": 1, "clear.px5": 0.75, "clear.recall": 0.75, "clear.false": 0.25, "followed.px5": 1}
     assert {key: figures[key] for key in expected} == expected
+    assert figures["clear.network"] == bool(installed_network) and "clear.covered" not in figures
     assert {f"{test}.{key}" for test in ("clear", "followed") for key in ("ms", "warm_ms", "first_s")} < set(figures)
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in capsys.readouterr().out.splitlines()]
     timed = [row[0] for row in rows if row and all(cell.replace(".", "").isdigit() for cell in row[1:])]
@@ -76,7 +81,45 @@ def test_times_are_compared_with_the_faster_peer_that_finished(tmp_path):
     from suites.program import Program, Suite
     from suites.tables import comparison
 
-    programs = [Program(name, [], Suite(tmp_path, "s", {}, {}, {}), tmp_path / name, None) for name in "abcd"]
-    for program, seconds in zip(programs, (2, np.nan, 30, 9), strict=True):
+    names = "viewsphere", "viewsphere-fast", "failed", "slow", "quick"
+    programs = [Program(name, [], Suite(tmp_path, "s", {}, {}, {}), tmp_path / name, None) for name in names]
+    for program, seconds in zip(programs, (2, 1, np.nan, 30, 9), strict=True):
         program.note("learn", {"s": seconds})
-    assert comparison(programs, ["learn"], ["s"], "").split()[-2] == "4.5x"
+    lines = comparison(programs, ["learn"], ["s"], "").splitlines()
+    assert [line.split()[-2] for line in lines[-2:]] == ["4.5x", "9.0x"]
+
+
+def test_bops_recalls_count_the_limits_that_are_met_and_coverage_counts_only_what_is_found():
+    from suites.accuracy import score
+    from suites.frames import SAME_FRAME
+
+    def at(x):
+        return Pose(np.eye(3), (x, 0, 1)).matrix.tolist()
+
+    # A centimetre is 12 px, and 0.04 diameters. The region reaches 3.5 cm.
+    shape = {"points": [[-0.125, 0, 0], [0.125, 0, 0]], "diameter": 0.25, "symmetries": []}
+    seen = {"object": "rod", "probability": 0.9, "covariance": (1e-4 * np.eye(6)).tolist()}
+    answers = {0: [seen | {"T_camera_object": at(0.01)}], 1: [seen | {"T_camera_object": at(0.04)}], 2: []}
+    test = {
+        "cameras": {frame: [1200, 0, 320, 0, 1200, 240, 0, 0, 1] for frame in answers},
+        "truth": {frame: [{"object": "rod", "T": at(0)}] for frame in answers},
+    }
+    figures = score(test, answers, {"rod": shape}, {"rod": SAME_FRAME})
+    assert [figures[key] for key in ("mspd", "mssd", "covered")] == pytest.approx([(0.8 + 0.1) / 3, (1 + 0.7) / 3, 0.5])
+    half_turn = np.diag([-1, -1, 1, 1]).tolist()
+    assert "covered" not in score(test, answers, {"rod": shape | {"symmetries": [half_turn]}}, {"rod": SAME_FRAME})
+
+
+def test_meshes_are_neither_given_to_the_peers_nor_decoded(tmp_path, monkeypatch):
+    from side_by_side import PEERS, can_learn
+    from suites.inside import DECODING, WHOLE, learning_stage_s, playing_s
+    from suites.program import Suite
+
+    arguments = ["part.STL", "--unit", "mm"]
+    meshes, videos = (Suite(tmp_path, "s", {"part": source}, {}, {}) for source in (arguments, ["part.mp4"]))
+    assert [can_learn(name, meshes) for name in ("viewsphere", *PEERS)] == [True, False, False]
+    assert [can_learn(name, videos) for name in ("viewsphere", *PEERS)] == [True, True, False]
+    monkeypatch.setattr("viewsphere.learn", learn := Mock())
+    seconds = learning_stage_s(tmp_path, arguments)
+    assert learn.call_args.kwargs["unit"] == "mm" and WHOLE in seconds and DECODING not in seconds
+    assert playing_s(tmp_path / "part.STL") is None
