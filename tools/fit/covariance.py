@@ -53,6 +53,5 @@ def fit_covariance(harvests: Sequence[Harvest]) -> np.ndarray:
 def misfits(poses: Sequence[PoseSample], weights: np.ndarray) -> np.ndarray:
     """The squared Mahalanobis length of each error."""
     covariances = [np.tensordot(np.exp(pose.terms @ weights), pose.parts, 1) for pose in poses]
-    return np.array(
-        [p.twist @ np.linalg.solve(covariance, p.twist) for p, covariance in zip(poses, covariances, strict=True)]
-    )
+    pairs = zip(poses, covariances, strict=True)
+    return np.array([pose.twist @ np.linalg.solve(covariance, pose.twist) for pose, covariance in pairs])

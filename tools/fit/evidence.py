@@ -13,6 +13,8 @@ from viewsphere.methods.priors import USUAL_MODELS
 
 # A stage's floor lets this share of the objects go on that it has a right pose for.
 KEPT_SHARE = 0.995
+# After the last stages, what is less likely than 1 in 400 is dropped.
+FINAL_FLOOR = -6.0
 # Real frames are few, and each counts as this many made scenes.
 REAL_WEIGHT = 2
 # The first round's guess, which only has to bring right poses to the final stage now and then.
@@ -40,10 +42,8 @@ def fit_scorers(harvests: Sequence[Harvest], kept: Sequence[Scorer] = ()) -> Sco
     early = kept or [_stage_scorer(harvests, number) for number in range(3)]
     final = _final_scorer(harvests, len(FINAL_TERMS))
     unused = len(TERMS_OF["network"]) - len(FINAL_TERMS)
-    padded = final._replace(
-        **{part: np.pad(getattr(final, part), ((0, unused), (0, 0))) for part in ("linear", "hidden")}
-    )
-    scorers = Scorers(*early, final, padded)
+    linear, hidden = (np.pad(part, ((0, unused), (0, 0))) for part in (final.linear, final.hidden))
+    scorers = Scorers(*early, final, final._replace(linear=linear, hidden=hidden))
     scorers = scorers._replace(final=_calibrated(scorers, harvests, "final"))
     if seen := [one for one in harvests if np.isfinite(one.finals.terms[:, -1]).any()]:
         scorers = scorers._replace(network=_final_scorer(seen, len(TERMS_OF["network"])))
@@ -75,7 +75,7 @@ def _final_scorer(harvests: Sequence[Harvest], count: int) -> Scorer:
     targets = np.concatenate([np.c_[f.labels.graded(*ERRORS["final"]), f.labels.instance >= 0] for f in finals])
     weights = np.concatenate([one.finals.labels.counts * _weight(one) for one in harvests])
     known = np.isfinite(terms).all(1)
-    return fitted_scorer(terms[known], targets[known], weights[known])._replace(floor=-6.0)
+    return fitted_scorer(terms[known], targets[known], weights[known])._replace(floor=FINAL_FLOOR)
 
 
 class Leaders(NamedTuple):

@@ -87,18 +87,16 @@ def _of_example(example: Example, search: DefaultSearch, judge: Judge) -> Harves
     for n, number, truth in judge.findable(instances):
         model = judge.library[number].model
         findable += [(n, int(model.densities.kind))] if instances[n].visible >= LEAST_VISIBLE else []
-        best = max(
-            (hypotheses[k] for k in np.flatnonzero(labels.instance == n)), key=lambda h: h.evidence, default=None
-        )
+        at_its_place = (hypotheses[k] for k in np.flatnonzero(labels.instance == n))
+        best = max(at_its_place, key=lambda one: one.evidence, default=None)
         if best and best.evidence > 0 and best.T_camera_unit.angle_to(truth) < FLIPPED:
             last, pose, parts = last_fit(best, best.fit)
             if not model.symmetry:
                 known = covariance_terms(best.fit.terms, best.evidence)
                 poses.append(PoseSample(known, parts, pose.twist_to(truth), int(model.densities.kind)))
             if instances[n].mask is not None:
-                cells.append(
-                    _mask_cells(example, best.moved_to(pose, rendering=last.lit_rendering()), instances[n].mask, rng)
-                )
+                finished = best.moved_to(pose, rendering=last.lit_rendering())
+                cells.append(_mask_cells(example, finished, instances[n].mask, rng))
     return Harvest(
         example.source,
         len(judge.library),

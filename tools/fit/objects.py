@@ -161,9 +161,8 @@ def from_recordings(folders: Sequence[Path], learned: Learner) -> Iterator[Thing
             photos, truths = bop.read_truth(scene)
             for count, (photo, truth) in enumerate(zip(photos, truths, strict=True)):
                 instances = [Instance(f"{folder.name}-{t.object_id}", t.T_camera_object, t.visible) for t in truth]
-                frames[photo.index] = Frame(
-                    photo.rgb(photo.size), photo.camera, instances, recording, count % UNLEARNED_EVERY == 1
-                )
+                unlearned = count % UNLEARNED_EVERY == 1
+                frames[photo.index] = Frame(photo.rgb(photo.size), photo.camera, instances, recording, unlearned)
             for number in sorted({t.object_id for truth in truths for t in truth}):
                 thing = things.setdefault(number, Thing(f"{folder.name}-{number}", family=folder.name))
                 _add_recording(thing, _views(scene, number), frames, recording, learned)
@@ -184,9 +183,8 @@ def _add_recording(thing: Thing, views: list[View], frames: dict[int, Frame], re
     learning = [view for view in views if not frames[view.frame].unlearned]
     if model := learned(f"{thing.name}-{recording}", lambda: viewsphere.learn(learning)):
         thing.subjects.append(Subject(model, thing.name, recording))
-    thing.views += [
-        view for view in views if frames[view.frame].unlearned and view.mask is not None and not view.occluded
-    ]
+    unlearned = [view for view in views if frames[view.frame].unlearned]
+    thing.views += [view for view in unlearned if view.mask is not None and not view.occluded]
     thing.frames += frames.values()
 
 
@@ -210,9 +208,8 @@ def _from_solid(name: str, solid: Solid, seed: int, learned: Learner) -> Thing:
     thing.subjects += [Subject(model, name)] if model else []
     for lighting in range(4):
         light = Lighting.random(rng)
-        thing.views += scattered_views(
-            solid, 3, _SMALL_CAMERA, lighting, "plain", fill=rng.uniform(0.3, 0.6), light=light
-        )
+        fill = rng.uniform(0.3, 0.6)
+        thing.views += scattered_views(solid, 3, _SMALL_CAMERA, lighting, "plain", fill=fill, light=light)
     for frame in range(GENERATED_FRAMES):
         picture = cluttered_picture(solid, 1000 + 10 * seed + frame, hidden=frame % 3 * 0.2, fill=(0.15, 0.55))
         view = picture.view()

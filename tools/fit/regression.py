@@ -42,9 +42,8 @@ def fitted_scorer(
         slopes = w * (expit(log_odds) - y)
         back = x.T @ np.hstack([slopes, (slopes @ output.T) * (hidden > 0)])
         misfit = (w * (np.logaddexp(0, log_odds) - y * log_odds)).sum(dtype=float)
-        return misfit + precisions @ values**2 / 2, np.r_[
-            back.ravel(), (hidden.T @ slopes).ravel()
-        ] + precisions * values
+        gradient = np.r_[back.ravel(), (hidden.T @ slopes).ravel()]
+        return misfit + precisions @ values**2 / 2, gradient + precisions * values
 
     start = np.random.default_rng(0).normal(0, 0.1, len(precisions))
     parts(start)[0][1:][np.ptp(x[:, 1:], axis=0) == 0] = 0
@@ -54,9 +53,13 @@ def fitted_scorer(
     return Scorer(first[:, :outputs], first[:, outputs:], output, -np.inf)
 
 
+def logistic_weights(terms: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Of a plain regression of targets (n,) on terms (n,) or (n, n_terms): the offset, and each term's weight."""
+    ones = np.ones(len(terms))
+    return fitted_scorer(np.c_[ones, terms], targets[:, None], ones, units=0).linear[:, 0]
+
+
 def logistic_line(values: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
     """The slope and offset that best turn values into log-odds."""
-    offset, slope = fitted_scorer(
-        np.c_[np.ones(len(values)), values], targets[:, None], np.ones(len(values)), 0
-    ).linear[:, 0]
+    offset, slope = logistic_weights(values, targets)
     return float(slope), float(offset)

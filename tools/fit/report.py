@@ -43,14 +43,11 @@ def _rows(
         rightness.append(labels.instance[rows] >= 0)
         for n, kind in one.findable:
             stages = [one.proposed, *(stage.labels for stage in one.stages), labels]
-            reached = [
-                (s.error[s.instance == n] < most).any()
-                for s, most in zip(stages, [NEAR] * 3 + [RIGHT] * 2, strict=True)
-            ]
+            limits = zip(stages, [NEAR] * 3 + [RIGHT] * 2, strict=True)
+            reached = [(stage.error[stage.instance == n] < most).any() for stage, most in limits]
             own = labels.instance[rows] == n
-            outcomes.append(
-                [kind, *reached, (labels.error[rows][own][:1] < RIGHT).any(), (probability[own] >= 0.5).any()]
-            )
+            ranked_first, recalled = (labels.error[rows][own][:1] < RIGHT).any(), (probability[own] >= 0.5).any()
+            outcomes.append([kind, *reached, ranked_first, recalled])
     p, right = np.concatenate(probabilities), np.concatenate(rightness)
     bins = np.minimum(p * 5, 4).astype(int)
     ece = sum(abs((p - right)[bins == n].sum()) for n in range(1, 5)) / max((bins > 0).sum(), 1)

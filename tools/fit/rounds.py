@@ -12,7 +12,7 @@ from tools.fit.covariance import fit_covariance
 from tools.fit.evidence import fit_scorers, plain_scorers, without_floors
 from tools.fit.harvest import Harvest, harvest
 from tools.fit.objects import Thing
-from tools.fit.regression import fitted_scorer
+from tools.fit.regression import logistic_weights
 from tools.fit.report import report
 from tools.fit.scenes import SCENES_PER_LIBRARY, batch
 from tools.fit.writing import named, scorers_json, write_weights
@@ -42,9 +42,8 @@ class World(NamedTuple):
         def of_batch(number: int) -> list[Harvest]:
             return harvest(batch(*self, np.random.default_rng([seed, number])), scorers, network, features)
 
-        return [
-            one for part in parallel_map(of_batch, range(int(np.ceil(scenes / SCENES_PER_LIBRARY)))) for one in part
-        ]
+        batches = int(np.ceil(scenes / SCENES_PER_LIBRARY))
+        return [one for part in parallel_map(of_batch, range(batches)) for one in part]
 
 
 def split(things: Sequence[Thing], photos: Sequence[Path]) -> tuple[World, World]:
@@ -56,9 +55,8 @@ def split(things: Sequence[Thing], photos: Sequence[Path]) -> tuple[World, World
             continue
         for is_held, world in enumerate(worlds):
             frames = [frame for n, frame in enumerate(thing.frames) if (n % HELD_BACK_EVERY == 2) == is_held]
-            world.things.append(
-                Thing(thing.name, thing.subjects, None, [] if is_held else thing.views, frames, thing.family)
-            )
+            views = [] if is_held else thing.views
+            world.things.append(Thing(thing.name, thing.subjects, None, views, frames, thing.family))
     for number, photo in enumerate(photos):
         worlds[number % HELD_BACK_EVERY == 2].photos.append(photo)
     return worlds
@@ -87,9 +85,7 @@ def write_all(
     out: Path, scorers: Scorers, features: Standardisation, covariance: np.ndarray, harvests: Sequence[Harvest]
 ) -> None:
     cells = np.concatenate([part for one in harvests for part in one.cells])
-    prior, *of_masks = fitted_scorer(
-        np.c_[np.ones(len(cells)), cells[:, :-1]], cells[:, -1:], np.ones(len(cells)), 0
-    ).linear[:, 0]
+    prior, *of_masks = logistic_weights(cells[:, :-1], cells[:, -1])
     contents = {
         "evidence": scorers_json(scorers),
         "features": {name: values.tolist() for name, values in features._asdict().items()},

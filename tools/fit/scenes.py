@@ -72,9 +72,8 @@ def _of_frames(first: Thing, things: list[Thing], rng: np.random.Generator) -> B
     absent = [thing for thing in things if thing.family != first.family][: rng.poisson(min(len(library), 4))]
     library += [_one_of(thing.subjects, rng) for thing in absent]
     frames = [frame for frame in frames if frame.unlearned or leader.recording != recording]
-    return Batch(
-        library, [_refilmed(frames[n], leader, rng) for n in rng.permutation(len(frames))[:SCENES_PER_LIBRARY]]
-    )
+    chosen = rng.permutation(len(frames))[:SCENES_PER_LIBRARY]
+    return Batch(library, [_refilmed(frames[n], leader, rng) for n in chosen])
 
 
 def _refilmed(frame: Frame, leader: Subject, rng: np.random.Generator) -> Example:
@@ -83,10 +82,10 @@ def _refilmed(frame: Frame, leader: Subject, rng: np.random.Generator) -> Exampl
         image = photographed(image, rng.random(), is_grey, rng)
     if frame.recording.startswith("generated"):
         source = "rendered rooms"
+    elif leader.recording == frame.recording:
+        source = "real frames, of the learning recording"
     else:
-        source = "real frames, " + (
-            "of the learning recording" if leader.recording == frame.recording else "of another"
-        )
+        source = "real frames, of another"
     return Example(Observation(image, frame.camera), frame.instances, source)
 
 
@@ -101,10 +100,8 @@ def _composed(
     subjects: list[tuple[Thing, Subject]], others: list[Thing], photos: Sequence[Path], rng: np.random.Generator
 ) -> Example:
     """Objects crowd about one place, and hide each other."""
-    camera, is_grey = (
-        Camera.centred(640, 480, np.exp(rng.uniform(np.log(380), np.log(1150)))),
-        rng.random() < GREY_SHARE,
-    )
+    camera = Camera.centred(640, 480, np.exp(rng.uniform(np.log(380), np.log(1150))))
+    is_grey = rng.random() < GREY_SHARE
     lamps, usual_px = Lamps.random(rng), np.exp(rng.uniform(np.log(35), np.log(145)))
     wanted: list[tuple[Thing, Subject | None, bool]] = []
     for thing, subject in subjects:
@@ -182,17 +179,15 @@ def _background(photos: Sequence[Path], camera: Camera, rng: np.random.Generator
     """Most photos are of one thing, so four side by side are more like a room."""
     size, tiles = (camera.width, camera.height), 1 + (rng.random() < MOSAIC_SHARE)
     tile = size[0] // tiles, size[1] // tiles
-    ground = np.vstack([np.hstack([_photo(photos, tile, rng) for _ in range(tiles)]) for _ in range(tiles)]).astype(
-        np.float32
-    )
+    rows = [np.hstack([_photo(photos, tile, rng) for _ in range(tiles)]) for _ in range(tiles)]
+    ground = np.vstack(rows).astype(np.float32)
     if rng.random() < TABLE_SHARE:
         colour = rng.uniform(30, 220) * np.exp(rng.normal(0, 1, 3) * rng.exponential(0.15))
         light = cv2.resize(np.float32(rng.normal(1, 0.12, (3, 4))), size, interpolation=cv2.INTER_CUBIC)
         grain = cv2.resize(np.float32(rng.normal(0, rng.exponential(0.04), rng.integers(20, 300, 2))), size)
         table = np.zeros(size[::-1], np.uint8)
-        corners = cv2.boxPoints(
-            (tuple(rng.normal((320, 330), 60)), tuple(rng.uniform(300, 700, 2)), rng.uniform(0, 90))
-        )
+        middle, sides, turn_deg = rng.normal((320, 330), 60), rng.uniform(300, 700, 2), rng.uniform(0, 90)
+        corners = cv2.boxPoints((tuple(middle), tuple(sides), turn_deg))
         cv2.fillConvexPoly(table, corners.astype(np.int32), 1)
         ground[table > 0] = (light + grain)[table > 0, None] * colour
     return ground
@@ -217,10 +212,8 @@ def _photograph(
             for part in (spotlight * sprite.colours * sprite.cover[..., None], sprite.cover)
         )
         radius_px = len(sprite.cover) / 2 / MARGIN
-        soft = cv2.blur(
-            cv2.warpAffine(cover, np.c_[np.eye(2), shadow * radius_px], cover.shape[::-1]),
-            (int(radius_px / 6) + 1,) * 2,
-        )
+        hard = cv2.warpAffine(cover, np.c_[np.eye(2), shadow * radius_px], cover.shape[::-1])
+        soft = cv2.blur(hard, (int(radius_px / 6) + 1,) * 2)
         window = np.s_[top:bottom, left:right]
         ground[window] = ground[window] * ((1 - cover) * (1 - darkness * soft))[..., None] + covered
         owners[window][cover > 0.5] = number

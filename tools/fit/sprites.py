@@ -60,9 +60,8 @@ def drawn(
     # What lies deeper than its surroundings gets less light.
     relief = np.where(on, depth / np.float32(mesh.radius) - np.float32(distance), np.float32(0))
     hollow = (relief - cv2.blur(relief, (size // 6 + 1,) * 2) / (cv2.blur(cover, (size // 6 + 1,) * 2) + 1e-3))[on]
-    diffuse = (lamps.ambient + np.maximum(normals[on] @ lamps.directions.T, 0) @ lamps.strengths) / (
-        1 + 6 * hollow.clip(0, 0.3)[:, None]
-    )
+    in_the_open = lamps.ambient + np.maximum(normals[on] @ lamps.directions.T, 0) @ lamps.strengths
+    diffuse = in_the_open / (1 + 6 * hollow.clip(0, 0.3)[:, None])
     shine = 2 * gloss * np.maximum(normals[on] @ halfway.T, 0) ** (8 + 60 * gloss) @ lamps.strengths
     colours = np.zeros_like(albedo)
     colours[on] = 255 * ((albedo[on] / 255) ** GAMMA * diffuse + shine) ** (1 / GAMMA)
@@ -75,9 +74,8 @@ def cut_out(view: View, shape: Mesh, radius_px: float, rng: np.random.Generator)
     crop = view.facing(shape.centre, MARGIN * shape.radius, size)
     cover = (2 * cv2.GaussianBlur(np.float32(crop.mask), (0, 0), 0.8) - 1).clip(0, 1)
     slope = np.indices((size, size)).T @ rng.normal(0, 0.3, 2) / size
-    return Sprite(
-        crop.image * np.exp(slope - slope.mean(), dtype=np.float32)[..., None], cover, crop.camera, crop.T_camera_object
-    )
+    light = np.exp(slope - slope.mean(), dtype=np.float32)[..., None]
+    return Sprite(crop.image * light, cover, crop.camera, crop.T_camera_object)
 
 
 def worn(sprite: Sprite, rng: np.random.Generator) -> Sprite:
@@ -90,13 +88,11 @@ def worn(sprite: Sprite, rng: np.random.Generator) -> Sprite:
     colours = np.where(colours.cover[..., None] > 0.5, colours.colours, sprite.colours)
     colours = 128 * (colours.clip(0) / 128) ** np.float32(rng.uniform(0.9, 1.35)) * np.exp(shade)
     grey = colours.mean(2, keepdims=True)
-    colours = (grey + np.float32(np.exp(rng.normal(0, 0.25))) * (colours - grey)).clip(0) * np.float32(
-        np.exp(rng.normal(0, 0.2))
-    )
+    saturation, gain = np.float32(np.exp(rng.normal(0, 0.25))), np.float32(np.exp(rng.normal(0, 0.2)))
+    colours = (grey + saturation * (colours - grey)).clip(0) * gain
     if rng.random() < 0.4:
-        colours *= 1 - np.float32(rng.uniform(0.15, 0.45)) * (_smooth_field(size, 3, 1, rng) * rng.uniform(3, 20)).clip(
-            0, 1
-        )
+        darkness = np.float32(rng.uniform(0.15, 0.45))
+        colours *= 1 - darkness * (_smooth_field(size, 3, 1, rng) * rng.uniform(3, 20)).clip(0, 1)
     return _warped(sprite._replace(colours=colours), 0.025 * wear, rng)
 
 
@@ -108,9 +104,8 @@ def look_alike(sprite: Sprite, colour_shows: bool, print_shows: bool, rng: np.ra
         small = sprite.colours
         steps = np.abs(np.roll(small, len(small) // 100 + 1, 1) - small).max(2)
         changes += ["hue"] * int(colour_shows and np.ptp(small[core], axis=1).mean() > COLOURFUL)
-        changes += ["mirror", "erased"] * int(print_shows and np.median(steps[core]) > PRINTED) + [
-            "print"
-        ] * print_shows
+        changes += ["mirror", "erased"] * int(print_shows and np.median(steps[core]) > PRINTED)
+        changes += ["print"] * print_shows
     change, colours, size = rng.choice(changes), sprite.colours, len(sprite.cover)
     if change == "mirror":
         return sprite._replace(colours=colours[:, ::-1].copy(), cover=sprite.cover[:, ::-1].copy())
@@ -143,9 +138,8 @@ def _smooth_field(size: int, knots: int, channels: int, rng: np.random.Generator
 
 def _warped(sprite: Sprite, radii: float, rng: np.random.Generator) -> Sprite:
     size = len(sprite.cover)
-    places = np.float32(
-        np.indices((size, size)).T + _smooth_field(size, int(rng.integers(4, 8)), 2, rng) * radii * size / 2 / MARGIN
-    )
+    shifts = _smooth_field(size, int(rng.integers(4, 8)), 2, rng) * radii * size / 2 / MARGIN
+    places = np.float32(np.indices((size, size)).T + shifts)
     covered, cover = (
         cv2.remap(part, np.ascontiguousarray(places), None, cv2.INTER_LINEAR)
         for part in (sprite.colours * sprite.cover[..., None], sprite.cover)

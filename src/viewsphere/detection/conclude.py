@@ -34,14 +34,10 @@ def conclude(verdicts: Sequence[Verdict], observation: Observation, searches: Se
     finished = parallel_map(lambda verdict: _finish(verdict, observation, searches), verdicts)
     detections, camera = [], observation.camera
     for one in finished:
-        (T_camera_object, covariance, _), *alternatives = one.poses
+        (T, covariance, _), alternatives = one.poses[0], tuple(one.poses[1:])
         occluders = [other.best.footprint for other in finished if other is not one and _hides(other, one)]
         visibility = Visibility(one.best.footprint, one.comparison, occluders)
-        detections.append(
-            Detection(
-                one.best.model, one.probability, T_camera_object, covariance, camera, (*alternatives,), visibility
-            )
-        )
+        detections.append(Detection(one.best.model, one.probability, T, covariance, camera, alternatives, visibility))
     return detections
 
 

@@ -64,9 +64,8 @@ def searchable(observation: Observation) -> Observation:
     if not is_large(image, None):
         return observation
     size = held_size((camera.width, camera.height))
-    return replace(
-        observation, image=reduced_in_bands(image.__getitem__, camera.height, size), camera=camera.resized(*size)
-    )
+    small = reduced_in_bands(image.__getitem__, camera.height, size)
+    return replace(observation, image=small, camera=camera.resized(*size))
 
 
 def _enlarged(detection: Detection, whole: Camera) -> Detection:
@@ -91,17 +90,13 @@ class _EnlargedVisibility(Visibility):
         return self.searched.match
 
     def difference(self) -> np.ndarray | None:
-        small, camera = self.searched.difference(), self.footprint.camera
-        return (
-            None
-            if small is None
-            else cv2.resize(small, (camera.width, camera.height), interpolation=cv2.INTER_NEAREST_EXACT)
-        )
+        small = self.searched.difference()
+        return None if small is None else self._at_full_size(small)
 
     def masks(self) -> tuple[np.ndarray, np.ndarray]:
-        size = self.footprint.camera.width, self.footprint.camera.height
-        shown, hidden = (
-            cv2.resize(mask.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT).view(bool)
-            for mask in self.searched.masks()
-        )
+        shown, hidden = (self._at_full_size(mask.view(np.uint8)).view(bool) for mask in self.searched.masks())
         return shown, hidden
+
+    def _at_full_size(self, small: np.ndarray) -> np.ndarray:
+        camera = self.footprint.camera
+        return cv2.resize(small, (camera.width, camera.height), interpolation=cv2.INTER_NEAREST_EXACT)

@@ -120,9 +120,8 @@ def _cells_of_image(image: np.ndarray, footprint: Footprint) -> np.ndarray:
     if bottom > top and right > left:
         window = image[top * step : bottom * step, left * step : right * step]
         small = cv2.resize(window, (right - left, bottom - top), interpolation=cv2.INTER_AREA)
-        cells[top - first[0] : bottom - first[0], left - first[1] : right - first[1]] = cv2.cvtColor(
-            small, cv2.COLOR_RGB2RGBA
-        )
+        in_view = np.s_[top - first[0] : bottom - first[0], left - first[1] : right - first[1]]
+        cells[in_view] = cv2.cvtColor(small, cv2.COLOR_RGB2RGBA)
     return cells
 
 

@@ -26,10 +26,8 @@ SAME_CLUSTER = tolerance(0.8, 0.6, np.pi)
 # A nudge: sideways in radii, of log distance, and of angle.
 NUDGE_SHIFT, NUDGE_DISTANCE, NUDGE_TURN = 0.2, 0.13, 0.35
 _NUDGES = np.r_[np.eye(6), -np.eye(6)] * (NUDGE_SHIFT, NUDGE_SHIFT, NUDGE_DISTANCE, *[NUDGE_TURN] * 3)
-_NUDGE_FACTORS, _NUDGE_TURNS = (
-    np.exp(_NUDGES[:, 2:3]),
-    np.array([rotation_from_vector(turn) for turn in _NUDGES[:, 3:]]),
-)
+_NUDGE_FACTORS = np.exp(_NUDGES[:, 2:3])
+_NUDGE_TURNS = np.array([rotation_from_vector(turn) for turn in _NUDGES[:, 3:]])
 
 
 class Candidates(NamedTuple):
@@ -49,9 +47,8 @@ class Candidates(NamedTuple):
     def from_rows(rows: np.ndarray) -> "Candidates":
         """(n, POSE_COLUMNS or more)"""
         rotations, translations = rows[:, ROTATION:TRANSLATION].reshape(-1, 3, 3), rows[:, TRANSLATION:POSE_COLUMNS]
-        return Candidates(
-            rows[:, MODEL].astype(np.int64), *(a.astype(np.float64, order="C") for a in (rotations, translations))
-        )
+        poses = (part.astype(np.float64, order="C") for part in (rotations, translations))
+        return Candidates(rows[:, MODEL].astype(np.int64), *poses)
 
     @staticmethod
     def joined(parts: Iterable["Candidates"]) -> "Candidates":

@@ -80,11 +80,9 @@ class Cascade:
 
     def propose(self, image: PreparedImage, effort: float, distances: np.ndarray | None) -> tuple[Windows, Candidates]:
         """From the appearance density. `distances` (n_models, 2), in radii, saves the search far outside them."""
-        windows, counts = (
-            self._proposer.windows(image.pyramid, image.background.is_grey, distances),
-            (SHORTLISTED_WINDOWS, STAGES[0].budget.size),
-        )
-        return windows, self._proposer.propose(windows, *(int(count * effort) for count in counts))
+        windows = self._proposer.windows(image.pyramid, image.background.is_grey, distances)
+        shortlisted, poses = int(SHORTLISTED_WINDOWS * effort), int(STAGES[0].budget.size * effort)
+        return windows, self._proposer.propose(windows, shortlisted, poses)
 
     def run(
         self, image: PreparedImage, windows: Windows, proposed: Candidates, effort: Effort, scorers: Sequence[Scorer]

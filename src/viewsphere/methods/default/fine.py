@@ -48,11 +48,8 @@ class FineFit(NamedTuple):
         return Light.of(self.fits.lights[0])
 
     def lit_rendering(self) -> LitRendering:
-        return LitRendering(
-            lit_picture(self.rendering, self.light),
-            _rays_to_pixels(self.rendering, self.pose),
-            self.fits.lights[0, 1:3],
-        )
+        picture, cast = lit_picture(self.rendering, self.light), self.fits.lights[0, 1:3]
+        return LitRendering(picture, _rays_to_pixels(self.rendering, self.pose), cast)
 
     def pixel_covariance(self, image: PreparedImage) -> np.ndarray:
         """The inverse Hessian, for a deviation of one pixel: the rendering's or the image's, whichever is larger."""

@@ -51,9 +51,6 @@ class PreparedImage(NamedTuple):
             for index in range(len(pyramid.lens)):
                 cv2.fillPoly(pyramid.level(index), [polygon[index] for polygon in polygons], (0, 0, 0, 0))
         alpha = pyramid.level(0)[..., 3]
-        pixels = (
-            stereographic_pixels(keypoint_rays(self.matches), pyramid.lens[0])
-            .clip(0, np.array(alpha.T.shape) - 1)
-            .astype(int)
-        )
+        pixels = stereographic_pixels(keypoint_rays(self.matches), pyramid.lens[0])
+        pixels = pixels.clip(0, np.array(alpha.T.shape) - 1).astype(int)
         return self._replace(matches=self.matches * (alpha[pixels[..., 1], pixels[..., 0]] > 0)[:, None])

@@ -117,9 +117,8 @@ def close_ups(views: Sequence[View], shape: Mesh) -> tuple[list[View], int]:
     native_px = 2 * MARGIN * np.median([view.camera.fx / _distance(view, shape) for view in views])
     size = int(np.clip(8 * round(native_px / 8), *CROP_SIZES_PX))
     views = spread_views(views, shape.centre, MAX_PIXELS // size**2)
-    return parallel_map(
-        lambda view: view.facing(shape.centre, 1.25 * MARGIN * shape.radius, size * 5 // 4), views
-    ), size
+    crops = parallel_map(lambda view: view.facing(shape.centre, 1.25 * MARGIN * shape.radius, size * 5 // 4), views)
+    return crops, size
 
 
 def learn_view_bank(views: Sequence[View], shape: Mesh, size: int) -> ViewBank:

@@ -81,10 +81,8 @@ class DefaultSearch(Search):
         self._features = FeatureIndex([model.densities.structure for model in models])
 
     def find(self, observation: Observation, hints: Hints = NO_HINTS) -> list[Hypothesis]:
-        found, floor = (
-            self.final.hypotheses(self.trace(observation, hints).fits, observation.camera),
-            self._scorers.final.floor,
-        )
+        found = self.final.hypotheses(self.trace(observation, hints).fits, observation.camera)
+        floor = self._scorers.final.floor
         kept = [one for one in found if one.evidence > floor]
         log.debug("Final stage: %d drawn, %d above %.1f", len(found), len(kept), floor)
         return kept
@@ -97,12 +95,8 @@ class DefaultSearch(Search):
         with beside(partial(self._match_and_vote, image, effort.late)) as structure:
             windows, proposed = self._cascade.propose(image, effort.early, distances)
             image, voted = structure()
-        log.debug(
-            "Effort %.2f: %d poses from templates, %d from keypoints",
-            effort.early,
-            len(proposed.model),
-            len(voted.model),
-        )
+        log.debug("Effort %.2f: %d poses from templates, %d from keypoints",
+                  effort.early, len(proposed.model), len(voted.model))  # fmt: skip
         # The voted poses are few, and go first.
         proposed = Candidates.joined([voted, proposed])
         stages = self._cascade.run(image, windows, proposed, effort, self._scorers)
@@ -116,9 +110,8 @@ class DefaultSearch(Search):
     def reviewed(self, found: list[Hypothesis], effort: float) -> list[Hypothesis]:
         if not (self.final.network and found):
             return found
-        fits = self._with_network(
-            [one.fit for one in found if one.fit], effort * _effort(USUAL_PIXELS, self._rivals[1])
-        )
+        effort *= _effort(USUAL_PIXELS, self._rivals[1])
+        fits = self._with_network([one.fit for one in found if one.fit], effort)
         scored = zip(found, fits, self.final.evidence(fits).tolist(), strict=True)
         return [replace(one, fit=fit, evidence=evidence) for one, fit, evidence in scored]
 
@@ -145,9 +138,8 @@ class DefaultSearch(Search):
         overlapping = outline_distances(candidates, self._spreads) < OVERLAPPING
         settled = (overlapping & (evidence > CERTAIN_LOG_ODDS)).any(1)
         count = int(NETWORK.size * effort) + int((evidence > 0).sum())
-        return candidates.best(
-            np.where(settled, -np.inf, evidence), count, NETWORK.per_cluster, HOPELESS_LOG_ODDS
-        ).tolist()
+        unsettled = np.where(settled, -np.inf, evidence)
+        return candidates.best(unsettled, count, NETWORK.per_cluster, HOPELESS_LOG_ODDS).tolist()
 
     def _match_and_vote(self, image: PreparedImage, effort: float) -> tuple[PreparedImage, Candidates]:
         matches = self._features.match(image.pyramid, int(KEYPOINT_MATCHES * effort))
