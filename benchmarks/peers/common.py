@@ -111,11 +111,12 @@ def bop_frames(scene: Path) -> Iterator[Frame]:
         yield Frame(index, cv2.imread(str(path)), np.reshape(cameras[str(index)]["cam_K"], (3, 3)), np.zeros(5))
 
 
-def bop_views(scene: Path, object_id: int, min_visible: float) -> Iterator[View]:
+def bop_views(scene: Path, object_id: int | None, min_visible: float) -> Iterator[View]:
+    """A scene of one object needs no id."""
     poses, info = (json.loads((scene / name).read_text()) for name in ("scene_gt.json", "scene_gt_info.json"))
     for frame in bop_frames(scene):
         for n, (entry, seen) in enumerate(zip(poses[str(frame.index)], info[str(frame.index)], strict=True)):
-            if entry["obj_id"] == object_id and seen["visib_fract"] >= min_visible:
+            if object_id in (None, entry["obj_id"]) and seen["visib_fract"] >= min_visible:
                 mask = cv2.imread(str(scene / "mask_visib" / f"{frame.index:06d}_{n:06d}.png"), cv2.IMREAD_GRAYSCALE)
                 if mask.any():
                     T = pose(entry["cam_R_m2c"], np.array(entry["cam_t_m2c"]) / 1000)
