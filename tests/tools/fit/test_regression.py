@@ -40,10 +40,9 @@ def test_a_known_line_is_recovered_from_outcomes():
 def test_the_hidden_layer_learns_what_no_line_can_for_each_output():
     terms, unit = examples(3000)
     truth = expit(np.c_[2 * abs(unit[:, 0]) - 1.5, unit @ (1, -1)])
-    errors = [
-        abs(expit(fitted_scorer(terms, truth, np.ones(len(terms)), units).log_odds(terms)) - truth).mean(0)
-        for units in (0, 8)
-    ]
+    # The usual prior is for far more rows than these, which are independent too.
+    scorers = [fitted_scorer(terms, truth, np.ones(len(terms)), units, precision=1.0) for units in (0, 8)]
+    errors = [abs(expit(scorer.log_odds(terms)) - truth).mean(0) for scorer in scorers]
     assert errors[0][0] > 0.15 and max(errors[0][1], *errors[1]) < 0.02
 
 
