@@ -8,12 +8,12 @@ from typing import Annotated
 import cv2
 import cyclopts
 
+from tools.fit.inputs import check_recordings, named_meshes, readable_photos
 from tools.fit.objects import from_meshes, from_recordings, generated, learner, packages
 from tools.fit.rounds import fit
 from viewsphere import ViewsphereError
 from viewsphere.compute.blas import serial_blas
 from viewsphere.imaging.network_weights import available_network
-from viewsphere.io.media.photo import photo_paths
 
 Folders = Annotated[tuple[Path, ...], cyclopts.Parameter(consume_multiple=True, negative=())]
 SHIPPED = Path(__file__).parents[2] / "src/viewsphere/weights"
@@ -40,12 +40,13 @@ def main(
     """
     if missing := [folder for folder in (*meshes, *photos, *bop) if not folder.is_dir()]:
         raise SystemExit(f"Error: {missing[0]} is not a folder.")
+    check_recordings(bop)
+    mesh_paths, backgrounds = named_meshes(meshes), readable_photos(photos)
     if not (network := available_network()):
         raise SystemExit("Error: The fit needs the network. docs/installing.md says how to get it.")
-    backgrounds = [path for folder in photos for path in photo_paths(folder)]
     with tempfile.TemporaryDirectory() as scratch:
         learned = learner(work or Path(scratch))
-        things = [*from_meshes(meshes, learned), *from_recordings(bop, learned), *generated(learned)]
+        things = [*from_meshes(mesh_paths, learned), *from_recordings(bop, learned), *generated(learned)]
         things += packages(backgrounds, learned)
     report = fit([thing for thing in things if thing.subjects], backgrounds, scenes, network, out)
     (out / "report.md").write_text(report, "utf-8")

@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.stats import chi2
 
 from tools.fit.harvest import Harvest, PoseSample
+from tools.fit.inputs import check_enough
 from viewsphere.methods.default.uncertainty import FLOORS, PARTS, TERMS
 
 # Errors have heavy tails: Student's t with these degrees of freedom sets the proportions.
@@ -21,7 +22,9 @@ REGION = chi2.ppf(COVERAGE, 6)
 def fit_covariance(harvests: Sequence[Harvest]) -> np.ndarray:
     """(n_terms, PARTS). For each kind of model, the sources count alike, so that the few real frames are heard."""
     groups = [(one.source.startswith("real") and one.source, pose.kind) for one in harvests for pose in one.poses]
-    terms, parts, twists, _ = map(np.array, zip(*(pose for one in harvests for pose in one.poses), strict=True))
+    poses = [pose for one in harvests for pose in one.poses]
+    check_enough(poses, "found objects")
+    terms, parts, twists, _ = map(np.array, zip(*poses, strict=True))
     counts = Counter(groups)
     weights = np.array([1 / (counts[group] + 50) for group in groups])
     weights /= weights.mean()
@@ -45,7 +48,7 @@ def fit_covariance(harvests: Sequence[Harvest]) -> np.ndarray:
     fitted = minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 150}).x.reshape(-1, PARTS)
     fitted = fitted / deviation[:, None]
     fitted[0] -= mean @ fitted
-    squared = misfits([pose for one in harvests for pose in one.poses], fitted)
+    squared = misfits(poses, fitted)
     fitted[0] += np.log(np.quantile(squared, COVERAGE, weights=weights, method="inverted_cdf") / REGION)
     return fitted
 

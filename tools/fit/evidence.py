@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tools.fit.harvest import ERRORS, Harvest
+from tools.fit.inputs import check_enough
 from tools.fit.regression import fitted_scorer, logistic_line
 from viewsphere.methods.default.evidence import FINAL_TERMS, RIGHT_PLACE, RIGHT_POSE, TERMS_OF, Scorer, Scorers
 from viewsphere.methods.default.final import evidence_of
@@ -57,6 +58,7 @@ def _weight(one: Harvest) -> float:
 
 def _stage_scorer(harvests: Sequence[Harvest], number: int) -> Scorer:
     stages, errors = [one.stages[number] for one in harvests], list(ERRORS.values())[number]
+    check_enough([stage for stage in stages if (stage.labels.graded(*errors) > 0.5).any()], "right poses")
     scorer = fitted_scorer(
         np.concatenate([stage.terms for stage in stages]),
         np.concatenate([stage.labels.graded(*errors) for stage in stages])[:, None],
@@ -75,6 +77,7 @@ def _final_scorer(harvests: Sequence[Harvest], count: int) -> Scorer:
     targets = np.concatenate([np.c_[f.labels.graded(*ERRORS["final"]), f.labels.instance >= 0] for f in finals])
     weights = np.concatenate([one.finals.labels.counts * _weight(one) for one in harvests])
     known = np.isfinite(terms).all(1)
+    check_enough(terms[known], "final poses")
     return fitted_scorer(terms[known], targets[known], weights[known])._replace(floor=FINAL_FLOOR)
 
 
@@ -110,6 +113,7 @@ def _calibrated(scorers: Scorers, harvests: Sequence[Harvest], stage: str) -> Sc
         chosen = (log_odds > -4) & (by_network == (stage == "network"))
         values.append(log_odds[chosen])
         targets.append(one.finals.labels.instance[rows[chosen]] >= 0)
+    check_enough(np.concatenate(values), "likely poses")
     slope, offset = logistic_line(np.concatenate(values), np.concatenate(targets))
     scorer: Scorer = getattr(scorers, stage)
     linear, output = scorer.linear.copy(), scorer.output.copy()

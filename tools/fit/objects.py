@@ -20,7 +20,7 @@ from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.view import View
 from viewsphere.io.datasets import bop
 from viewsphere.io.datasets.posed import load_views
-from viewsphere.io.mesh_file import MESH_SUFFIXES, read_mesh
+from viewsphere.io.mesh_file import read_mesh
 from viewsphere.learning.learn import checked_model
 from viewsphere.learning.options import LearnOptions
 from viewsphere.model import Model
@@ -102,10 +102,9 @@ def learner(folder: Path) -> Learner:
     return learned
 
 
-def from_meshes(folders: Sequence[Path], learned: Learner) -> Iterator[Thing]:
-    paths = sorted(path for folder in folders for path in folder.rglob("*") if path.suffix.lower() in MESH_SUFFIXES)
-    for number, path in enumerate(paths):
-        yield _from_mesh(f"{path.parent.name}-{path.stem}", read_mesh(path), number, learned)
+def from_meshes(paths: dict[str, Path], learned: Learner) -> Iterator[Thing]:
+    for number, (name, path) in enumerate(paths.items()):
+        yield _from_mesh(name, read_mesh(path), number, learned)
 
 
 def packages(photos: Sequence[Path], learned: Learner) -> Iterator[Thing]:

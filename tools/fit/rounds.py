@@ -11,6 +11,7 @@ import numpy as np
 from tools.fit.covariance import fit_covariance
 from tools.fit.evidence import fit_scorers, plain_scorers, without_floors
 from tools.fit.harvest import Harvest, harvest
+from tools.fit.inputs import check_enough
 from tools.fit.objects import Thing
 from tools.fit.regression import logistic_weights
 from tools.fit.report import report
@@ -84,7 +85,9 @@ def fit(things: Sequence[Thing], photos: Sequence[Path], scenes: int, network: P
 def write_all(
     out: Path, scorers: Scorers, features: Standardisation, covariance: np.ndarray, harvests: Sequence[Harvest]
 ) -> None:
-    cells = np.concatenate([part for one in harvests for part in one.cells])
+    masks = [part for one in harvests for part in one.cells]
+    check_enough(masks, "masks")
+    cells = np.concatenate(masks)
     prior, *of_masks = logistic_weights(cells[:, :-1], cells[:, -1])
     contents = {
         "evidence": scorers_json(scorers),

@@ -29,5 +29,6 @@ def scorers_json(scorers: Scorers) -> dict[str, Any]:
 
 def write_weights(path: Path, content: dict[str, Any]) -> None:
     """To four decimals, with each row on a line of its own."""
-    text = json.dumps(json.loads(json.dumps(content), parse_float=lambda number: round(float(number), 4)), indent=1)
+    rounded = json.loads(json.dumps(content, allow_nan=False), parse_float=lambda number: round(float(number), 4))
+    text = json.dumps(rounded, indent=1)
     path.write_text(re.sub(r"\[[^][]*\]", lambda row: json.dumps(json.loads(row[0])), text) + "\n", "utf-8")
