@@ -186,7 +186,7 @@ def _fit_jointly(seeker: Seeker, views: Sequence[_View], first: int, seed: Hypot
         misfit = support.misfit + same[number, nearest] * (heard[nearest].misfit - support.misfit)
         heard[number] = support._replace(misfit=misfit)
         to_mean = max((heard[number].worth - heard[nearest].worth) / 2, HIDDEN_LOG_CHANCE)
-        log_odds += (1 - shared) * heard[number].worth + shared * to_mean
+        log_odds += (1 - shared) * heard[number].worth + shared * min(to_mean, (1 - same[number, nearest]) * to_mean)
         if support.found and support.log_ratio > support.misfit:
             found[number] = support.found
             estimate = combined([views[n].sighting(one) for n, one in found.items()])

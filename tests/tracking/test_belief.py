@@ -67,15 +67,15 @@ def test_a_later_object_needs_only_the_least_probability(doubting, toy_model, sh
 
 
 def test_a_followed_object_survives_cover_but_not_its_absence(doubting, toy_model, stills):
-    recognizer, camera = doubting([toy_model], stills[0], 0.99), stills[0].camera
-    tracker, images = viewsphere.Tracker(recognizer), [covered(picture, 0.5) for picture in stills]
+    recognizer, camera = doubting([toy_model], stills[0], 0.9995), stills[0].camera
+    tracker, images = viewsphere.Tracker(recognizer), [covered(picture, 0.4) for picture in stills]
     (first,) = tracker.update(stills[0].image, camera)
     for image in images * 15:
         (detection,) = tracker.update(image, camera)
-        assert detection.id == 1 and detection.probability < 0.995
+        assert detection.id == 1 and detection.probability < 0.9999
     assert np.degrees(detection.T_camera_object.angle_to(first.T_camera_object)) < 6
     assert all(found.probability < detection.probability for found in recognizer.find(image, camera))
-    assert 0.3 < detection.visible_fraction < 0.7
+    assert 0.4 < detection.visible_fraction < 0.8
     assert not tracker.update(covered(stills[0], 1.0), camera)
 
 

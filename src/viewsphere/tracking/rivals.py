@@ -50,12 +50,14 @@ def _track_beneath(one: Hypothesis, tracks: Sequence[Track]) -> Track | None:
 
 def at_its_place(one: Hypothesis, tracks: Sequence[Track]) -> Hypothesis:
     """Things do not turn into each other, so another model must beat a track's belief, not its poorest frame."""
-    track = _track_beneath(one, tracks)
+    within = [track for track in tracks if track.fit and track.is_held and _lies_on(track.fit, one)]
+    track = _track_beneath(one, tracks) or max(within, key=lambda track: track.belief.log_odds, default=None)
     if not (track and track.fit):
         return one
     if track.model is one.model:
         return track.weighed(one) if track.is_given else one
-    return one.adjusted(-min(max(track.belief.log_odds - track.fit.log_odds, 0), EXPECTED_LOG_ODDS))
+    shortfall = min(max(track.belief.log_odds - track.fit.log_odds, 0), EXPECTED_LOG_ODDS)
+    return one.adjusted(-shortfall - TAKING_OVER * (track in within))
 
 
 def _replaces(one: Hypothesis, track: Track) -> bool:

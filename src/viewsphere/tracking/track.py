@@ -13,7 +13,7 @@ from viewsphere.methods.interface import Hypothesis
 from viewsphere.model import Model
 from viewsphere.tracking.belief import CONFIRMED_LOG_ODDS, SURE_LOG_ODDS, Belief
 from viewsphere.tracking.cover import Cover
-from viewsphere.tracking.flips import OtherPose
+from viewsphere.tracking.flips import FLIP_ANGLE, OtherPose
 from viewsphere.tracking.local import EXPECTED_LOG_ODDS, Seeker, nearest_twin
 from viewsphere.tracking.motion import Motion
 
@@ -45,6 +45,8 @@ class Track:
         # The highest evidence that following has given it, and its colour cast when it was last seen clearly.
         self.best = 0.0
         self.cast: np.ndarray | None = None
+        self.is_unsettled = False
+        """Whether its path has just begun, or a search has just found it better turned. More will decide."""
         self.fit: Hypothesis | None = None
         """The best that following gave in this frame."""
         self._searches, self._seeker, self._other = searches, Seeker(searches, model), OtherPose()
@@ -128,11 +130,16 @@ class Track:
         poses = [first, *(nearest_twin(one, expected or first) for one in found[1:])]
         one = found[self._other.choose(poses, [one.evidence for one in found], expected)]
         finished = self._seeker.finished(one, self._last)
+        turned = [
+            fit for fit, pose in zip(found, poses, strict=True) if pose.angle_to(finished.T_camera_unit) > FLIP_ANGLE
+        ]
+        is_outdone = any(fit.evidence > one.evidence for fit in turned)
         goes_on = bool(expected and pose_gap(expected, finished.T_camera_unit) < JUMP * EXPECTED_GAP)
         evidence = self._believe(one, observation, goes_on) - one.log_prior
         self._is_clear = max(one.evidence, evidence) > CONFIRMED_LOG_ODDS
         if self._is_clear:
             self.cast, self.best = cast_of(finished), max(self.best, evidence)
+        self.is_unsettled = is_outdone or not goes_on
         smoothed = self._smoothed(finished, one.T_camera_unit, goes_on and not self.is_given)
         followed = smoothed.adjusted(found[0].log_odds - one.log_odds)
         self.missed, self.is_given, self._is_displaced = 0, False, False

@@ -142,9 +142,9 @@ class Tracker:
                 self._schedule.repeat()
             if track in new and not track.confirmed:
                 continue
-            if not track.id:
-                track.id = next(self._ids)
+            if track.is_unsettled or not track.id:
                 self._schedule.hurry()
+            track.id = track.id or next(self._ids)
             detections.append(
                 TrackedDetection(**{f.name: getattr(detection, f.name) for f in fields(detection)}, id=track.id)
             )
