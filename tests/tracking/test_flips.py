@@ -24,3 +24,10 @@ def test_a_clear_lead_takes_over_and_the_old_pose_is_forgotten_in_time():
 
 def test_the_only_pose_is_followed_however_far_it_has_turned():
     assert OtherPose().choose([BACK], [1.0], FRONT) == 0
+
+
+def test_a_turn_that_one_frame_forced_is_undone_by_a_slight_lead():
+    other = OtherPose()
+    assert other.choose([BACK], [1.0], FRONT) == 0
+    assert other.choose([FRONT, BACK], [3.0, 2.0], BACK) == 0
+    assert other.choose([BACK, FRONT], [3.0, 2.0], FRONT) == 1

@@ -20,15 +20,18 @@ class OtherPose:
     def __init__(self) -> None:
         self.T_followed_other: Pose | None = None
         self.log_ratio = FORGOTTEN
+        self._needed = TAKING_OVER
 
     def choose(self, poses: Sequence[Pose], log_odds: Sequence[float], expected: Pose | None) -> int:
         """Which of a frame's poses to follow. They come best first, each with the log-odds of this frame alone."""
         self.log_ratio -= FADING
         if expected is None:
-            self.T_followed_other = None
+            self.T_followed_other, self._needed = None, TAKING_OVER
         is_flipped = [(expected or poses[0]).angle_to(pose) > FLIP_ANGLE for pose in poses]
-        if all(is_flipped):
-            return self.choose(poses, log_odds, None)
+        if expected and all(is_flipped):
+            # One frame has turned it unopposed, so the earlier pose needs no clear lead to come back.
+            self.T_followed_other, self.log_ratio, self._needed = poses[0].inverse() @ expected, 0.0, 0.0
+            return 0
         own = is_flipped.index(False)
         if any(is_flipped):
             other = is_flipped.index(True)
@@ -36,11 +39,12 @@ class OtherPose:
                 odds for odds, flipped in zip(log_odds, is_flipped, strict=True) if not flipped
             )
             self._weigh(poses[own].inverse() @ poses[other], lead, is_first=expected is None)
-            if self.T_followed_other and self.log_ratio > TAKING_OVER:
+            if self.T_followed_other and self.log_ratio > self._needed:
+                self._needed = TAKING_OVER
                 self.T_followed_other, self.log_ratio = self.T_followed_other.inverse(), -self.log_ratio
                 return other
         if self.log_ratio <= FORGOTTEN:
-            self.T_followed_other = None
+            self.T_followed_other, self._needed = None, TAKING_OVER
         return own
 
     def _weigh(self, T_followed_other: Pose, lead: float, is_first: bool) -> None:
