@@ -118,6 +118,7 @@ def parse(line, monkeypatch):
     elif program == "dask":
         {"scheduler": dask_scheduler, "worker": dask_worker}[words[0]].main.make_context(words[0], words[1:])
     elif program == "python":
+        words = [f"{words[1].replace('.', '/')}/__main__.py", *words[2:]] if words[0] == "-m" else words
         parsed = []
         with monkeypatch.context() as patches:
             patches.setattr(cyclopts.App, "__call__", lambda own, *_, **__: parsed.append(own.parse_args(words[1:])))
