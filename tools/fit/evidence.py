@@ -97,7 +97,7 @@ def leaders(one: Harvest, scorers: Scorers, with_network: bool) -> Leaders:
     asked = np.isfinite(terms[:, -1]) & with_network
     log_odds[asked] = scorers.network.log_odds(terms[asked])
     same = overlapping & (model[:, None] == model)
-    evidence = evidence_of(log_odds, same) - np.log(max(one.library_size / USUAL_MODELS, 1))
+    evidence = evidence_of(log_odds, same, asked) - np.log(max(one.library_size / USUAL_MODELS, 1))
     rows: list[int] = []
     for row in np.argsort(-evidence).tolist():
         rows += [row] if labels.counts[row] and not same[row, rows].any() else []

@@ -137,7 +137,9 @@ def test_only_a_hopeless_rival_for_the_leaders_pixels_is_suppressed():
 
 def test_the_likeliest_pose_of_a_place_gets_its_log_odds_and_the_others_trail():
     of_pose, of_place, places = [1.0, -2, 0, 3], [2.0, 5, -1, -4], np.array([0, 0, 1, 1])
-    assert evidence_of(np.c_[of_pose, of_place], places[:, None] == places).tolist() == [5, 2, -4, -1]
+    log_odds, same = np.c_[of_pose, of_place], places[:, None] == places
+    assert evidence_of(log_odds, same, np.zeros(4, bool)).tolist() == [5, 2, -4, -1]
+    assert evidence_of(log_odds, same, np.array([True, False, True, False])).tolist() == [2, -1, -1, -2]
 
 
 def test_the_answer_does_not_depend_on_the_threads(recognizer, toy):

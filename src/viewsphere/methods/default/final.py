@@ -20,6 +20,9 @@ from viewsphere.methods.default.uncertainty import PIXELS, covariance_terms, fit
 from viewsphere.methods.interface import Hypothesis, Outline
 from viewsphere.model import Model
 
+# A pose that the network has not seen trails the best that it has by at least this.
+UNSEEN_LOG_ODDS = 1.0
+
 
 class FinalFit(NamedTuple):
     """A `Hypothesis.fit` of the default method."""
@@ -68,7 +71,8 @@ class FinalStage(NamedTuple):
         same = outline_distances(candidates, self.spreads) < OVERLAPPING
         same &= candidates.model[:, None] == candidates.model
         log_odds = np.array([[fit.pose_log_odds, fit.place_log_odds] for fit in fits])
-        return np.where(is_outside(candidates), evidence_of(log_odds, same), -np.inf)
+        by_network = np.array([len(fit.terms) > len(FINAL_TERMS) for fit in fits])
+        return np.where(is_outside(candidates), evidence_of(log_odds, same, by_network), -np.inf)
 
     def hypotheses(self, fits: Sequence[FinalFit], camera: Camera) -> list[Hypothesis[FinalFit]]:
         evidence = self.evidence(fits).tolist() if fits else []
@@ -90,13 +94,17 @@ class FinalStage(NamedTuple):
         return FinalFit(image, refiner, fine, terms, float(log_odds[RIGHT_POSE]), float(log_odds[RIGHT_PLACE]))
 
 
-def evidence_of(log_odds: np.ndarray, same: np.ndarray) -> np.ndarray:
+def evidence_of(log_odds: np.ndarray, same: np.ndarray, by_network: np.ndarray) -> np.ndarray:
     """Among overlapping poses of one object, the likeliest has the log-odds of the place, and the others trail it.
 
-    `log_odds` (n, 2) are a scorer's, and `same` (n, n) says which poses overlap so.
+    `log_odds` (n, 2) are a scorer's, and `same` (n, n) says which poses overlap so. Where the network has seen some
+    of them, those alone speak for the place, and the rest come after them.
     """
-    best = np.where(same[..., None], log_odds, -np.inf).max(1, initial=-np.inf)
-    return best[:, RIGHT_PLACE] + (log_odds - best)[:, RIGHT_POSE]
+    heard = same & (by_network | ~(same & by_network).any(1, keepdims=True))
+    best = np.where(heard[..., None], log_odds, -np.inf).max(1, initial=-np.inf)
+    return best[:, RIGHT_PLACE] + np.minimum(
+        (log_odds - best)[:, RIGHT_POSE], np.where(heard.diagonal(), 0, -UNSEEN_LOG_ODDS)
+    )
 
 
 def last_fit(hypothesis: Hypothesis, fit: FinalFit) -> tuple[FineFit, Pose, np.ndarray]:
