@@ -7,7 +7,7 @@ import numpy as np
 
 from tools.fit.harvest import ERRORS, Harvest
 from tools.fit.inputs import check_enough
-from tools.fit.regression import fitted_scorer, logistic_line
+from tools.fit.regression import fitted_scorer, logistic_line, logistic_offset
 from viewsphere.methods.default.evidence import FINAL_TERMS, RIGHT_PLACE, RIGHT_POSE, TERMS_OF, Scorer, Scorers
 from viewsphere.methods.default.final import evidence_of
 from viewsphere.methods.priors import USUAL_MODELS
@@ -105,8 +105,8 @@ def leaders(one: Harvest, scorers: Scorers, with_network: bool) -> Leaders:
     return Leaders(np.array(rows, int), evidence[rows], odds / (1 + odds), asked[rows])
 
 
-def _calibrated(scorers: Scorers, harvests: Sequence[Harvest], stage: str) -> Scorer:
-    """Only the best pose of a place is reported, so the line that makes those honest goes into the weights."""
+def _reported(scorers: Scorers, harvests: Sequence[Harvest], stage: str) -> tuple[np.ndarray, np.ndarray]:
+    """The log-odds of those that this stage scored and a user could see, and whether each is right."""
     values, targets = [], []
     for one in harvests:
         rows, log_odds, _, by_network = leaders(one, scorers, stage == "network")
@@ -114,10 +114,26 @@ def _calibrated(scorers: Scorers, harvests: Sequence[Harvest], stage: str) -> Sc
         values.append(log_odds[chosen])
         targets.append(one.finals.labels.instance[rows[chosen]] >= 0)
     check_enough(np.concatenate(values), "likely poses")
-    slope, offset = logistic_line(np.concatenate(values), np.concatenate(targets))
+    return np.concatenate(values), np.concatenate(targets)
+
+
+def _calibrated(scorers: Scorers, harvests: Sequence[Harvest], stage: str) -> Scorer:
+    """Only the best pose of a place is reported, so the line that makes those honest goes into the weights."""
+    slope, offset = logistic_line(*_reported(scorers, harvests, stage))
     scorer: Scorer = getattr(scorers, stage)
     linear, output = scorer.linear.copy(), scorer.output.copy()
     linear[:, RIGHT_PLACE] *= slope
     output[:, RIGHT_PLACE] *= slope
     linear[0, RIGHT_PLACE] += offset
     return scorer._replace(linear=linear, output=output)
+
+
+def for_new_objects(scorers: Scorers, held_back: Sequence[Harvest]) -> Scorers:
+    """A scorer is a little too sure of objects that it was not fitted on. One offset for each takes that back."""
+    for stage in ("final", "network"):
+        log_odds, right = _reported(scorers, held_back, stage)
+        scorer: Scorer = getattr(scorers, stage)
+        linear = scorer.linear.copy()
+        linear[0, RIGHT_PLACE] += logistic_offset(log_odds, right)
+        scorers = scorers._replace(**{stage: scorer._replace(linear=linear)})
+    return scorers

@@ -59,6 +59,8 @@ class Frame(NamedTuple):
     instances: list[Instance]
     recording: str
     unlearned: bool
+    number: int
+    """Its position in the recording."""
 
 
 class Subject(NamedTuple):
@@ -161,7 +163,7 @@ def from_recordings(folders: Sequence[Path], learned: Learner) -> Iterator[Thing
             for count, (photo, truth) in enumerate(zip(photos, truths, strict=True)):
                 instances = [Instance(f"{folder.name}-{t.object_id}", t.T_camera_object, t.visible) for t in truth]
                 unlearned = count % UNLEARNED_EVERY == 1
-                frames[photo.index] = Frame(photo.rgb(photo.size), photo.camera, instances, recording, unlearned)
+                frames[photo.index] = Frame(photo.rgb(photo.size), photo.camera, instances, recording, unlearned, count)
             for number in sorted({t.object_id for truth in truths for t in truth}):
                 thing = things.setdefault(number, Thing(f"{folder.name}-{number}", family=folder.name))
                 _add_recording(thing, _views(scene, number), frames, recording, learned)
@@ -213,5 +215,5 @@ def _from_solid(name: str, solid: Solid, seed: int, learned: Learner) -> Thing:
         picture = cluttered_picture(solid, 1000 + 10 * seed + frame, hidden=frame % 3 * 0.2, fill=(0.15, 0.55))
         view = picture.view()
         instance = Instance(name, view.T_camera_object, 1 - picture.hidden_share(), view.mask)
-        thing.frames.append(Frame(view.image, view.camera, [instance], name, True))
+        thing.frames.append(Frame(view.image, view.camera, [instance], name, True, frame))
     return thing

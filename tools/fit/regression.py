@@ -1,15 +1,15 @@
 """Fitting a `Scorer`: logistic regression with one hidden layer."""
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import brentq, minimize
 from scipy.special import expit
 
 from viewsphere.methods.default.evidence import Scorer
 
 HIDDEN_UNITS, STEPS = 24, 250
 # The precision of the normal priors on the standardised weights. The rows of one scene are far from
-# independent, and with a tenth of the second value the loss on held-back scenes is a third higher.
-LINEAR_PRECISION, HIDDEN_PRECISION = 4.0, 120.0
+# independent, and with a fifth of the second value the loss on held-back scenes is a third higher.
+LINEAR_PRECISION, HIDDEN_PRECISION = 4.0, 60.0
 # A term that hardly varies in the scenes must not get a large weight.
 LEAST_DEVIATION = 0.02
 
@@ -63,3 +63,8 @@ def logistic_line(values: np.ndarray, targets: np.ndarray) -> tuple[float, float
     """The slope and offset that best turn values into log-odds."""
     offset, slope = logistic_weights(values, targets)
     return float(slope), float(offset)
+
+
+def logistic_offset(log_odds: np.ndarray, targets: np.ndarray) -> float:
+    """What to add for the probabilities to sum to the number of targets, under a standard normal prior."""
+    return float(brentq(lambda offset: (expit(log_odds + offset) - targets).sum() + offset, -30, 30))

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from tools.fit.covariance import fit_covariance
-from tools.fit.evidence import fit_scorers, plain_scorers, without_floors
+from tools.fit.evidence import fit_scorers, for_new_objects, plain_scorers, without_floors
 from tools.fit.harvest import Harvest, harvest
 from tools.fit.inputs import check_enough
 from tools.fit.objects import Thing
@@ -27,7 +27,7 @@ from viewsphere.methods.default.evidence import Scorers
 log = logging.getLogger(__name__)
 
 # The share of the scenes in each round, and in the report. The network runs in the last round and the report.
-ROUNDS, REPORT_SHARE = (0.04, 0.12, 0.2, 0.52), 0.12
+ROUNDS, REPORT_SHARE = (0.04, 0.12, 0.2, 0.48), 0.16
 # Every this many objects, one is kept for the report. Of a recording with several objects, every this many frames.
 HELD_BACK_EVERY = 5
 STANDARDISING_BATCHES, STANDARDISING_PX = 12, 112
@@ -55,7 +55,7 @@ def split(things: Sequence[Thing], photos: Sequence[Path]) -> tuple[World, World
             worlds[number % HELD_BACK_EVERY == 2].things.append(thing)
             continue
         for is_held, world in enumerate(worlds):
-            frames = [frame for n, frame in enumerate(thing.frames) if (n % HELD_BACK_EVERY == 2) == is_held]
+            frames = [frame for frame in thing.frames if (frame.number % HELD_BACK_EVERY == 2) == is_held]
             views = [] if is_held else thing.views
             world.things.append(Thing(thing.name, thing.subjects, None, views, frames, thing.family))
     for number, photo in enumerate(photos):
@@ -76,8 +76,9 @@ def fit(things: Sequence[Thing], photos: Sequence[Path], scenes: int, network: P
         # The last scorers are calibrated for the very stages that chose their candidates.
         scorers = fit_scorers(harvests, scorers[:3] if is_last else ())
     covariance = fit_covariance(harvests)
-    write_all(out, scorers, features, covariance, harvests)
     tests = held_back.harvest(REPORT_SHARE * scenes, len(ROUNDS), scorers, network, features)
+    scorers = for_new_objects(scorers, tests)
+    write_all(out, scorers, features, covariance, harvests)
     tables = (report(tests, scorers, covariance, with_network) for with_network in (True, False))
     return "With the network:\n\n{}\nWithout:\n\n{}".format(*tables)
 

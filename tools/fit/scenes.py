@@ -22,10 +22,14 @@ LIBRARY_SIZES, SCENES_PER_LIBRARY = (1, 3, 3, 8, 8, 20), 10
 # The default prior: an object is in this share of the scenes. Over eight models share the chances of eight.
 PRESENT = 0.4
 # Of the libraries: those that are sought in whole frames, and in thumbnails that one object fills.
-FRAME_SHARE, THUMBNAIL_SHARE = 0.3, 0.13
+FRAME_SHARE, THUMBNAIL_SHARE = 0.28, 0.16
 # Of the scenes: those by another camera. Of the absent objects: those for which a look-alike stands.
 OTHER_CAMERA_SHARE, LOOK_ALIKE_SHARE = 0.6, 0.2
 SPOTLIT_SHARE = 0.3
+# A filmed model holds the object as it really is, so it differs from it by only this share of what a mesh does.
+FILMED_WEAR = 0.3
+# Thumbnails are quick to search, and hold one object each.
+THUMBNAILS_PER_LIBRARY = 50
 # Of the backgrounds.
 GENERATED_SHARE, MOSAIC_SHARE, TABLE_SHARE = 0.04, 0.5, 0.3
 SMALLEST_PX, LARGEST_PX = 26, 190
@@ -51,8 +55,10 @@ def batch(things: Sequence[Thing], photos: Sequence[Path], rng: np.random.Genera
         return _of_frames(recorded[rng.choice(len(recorded), p=counts / counts.sum())], chosen, rng)
     subjects = [(thing, _one_of(thing.subjects, rng)) for thing in chosen[:size]]
     others = chosen[size:] or chosen
-    compose = _thumbnail if kind > 1 - THUMBNAIL_SHARE else _composed
-    return Batch([s for _, s in subjects], [compose(subjects, others, photos, rng) for _ in range(SCENES_PER_LIBRARY)])
+    compose, count = (
+        (_thumbnail, THUMBNAILS_PER_LIBRARY) if kind > 1 - THUMBNAIL_SHARE else (_composed, SCENES_PER_LIBRARY)
+    )
+    return Batch([s for _, s in subjects], [compose(subjects, others, photos, rng) for _ in range(count)])
 
 
 def _one_of(items: Sequence, rng: np.random.Generator):
@@ -162,7 +168,11 @@ def _sprite(
     if (kind == ModelKind.BARE and rng.random() < 0.7) or not mesh.colour_known:
         mesh = repainted(mesh, rng)
     distance = max(camera.fx / radius_px, 3)
-    return worn(drawn(mesh, rotation, distance, camera.fx / distance, lamps, rng.uniform(0, 0.9) ** 2), rng)
+    return worn(
+        drawn(mesh, rotation, distance, camera.fx / distance, lamps, rng.uniform(0, 0.9) ** 2),
+        FILMED_WEAR if kind == ModelKind.FILMED else 1,
+        rng,
+    )
 
 
 def _photo(photos: Sequence[Path], size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:

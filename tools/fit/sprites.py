@@ -78,17 +78,19 @@ def cut_out(view: View, shape: Mesh, radius_px: float, rng: np.random.Generator)
     return Sprite(crop.image * light, cover, crop.camera, crop.T_camera_object)
 
 
-def worn(sprite: Sprite, rng: np.random.Generator) -> Sprite:
-    """A real object differs a little from its mesh, in shape and in colour, and shadows fall on it."""
-    size, wear = len(sprite.cover), rng.random()
+def worn(sprite: Sprite, most: float, rng: np.random.Generator) -> Sprite:
+    """A real object differs a little from its mesh, in shape and in colour, and shadows fall on it. `most` is up to 1."""
+    size, wear = len(sprite.cover), most * rng.random()
     shade = _smooth_field(size, 5, 1, rng) * 0.25 * wear + _smooth_field(size, 4, 3, rng) * 0.06 * wear
-    shade += _smooth_field(size, int(rng.integers(8, 40)), 1, rng) * rng.uniform(0, 0.09) + rng.normal(0, 0.05, 3)
+    shade += _smooth_field(size, int(rng.integers(8, 40)), 1, rng) * rng.uniform(0, 0.09 * most) + rng.normal(
+        0, 0.05 * most, 3
+    )
     # Paint is never quite where a scan has it, and a scan has lost some of its contrast.
-    colours = _warped(sprite, rng.uniform(0, 0.025), rng)
+    colours = _warped(sprite, rng.uniform(0, 0.025 * most), rng)
     colours = np.where(colours.cover[..., None] > 0.5, colours.colours, sprite.colours)
-    colours = 128 * (colours.clip(0) / 128) ** np.float32(rng.uniform(0.9, 1.35)) * np.exp(shade)
+    colours = 128 * (colours.clip(0) / 128) ** np.float32(1 + most * rng.uniform(-0.1, 0.35)) * np.exp(shade)
     grey = colours.mean(2, keepdims=True)
-    saturation, gain = np.float32(np.exp(rng.normal(0, 0.25))), np.float32(np.exp(rng.normal(0, 0.2)))
+    saturation, gain = np.float32(np.exp(rng.normal(0, 0.25 * most))), np.float32(np.exp(rng.normal(0, 0.2)))
     colours = (grey + saturation * (colours - grey)).clip(0) * gain
     if rng.random() < 0.4:
         darkness = np.float32(rng.uniform(0.15, 0.45))

@@ -36,8 +36,10 @@ FINAL = Budget(8, 5)
 SPARE_CANDIDATES = 2
 # The network sees at most this many poses, and this many of one object at one place.
 NETWORK = Budget(4, 3)
-# It would not lift a fit from below the first log-odds, nor bring one down from above the second.
-HOPELESS_LOG_ODDS, CERTAIN_LOG_ODDS = -6.0, 9.0
+# In the fit's scenes it lifts under one in a hundred from below the first log-odds, and drops none from the second.
+HOPELESS_LOG_ODDS, CERTAIN_LOG_ODDS = -3.5, 4.0
+# A search without the network is for those in a hurry, and tries this share of the poses.
+FAST_EFFORT = 0.6
 # More models than this add no rivals, because about as many get past the screen.
 # A small image still needs the second value.
 MAX_RIVAL_MODELS, SMALL_EFFORT = 25, 0.7
@@ -72,6 +74,7 @@ class DefaultSearch(Search):
         weighted = sum(PROPOSAL_WEIGHTS[model.densities.kind] for model in models)
         counted = min(len(models), MAX_RIVAL_MODELS)
         self._rivals = min(weighted * counted / len(models), MAX_PROPOSAL_WEIGHT), counted
+        self._haste = 1.0 if network else FAST_EFFORT
         self._radii = np.array([[model.S_object_unit.scale] for model in models])
         self._cascade = Cascade(
             [model.densities.appearance for model in models], [model.densities.kind for model in models], self._spreads
@@ -89,7 +92,7 @@ class DefaultSearch(Search):
 
     def trace(self, observation: Observation, hints: Hints = NO_HINTS) -> Trace:
         pixels = observation.camera.width * observation.camera.height
-        effort = Effort(*(hints.effort * _effort(pixels, rivals) for rivals in self._rivals))
+        effort = Effort(*(hints.effort * self._haste * _effort(pixels, rivals) for rivals in self._rivals))
         distances = None if hints.distances is None else np.asarray(hints.distances, float) / self._radii
         image = PreparedImage.of(observation).erased(hints.found)
         with beside(partial(self._match_and_vote, image, effort.late)) as structure:
@@ -136,7 +139,11 @@ class DefaultSearch(Search):
         """Those for which the network could change the answer."""
         candidates, evidence = Candidates.joined(fit.candidate for fit in fits), self.final.evidence(fits)
         overlapping = outline_distances(candidates, self._spreads) < OVERLAPPING
-        settled = (overlapping & (evidence > CERTAIN_LOG_ODDS)).any(1)
+        # Two objects that both fit one place well are look-alikes, which is just what the network tells apart.
+        rivalled = (overlapping & (candidates.model[:, None] != candidates.model) & (evidence > 0)).any(1) & (
+            evidence > 0
+        )
+        settled = (overlapping & (evidence > CERTAIN_LOG_ODDS)).any(1) & ~rivalled
         count = int(NETWORK.size * effort) + int((evidence > 0).sum())
         unsettled = np.where(settled, -np.inf, evidence)
         return candidates.best(unsettled, count, NETWORK.per_cluster, HOPELESS_LOG_ODDS).tolist()
