@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import parallel_map
-from viewsphere.detection.checks import check_probability, checked_input, rigid_pose
+from viewsphere.detection.checks import check_probability, checked_observation, rigid_pose
 from viewsphere.detection.clusters import clustered
 from viewsphere.detection.conclude import LIKELY, conclude
 from viewsphere.detection.decide import Verdict, decide
@@ -109,13 +109,18 @@ def fuse(
     cameras: Sequence[Camera | np.ndarray],
     T_camera_rig: Sequence[Pose | ArrayLike],
     min_probability: float = 0.5,
+    *,
+    depths: Sequence[np.ndarray | None] | None = None,
 ) -> list[FusedDetection]:
     """The objects in RGB images that were taken at one moment, each once, most probable first.
 
     Each camera's `T_camera_rig`, in metres, takes points from one common frame, the rig's, into its own.
+    `depths` holds, for each camera, its depth as for `Recognizer.find`, or None.
     """
     check_probability(min_probability)
-    views = _searched_views(recognizer, images, cameras, T_camera_rig)
+    views = _searched_views(
+        recognizer, images, cameras, T_camera_rig, [None] * len(images) if depths is None else depths
+    )
     seeds = [(n, one) for n, view in enumerate(views) for one in view.found if one.log_odds > SEED_LOG_ODDS]
     seekers = {model: Seeker(recognizer.searches, model) for model in {one.model for _, one in seeds}}
     joints: list[_Joint] = []
@@ -155,11 +160,14 @@ def _searched_views(
     images: Sequence[np.ndarray],
     cameras: Sequence[Camera | np.ndarray],
     T_camera_rig: Sequence[Pose | ArrayLike],
+    depths: Sequence[np.ndarray | None],
 ) -> list[_View]:
     if not 0 < len(images) == len(cameras) == len(T_camera_rig) or any(camera is None for camera in cameras):
         raise InputError("Give one camera and one T_camera_rig for each image.")
+    if len(depths) != len(images):
+        raise InputError("Give one depth for each image, and None for a camera that has none.")
     check_metres(recognizer.models)
-    inputs = [Observation(*checked_input(*pair)) for pair in zip(images, cameras, strict=True)]
+    inputs = [checked_observation(*parts) for parts in zip(images, cameras, depths, strict=True)]
     poses = list(map(rigid_pose, T_camera_rig))
     found = parallel_map(lambda observation: recognizer.searches.find(observation, observation.camera), inputs)
     return [_View(*parts) for parts in zip(inputs, poses, found, strict=True)]

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
+from viewsphere.imaging.depth import checked_depth
+from viewsphere.imaging.observation import Observation
 from viewsphere.model import Model
 
 # Rotations that were typed with three decimals are this far from orthogonal.
@@ -24,6 +26,20 @@ def checked_input(image: np.ndarray, camera: Camera | np.ndarray | None) -> tupl
     image = checked_image(image)
     height, width = image.shape[:2]
     return image, checked_camera(camera, width, height)
+
+
+def checked_observation(
+    image: np.ndarray, camera: Camera | np.ndarray | None, depth: np.ndarray | None, time: float | None = None
+) -> Observation:
+    image, camera = checked_input(image, camera)
+    if depth is not None and camera.origin == "assumed":
+        raise InputError(
+            "Depth needs the colour camera's intrinsics, which every depth camera reports. Give them, or leave the "
+            "depth out."
+        )
+    return Observation(
+        image, camera, time, None if depth is None else checked_depth(depth, camera.width, camera.height)
+    )
 
 
 def rigid_pose(matrix: Pose | ArrayLike, name: str = "Each T_camera_rig") -> Pose:

@@ -64,8 +64,7 @@ def searchable(observation: Observation) -> Observation:
     if not is_large(image, None):
         return observation
     size = held_size((camera.width, camera.height))
-    small = reduced_in_bands(image.__getitem__, camera.height, size)
-    return replace(observation, image=small, camera=camera.resized(*size))
+    return observation.with_image(reduced_in_bands(image.__getitem__, camera.height, size))
 
 
 def _enlarged(detection: Detection, whole: Camera) -> Detection:

@@ -10,7 +10,7 @@ import numpy as np
 
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.memory import keep_freed_memory
-from viewsphere.detection.checks import check_probability, checked_input, checked_models
+from viewsphere.detection.checks import check_probability, checked_models, checked_observation
 from viewsphere.detection.clusters import clustered
 from viewsphere.detection.conclude import LIKELY, conclude
 from viewsphere.detection.decide import Verdict, decide
@@ -72,6 +72,7 @@ class Recognizer:
         camera: Camera | np.ndarray | None = None,
         min_probability: float = 0.5,
         *,
+        depth: np.ndarray | None = None,
         region: Sequence[float] | None = None,
         distances: Sequence[float] | None = None,
         max_count: int | None = None,
@@ -81,14 +82,19 @@ class Recognizer:
         `camera` is a Camera or OpenCV's 3×3 matrix. With none, a focal length is assumed. Three limits narrow the
         search: the `region` (left, top, right, bottom) that the objects lie in, their nearest and farthest
         `distances` in the models' unit, and the `max_count` of detections.
+
+        `depth` holds z in metres, with 0 or NaN where it is not known. It must be aligned to the image, and may be
+        smaller.
         """
         check_probability(min_probability)
         if is_large(image, region):
-            find = partial(self.find, min_probability=min_probability, distances=distances, max_count=max_count)
+            find = partial(
+                self.find, min_probability=min_probability, depth=depth, distances=distances, max_count=max_count
+            )
             return find_in_large_array(find, image, camera, region)
-        (image, camera), limits = checked_input(image, camera), Limits(region, distances, max_count)
+        observation, limits = checked_observation(image, camera, depth), Limits(region, distances, max_count)
         limits.check_units(self.models)
-        observation = Observation(image, camera)
+        image, camera = observation.image, observation.camera
         if camera.origin == "assumed":
             camera, found = search_with_best_lens(camera, lambda lens: self._search(Observation(image, lens), limits))
             observation = Observation(image, camera)

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from viewsphere.geometry.camera import Camera
+from viewsphere.imaging.depth import resized_depth
 
 # A grey video's channels differ by up to this many levels once decoded. This many pixels across are looked at.
 GREY_LEVELS, GREY_SAMPLES = 2, 48
@@ -19,6 +20,8 @@ class Observation:
     camera: Camera
     time: float | None = None
     """In seconds, from any start."""
+    depth: np.ndarray | None = None
+    """float32 (height, width): z in metres, and 0 where it is not known."""
 
     @cached_property
     def is_grey(self) -> bool:
@@ -29,6 +32,14 @@ class Observation:
 
     def cropped(self, left: int, top: int, width: int, height: int, shrink: int = 1) -> "Observation":
         """A part of this size in its own pixels, each of which is the mean of `shrink`² of these."""
-        part = self.image[top : top + height * shrink, left : left + width * shrink]
-        camera = self.camera.cropped(left, top, part.shape[1], part.shape[0]).resized(width, height)
-        return replace(self, image=cv2.resize(part, (width, height), interpolation=cv2.INTER_AREA), camera=camera)
+        window = np.s_[top : top + height * shrink, left : left + width * shrink]
+        part, depth = self.image[window], None if self.depth is None else self.depth[window]
+        camera = self.camera.cropped(left, top, part.shape[1], part.shape[0])
+        image = cv2.resize(part, (width, height), interpolation=cv2.INTER_AREA)
+        return replace(self, camera=camera, depth=depth).with_image(image)
+
+    def with_image(self, image: np.ndarray) -> "Observation":
+        """The same view, resampled to this image."""
+        size = image.shape[1], image.shape[0]
+        depth = None if self.depth is None else np.ascontiguousarray(resized_depth(self.depth, *size))
+        return replace(self, image=image, camera=self.camera.resized(*size), depth=depth)

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import parallel_map
-from viewsphere.detection.checks import check_probability, checked_input, rigid_pose
+from viewsphere.detection.checks import check_probability, checked_observation, rigid_pose
 from viewsphere.detection.clusters import CROWDING, clustered
 from viewsphere.detection.conclude import LIKELY, conclude
 from viewsphere.detection.decide import Verdict, decide
@@ -110,13 +110,18 @@ class Tracker:
 
     @serial_blas()
     def update(
-        self, image: np.ndarray, camera: Camera | np.ndarray | None = None, time: float | None = None
+        self,
+        image: np.ndarray,
+        camera: Camera | np.ndarray | None = None,
+        time: float | None = None,
+        *,
+        depth: np.ndarray | None = None,
     ) -> list[TrackedDetection]:
         """The objects that are seen in the next frame, in the order of their ids.
 
-        `image` and `camera` are as for `Recognizer.find`. `time`, in seconds, matters if frames come unevenly.
+        `image`, `camera` and `depth` are as for `Recognizer.find`. `time`, in seconds, matters if frames come unevenly.
         """
-        observation = Observation(*checked_input(image, camera), time)
+        observation = checked_observation(image, camera, depth, time)
         steps = self._steps_to(observation.time)
         doubts = {track: self._doubt(track.model, track.cast, track.best) for track in self._tracks}
         followed = parallel_map(lambda track: track.follow(observation, steps, doubts[track]), self._tracks)
