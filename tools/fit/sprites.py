@@ -79,7 +79,7 @@ def cut_out(view: View, shape: Mesh, radius_px: float, rng: np.random.Generator)
 
 
 def worn(sprite: Sprite, most: float, rng: np.random.Generator) -> Sprite:
-    """A real object differs a little from its mesh, in shape and in colour, and shadows fall on it. `most` is up to 1."""
+    """A real object differs a little from its mesh in shape and colour, and shadows fall on it. `most` is up to 1."""
     size, wear = len(sprite.cover), most * rng.random()
     shade = _smooth_field(size, 5, 1, rng) * 0.25 * wear + _smooth_field(size, 4, 3, rng) * 0.06 * wear
     shade += _smooth_field(size, int(rng.integers(8, 40)), 1, rng) * rng.uniform(0, 0.09 * most) + rng.normal(
