@@ -25,6 +25,7 @@ from viewsphere.learning.capture import capture_source
 from viewsphere.learning.edit import edit
 from viewsphere.learning.export import coloured_shape
 from viewsphere.learning.join import join_captures
+from viewsphere.learning.lost import report_lost_photos
 from viewsphere.learning.mesh import capture_mesh_file, mesh_among
 from viewsphere.learning.options import LearnOptions
 from viewsphere.learning.self_check import ViewSplit, check_masks, check_model, split_views
@@ -98,12 +99,18 @@ def _capture_all(sources: Sequence[Source], options: LearnOptions, progress: Pro
     if options.save_scene:
         _check_scale(sources, options)
     if len(sources) == 1:
-        return capture_source(sources[0], options, progress)
+        return _capture_one(sources[0], options, progress)
     captures: list[Capture] = []
     for source in sources:
         number = captures[-1].poses[-1].capture + 1 if captures else 0
         captures.append(_one_of_several(source, options, progress, number))
     return join_captures(captures, [source.label for source in sources], options, progress)
+
+
+def _capture_one(source: Source, options: LearnOptions, progress: Progress) -> Capture:
+    capture = capture_source(source, options, progress)
+    report_lost_photos(source, capture.poses)
+    return capture
 
 
 def _one_of_several(source: Source, options: LearnOptions, progress: Progress, number: int) -> Capture:
@@ -112,7 +119,7 @@ def _one_of_several(source: Source, options: LearnOptions, progress: Progress, n
 
     try:
         # The first capture takes the user's help and sets the scale.
-        capture = capture_source(
+        capture = _capture_one(
             source, replace(options, box=None, box_frame=0, marker=None) if number else options, labelled
         )
     except CaptureError as error:

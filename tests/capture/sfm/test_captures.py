@@ -146,6 +146,15 @@ def test_unordered_photos_of_mixed_sizes_are_posed_and_a_stray_one_is_not():
     assert [world.cameras[n].fx for n in range(3)] == pytest.approx([330, 330, 412.5], rel=0.03)
 
 
+def test_forty_photos_in_small_steps_keep_those_that_were_taken_on_their_side(walk):
+    quarter_turn, views = Pose(rotation_from_vector((0, 0, -np.pi / 2)), np.zeros(3)), walk[:40]
+    views[13:27] = [
+        replace(view, image=np.rot90(view.image).copy(), T_camera_object=quarter_turn @ view.T_camera_object)
+        for view in views[13:27]
+    ]
+    assert_posed(run(images_of(views)), views)
+
+
 def test_close_ups_from_one_side_are_posed():
     path = [around(0.2 * n, 0.6 + 0.2 * (n % 2), 0.8 + 0.35 * (n % 3), (0.1, 0.1 - 0.1 * (n % 3), 0)) for n in range(8)]
     views = film(Scene([(SOLID, standing(SOLID))], "textured", Lighting(), 0), CAMERA, path)

@@ -1,7 +1,8 @@
 """From frames to their poses."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise
 from operator import length_hint
@@ -32,6 +33,8 @@ MIN_VIDEO_FRAMES = 40
 """Fewer pictures than this are cheap to match, which is safer than tracking."""
 MAX_VIDEO_STEP = 0.05
 """As a share of the diagonal: how far features move from frame to frame, apart from their common shift."""
+MAX_STRAY_SHARE = 0.05
+"""Tracking passes over pictures of another size. That is the lesser loss only where there are too many to match."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +64,8 @@ def reconstruct(
     total, rest, seed = length_hint(frames) or None, iter(frames), int(rng.integers(2**31))
     opening = list(islice(rest, OPENING_FRAMES))
     checks.enough_frames(len(opening))
-    is_video, frames = _is_video(opening, total), _resumed(opening, rest)
+    is_video = not (isinstance(frames, Sequence) and _is_mixed(frames)) and _is_video(opening, total)
+    frames = _resumed(opening, rest)
     between: dict[int, Pose] = {}
     if is_video:
         reconstruction, pictures, between = map_video(frames, total, camera, seed, progress)
@@ -85,6 +89,12 @@ def reconstruct(
 def _resumed(opening: list[Frame], rest: Iterator[Frame]) -> Iterator[Frame]:
     """All the frames again, letting go of each opening frame as it passes."""
     return chain((opening.pop(0) for _ in range(len(opening))), rest)
+
+
+def _is_mixed(frames: Sequence[Frame]) -> bool:
+    """Whether these differ in size or lens, as photos do and the frames of a video do not."""
+    usual = Counter((frame.size, frame.camera) for frame in frames)[frames[0].size, frames[0].camera]
+    return len(frames) - usual > (MAX_STRAY_SHARE * len(frames) if len(frames) > MAX_PHOTOS else 0)
 
 
 def _is_video(opening: list[Frame], total: int | None) -> bool:
