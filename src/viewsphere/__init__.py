@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from viewsphere.compute.threads import use_threads as use_threads
     from viewsphere.detection.detection import Detection as Detection
     from viewsphere.detection.recognizer import Recognizer as Recognizer
+    from viewsphere.detection.refit import Refit as Refit
     from viewsphere.drawing.overlay import draw as draw
     from viewsphere.errors import CaptureError as CaptureError
     from viewsphere.errors import InputError as InputError
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from viewsphere.io.media.sources import read_image as read_image
     from viewsphere.io.model_file import load as load
     from viewsphere.io.model_file import save as save
+    from viewsphere.io.refit_file import load_refit as load_refit
+    from viewsphere.io.refit_file import save_refit as save_refit
     from viewsphere.learning.edit import edit as edit
     from viewsphere.learning.export import export as export
     from viewsphere.learning.learn import learn as learn
@@ -48,6 +51,7 @@ _MODULES = {
     "Model": "model",
     "Pose": "geometry.pose",
     "Recognizer": "detection.recognizer",
+    "Refit": "detection.refit",
     "Tracker": "tracking.tracker",
     "View": "geometry.view",
     "ViewsphereError": "errors",
@@ -58,9 +62,11 @@ _MODULES = {
     "export": "learning.export",
     "learn": "learning.learn",
     "load": "io.model_file",
+    "load_refit": "io.refit_file",
     "read_camera": "io.camera_file",
     "read_image": "io.media.sources",
     "save": "io.model_file",
+    "save_refit": "io.refit_file",
     "use_threads": "compute.threads",
     # The structure density on plain arrays of points and relations.
     "Observation": "methods.papers.hornegger.density",

@@ -8,7 +8,7 @@ from the same. The prior is paid once, and in any view the object may be hidden.
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,7 @@ from viewsphere.detection.clusters import clustered
 from viewsphere.detection.conclude import LIKELY, conclude
 from viewsphere.detection.decide import Verdict, decide
 from viewsphere.detection.detection import Detection
+from viewsphere.detection.packed import ModelSummary
 from viewsphere.detection.recognizer import Recognizer
 from viewsphere.detection.searches import Searches
 from viewsphere.errors import InputError
@@ -60,6 +61,20 @@ class FusedDetection:
     @property
     def unit(self) -> Unit:
         return self.model.unit
+
+    def to_dict(self) -> dict[str, Any]:
+        """As in the command's JSON."""
+        return {
+            "object": self.object,
+            "probability": self.probability,
+            "T_rig_object": self.T_rig_object.matrix.tolist(),
+            "unit": self.unit,
+            "covariance": self.covariance.tolist(),
+            "views": list(self.views),
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"model": ModelSummary.of(self.model)}
 
 
 class _View(NamedTuple):
@@ -141,7 +156,7 @@ def fuse(
     likely = [(p, joint) for p, joint in decided if p > 0 and p >= min(min_probability, LIKELY)]
     in_views = [_seen_in(n, view, likely, recognizer.searches) for n, view in enumerate(views)]
     return [
-        _detection(joint, p, {n: seen[row] for n, seen in enumerate(in_views) if row in seen})
+        _detection(joint, p, {n: seen[row] for n, seen in enumerate(in_views) if row in seen}, recognizer.searches)
         for row, (p, joint) in enumerate(likely)
         if p >= min_probability
     ]
@@ -230,7 +245,8 @@ def _probabilities(joints: Sequence[_Joint], view_count: int, searches: Searches
     for number in range(view_count):
         present = {joint.found[number].footprint: n for n, joint in enumerate(joints) if number in joint.found}
         sightings = [(joints[n].found[number], joints[n].log_odds) for n in present.values()]
-        for verdict in decide(clustered((one.adjusted(odds - one.log_odds) for one, odds in sightings), searches)):
+        adjusted = (one.adjusted(odds - one.log_odds) for one, odds in sightings)
+        for verdict in decide(clustered(adjusted, searches), searches.refit):
             n = present[verdict.best.footprint]
             probabilities[n] = max(probabilities[n], verdict.probability)
     return probabilities
@@ -248,7 +264,7 @@ def _seen_in(
     return dict(zip(verdicts, conclude(list(verdicts.values()), view.observation, searches), strict=True))
 
 
-def _detection(joint: _Joint, probability: float, in_views: dict[int, Detection]) -> FusedDetection:
+def _detection(joint: _Joint, probability: float, in_views: dict[int, Detection], searches: Searches) -> FusedDetection:
     model, S, (pose, covariance) = joint.model, joint.model.S_object_unit, joint.estimate
-    covariance = S.covariance(pose, covariance) + model.symmetry.spread(S.pose(pose))
+    covariance = S.covariance(pose, searches.covariance_factor * covariance) + model.symmetry.spread(S.pose(pose))
     return FusedDetection(model, probability, S.pose(pose), covariance, in_views)

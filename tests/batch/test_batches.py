@@ -17,7 +17,6 @@ from viewsphere.batch.cluster import _packed, search_on_cluster
 from viewsphere.batch.search import Searched, open_sources, search
 from viewsphere.cli.main import run
 from viewsphere.compute import threads as compute
-from viewsphere.io.exports.results import detection_json
 from viewsphere.io.media.photo import Photo
 from viewsphere.io.media.video import video_writer
 
@@ -58,7 +57,7 @@ def impatience():
 
 
 def told(detections):
-    return [(detection_json(detection), detection.mask.tobytes()) for detection in detections]
+    return [(detection.to_dict(), detection.mask.tobytes()) for detection in detections]
 
 
 def test_a_stream_answers_at_once_keeps_its_order_and_reads_little_ahead(four_cores):

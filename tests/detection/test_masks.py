@@ -7,7 +7,7 @@ import viewsphere
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.mesh.raster import rasterise
 from viewsphere.geometry.pose import Pose
-from viewsphere.io.exports.rle import mask_rle
+from viewsphere.imaging.rle import mask_rle
 from viewsphere.synthetic.shots import VGA, cluttered_picture
 
 

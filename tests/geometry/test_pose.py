@@ -99,3 +99,19 @@ def test_a_change_of_frame_carries_covariance_by_its_finite_difference_jacobian(
 def test_a_change_of_frame_must_be_a_similarity(scale, rotation):
     with pytest.raises(InputError):
         Similarity(scale, rotation, np.zeros(3))
+
+
+@pytest.mark.parametrize("angle", ANGLES)
+def test_poses_from_quaternions_and_rotation_vectors_are_scipys(angle):
+    rotation, shift = Rotation.from_rotvec(angle * np.array([2, -3, 6]) / 7), (0.1, 0.2, 0.3)
+    made = [Pose.from_quaternion(scale * rotation.as_quat(), shift) for scale in (1, -1, 3)]
+    for pose in [*made, Pose.from_rvec(rotation.as_rotvec()[:, None], np.c_[[0.1, 0.2, 0.3]])]:
+        np.testing.assert_allclose(pose.matrix[:3], np.c_[rotation.as_matrix(), shift], atol=1e-12)
+
+
+def test_what_is_no_rotation_is_refused():
+    for quaternion in (0, 0, 0, 0), (0, 0, 1), (0, 0, 0, np.nan), "wxyz":
+        with pytest.raises(InputError, match="quaternion"):
+            Pose.from_quaternion(quaternion)
+    with pytest.raises(InputError, match="rotation vector"):
+        Pose.from_rvec(np.eye(3))

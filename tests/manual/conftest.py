@@ -60,6 +60,7 @@ def example_files(tmp_path_factory, toy, toy_views, toy_model, walk, photographe
     write_queries(folder, photographed, toy_views[10:12])
     write_rig(folder, toy)
     write_bop(folder / "test/000002", toy_views[21:36:3], object_id=6)
+    write_bop(folder / "station", toy_views[:20])
     return folder
 
 

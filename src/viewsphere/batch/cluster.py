@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from itertools import count
 from pathlib import Path, PurePath
@@ -142,9 +143,8 @@ def _answer(job: Searched, future: Any, recognizer: Recognizer, workforce: _Work
             answer = f"Several workers died while searching {job.frame.path}. Give them more memory."
     if isinstance(answer, str):
         return Unreadable(job.frame.path, job.frame.index, answer)
-    reader = _Unpickler(io.BytesIO(answer))
-    reader.shared = _shared(recognizer)
-    return job.with_detections(reader.load())
+    models = {model.name: model for model in recognizer.models}
+    return job.with_detections([replace(found, model=models[found.object]) for found in pickle.loads(answer)])
 
 
 def _work(release: str, setup: bytes, content: bytes) -> bytes | str:
@@ -154,7 +154,7 @@ def _work(release: str, setup: bytes, content: bytes) -> bytes | str:
     with single_threaded():
         recognizer, options = _set_up(setup)
         result = searched(partial(recognizer.find, **options), options.get("region"), pickle.loads(content))
-    return result.reason if isinstance(result, Unreadable) else _pickled(result.detections, _shared(recognizer))
+    return result.reason if isinstance(result, Unreadable) else _pickled(result.detections)
 
 
 @lru_cache(2)
@@ -167,24 +167,12 @@ def _set_up(setup: bytes) -> tuple[Recognizer, dict[str, Any]]:
     return pickle.loads(setup)
 
 
-def _shared(recognizer: Recognizer) -> list[object]:
-    """What detections point to, and both sides have. These travel as their position in this list."""
-    return [part for model in recognizer.models for part in (model, model.shape)]
-
-
-def _pickled(content: object, shared: Sequence[object] = ()) -> bytes:
-    writer = _Pickler(file := io.BytesIO(), _PROTOCOL)
-    writer.numbers = {id(part): number for number, part in enumerate(shared)}
-    writer.dump(content)
+def _pickled(content: object) -> bytes:
+    _Pickler(file := io.BytesIO(), _PROTOCOL).dump(content)
     return file.getvalue()
 
 
 class _Pickler(pickle.Pickler):
-    numbers: dict[int, int]
-
-    def persistent_id(self, part: object) -> int | None:
-        return self.numbers.get(id(part))
-
     def reducer_override(self, part: object) -> Any:
         """Paths travel as text, because their classes differ between systems and between versions of Python."""
         return (_local_path, (str(part),)) if isinstance(part, PurePath) else NotImplemented
@@ -192,13 +180,6 @@ class _Pickler(pickle.Pickler):
 
 def _local_path(text: str) -> Path:
     return Path(text)
-
-
-class _Unpickler(pickle.Unpickler):
-    shared: list[object]
-
-    def persistent_load(self, number: int) -> object:
-        return self.shared[number]
 
 
 @cache

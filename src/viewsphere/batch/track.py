@@ -13,7 +13,7 @@ from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import prefetched
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
-from viewsphere.geometry.pose import Pose, rotation_from_vector
+from viewsphere.geometry.pose import Pose
 from viewsphere.io.camera_file import Calibration
 from viewsphere.io.media.pixels import Size
 from viewsphere.io.media.sources import Media, MediaFrame, open_media
@@ -64,7 +64,7 @@ def read_start(text: str) -> tuple[str, Pose]:
     if not name.strip():
         raise InputError(f"Cannot read the starting pose {text!r}. Write it as NAME=X,Y,Z,RX,RY,RZ.")
     x, y, z, *turn_deg = numbers(pose, "x,y,z,rx,ry,rz")
-    return name.strip(), Pose(rotation_from_vector(np.radians(turn_deg)), np.array([x, y, z]))
+    return name.strip(), Pose.from_rvec(np.radians(turn_deg), (x, y, z))
 
 
 def is_live(source: Source) -> TypeGuard[Webcam | Stream]:

@@ -7,6 +7,7 @@ from viewsphere.cli.options import (
     Fast,
     Models,
     Network,
+    RefitFile,
     check_probability,
     network_note,
     read_object_id,
@@ -27,6 +28,8 @@ def evaluate(
     draw: Path | None = None,
     fast: Fast = False,
     network: Network = None,
+    refit: RefitFile = None,
+    save_refit: Path | None = None,
 ) -> None:
     """Score models on a BOP scene with true poses, and draw their worst failures.
 
@@ -46,10 +49,19 @@ def evaluate(
         Print one line of JSON, with every outcome, in place of the table.
     draw
         A folder in which to save reliability.png and failures.jpg.
+    save_refit
+        Fit the probability and covariance to this scene, and save that in this JSON file, for --refit.
     """
     from viewsphere.drawing.failures import failure_sheet
     from viewsphere.evaluation import evaluate as workflow
-    from viewsphere.evaluation.report import evaluation_json, evaluation_rows, frame_warnings, reliability_plot
+    from viewsphere.evaluation.report import (
+        evaluation_json,
+        evaluation_rows,
+        frame_warnings,
+        refit_note,
+        reliability_plot,
+    )
+    from viewsphere.io import refit_file
     from viewsphere.io.media.drawn import check_drawing, write_drawing
     from viewsphere.io.model_file import load_for_search
 
@@ -57,12 +69,14 @@ def evaluate(
     pictures = [draw / "reliability.png", draw / "failures.jpg"] if draw else []
     for path in pictures:
         check_drawing(path)
+    if save_refit:
+        refit_file.check_refit_output(save_refit)
     loaded = load_for_search(models)
     ids = dict(read_object_id(text, [model.name for model in loaded]) for text in object_id or [])
     with working_on_all_cores() as progress:
         evaluation = workflow.evaluate(
             scene, loaded, object_ids=ids, models_info=models_info, align=align, min_probability=min_probability,
-            fast=fast, network=network, progress=progress,
+            fast=fast, network=network, refit=refit_file.load_refit(refit) if refit else None, progress=progress,
         )  # fmt: skip
     if as_json:
         say_json(evaluation_json(evaluation))
@@ -75,3 +89,6 @@ def evaluate(
         write_drawing(pictures[0], reliability_plot(evaluation.scores().reliability))
         write_drawing(pictures[1], failure_sheet(evaluation))
         notice(f"Saved {pictures[0]} and {pictures[1]}. True outlines are green, and found ones yellow.")
+    if save_refit:
+        refit_file.save_refit(evaluation.refit(), save_refit)
+        notice(f"Saved {save_refit}, for --refit. {refit_note(evaluation)}")

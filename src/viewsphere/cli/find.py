@@ -15,6 +15,7 @@ from viewsphere.cli.options import (
     Models,
     Network,
     Priors,
+    RefitFile,
     Region,
     Sources,
     Threads,
@@ -49,6 +50,7 @@ def find(
     yolo: Path | None = None,
     fast: Fast = False,
     network: Network = None,
+    refit: RefitFile = None,
     threads: Threads = None,
     scheduler: str | None = None,
 ) -> int:
@@ -102,7 +104,7 @@ def find(
     total, failures = sum(map(len, readable)), 0
     with working_on_all_cores(bars=total > 1) as progress, ExitStack() as files:
         write_drawing = files.enter_context(drawings(draw, readable, differences)) if draw else None
-        recognizer = read_recognizer(models, prior, fast, network)
+        recognizer = read_recognizer(models, prior, fast, network, refit)
         limits.check_units(recognizer.models)
         table = DetectionTable(readable, recognizer.models)
         write_outputs = files.enter_context(outputs.writer(paths, opened, recognizer.models))

@@ -8,6 +8,7 @@ from viewsphere.cli.options import (
     Models,
     Network,
     Priors,
+    RefitFile,
     Sources,
     check_probability,
     network_note,
@@ -25,6 +26,7 @@ def fuse(
     prior: Priors = None,
     fast: Fast = False,
     network: Network = None,
+    refit: RefitFile = None,
 ) -> int:
     """Find learned objects with several cameras at once, whose relative poses are known. Each model must have a size.
 
@@ -46,7 +48,7 @@ def fuse(
     check_probability(min_probability)
     status = 0
     with working_on_all_cores(bars=False):
-        recognizer = read_recognizer(models, prior, fast, network)
+        recognizer = read_recognizer(models, prior, fast, network, refit)
         moments, ran = fuse_sources(sources, rig, recognizer, min_probability), {"network": not recognizer.fast}
         for number, (frames, detections) in enumerate(moments):
             if isinstance(detections, Unreadable):

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from viewsphere.batch.search import Searched, Unreadable
 from viewsphere.io.camera_file import camera_json
-from viewsphere.io.exports.results import detection_json
 from viewsphere.io.media.sources import MediaFrame
 
 if TYPE_CHECKING:
@@ -16,30 +15,20 @@ if TYPE_CHECKING:
 def searched_json(result: Searched | Unreadable, with_masks: bool = False) -> dict[str, Any]:
     if isinstance(result, Unreadable):
         return {"source": str(result.path), "frame": result.frame, "detections": [], "error": result.reason}
-    detections = [detection_json(detection, with_masks) for detection in result.detections]
+    detections = [detection.to_dict(with_masks) for detection in result.detections]
     return _frame_json(result.frame) | {"detections": detections, "camera": camera_json(result.camera)}
 
 
 def tracked_json(result: "TrackedFrame", source_name: str | None = None) -> dict[str, Any]:
     return _frame_json(result.frame, source_name) | {
-        "detections": [{"id": detection.id} | detection_json(detection) for detection in result.detections],
+        "detections": [detection.to_dict() for detection in result.detections],
         "lost": [lost._asdict() for lost in result.lost],
         "camera": camera_json(result.camera),
     }
 
 
 def fused_json(number: int, frames: Sequence[MediaFrame], detections: Sequence["FusedDetection"]) -> dict[str, Any]:
-    found = [
-        {
-            "object": detection.object,
-            "probability": detection.probability,
-            "T_rig_object": detection.T_rig_object.matrix.tolist(),
-            "unit": detection.unit,
-            "covariance": detection.covariance.tolist(),
-            "views": list(detection.views),
-        }
-        for detection in detections
-    ]
+    found = [detection.to_dict() for detection in detections]
     return {"sources": [str(frame.path) for frame in frames], "frame": number, "detections": found}
 
 

@@ -38,6 +38,9 @@ Network = Annotated[
     Path | None,
     Parameter(help="A folder with the network's weights. By default VIEWSPHERE_NETWORK, or they are downloaded once."),
 ]
+RefitFile = Annotated[
+    Path | None, Parameter(help="Correct probabilities and covariances with this file from `eval --save-refit`.")
+]
 Threads = Annotated[int | None, Parameter(help="Search on this many threads. By default, on every core.")]
 
 
@@ -63,12 +66,17 @@ def read_limits(region: Region, distances: Distances, max_count: MaxCount) -> "L
     )
 
 
-def read_recognizer(models: Models, priors: Priors, fast: Fast, network: Network) -> "Recognizer":
+def read_recognizer(
+    models: Models, priors: Priors, fast: Fast, network: Network, refit: RefitFile = None
+) -> "Recognizer":
     from viewsphere.detection.recognizer import Recognizer
     from viewsphere.io.model_file import load_for_search
+    from viewsphere.io.refit_file import load_refit
 
     factors = dict(map(_prior, priors or []))
-    return Recognizer(load_for_search(models), factors, fast=fast, network=network)
+    return Recognizer(
+        load_for_search(models), factors, fast=fast, network=network, refit=load_refit(refit) if refit else None
+    )
 
 
 def network_note(fast: bool) -> str:

@@ -12,6 +12,7 @@ from viewsphere.cli.options import (
     Models,
     Network,
     Priors,
+    RefitFile,
     Region,
     Threads,
     check_probability,
@@ -43,6 +44,7 @@ def track(
     max_count: MaxCount = None,
     fast: Fast = False,
     network: Network = None,
+    refit: RefitFile = None,
     threads: Threads = None,
 ) -> None:
     """Follow learned objects through a video, each with its own id. Ctrl-C stops a live source.
@@ -77,7 +79,7 @@ def track(
     opened, events = open_source(source, calibration, resolution), TrackEvents()
     plays = show and not is_live(opened)
     with working_on_all_cores(bars=False), ExitStack() as serving:
-        recognizer, page = read_recognizer(models, prior, fast, network), None
+        recognizer, page = read_recognizer(models, prior, fast, network, refit), None
         tracker = Tracker(recognizer, min_probability, **vars(limits))
         for name, T_camera_object in starts:
             tracker.start(name, T_camera_object)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from viewsphere.detection.refit import Refit
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
@@ -97,3 +98,9 @@ def checked_image(image: np.ndarray) -> np.ndarray:
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
         raise InputError(f"Pass a uint8 image, RGB (height, width, 3) or grey, not {image.dtype} {image.shape}.")
     return np.ascontiguousarray(image)
+
+
+def checked_refit(refit: Refit) -> Refit:
+    if not isinstance(refit, Refit):
+        raise InputError('Pass a loaded refit, as in refit=viewsphere.load_refit("station.json").')
+    return refit

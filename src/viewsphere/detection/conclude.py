@@ -55,17 +55,20 @@ def _finish(verdict: Verdict, observation: Observation, searches: Searches) -> _
             other = searches.finished(other)
             weighted += [(other, ratio)] if is_new(other.T_camera_unit) else []
     total = sum(weight for _, weight in weighted) * len(model.symmetry.turns)
-    poses = [_in_object_frame(one, weight / total, observation.camera) for one, weight in weighted]
+    poses = [
+        _in_object_frame(one, weight / total, observation.camera, searches.covariance_factor)
+        for one, weight in weighted
+    ]
     twins = [_turned(pose, turn) for pose in poses for turn in model.symmetry.turns]
     comparison = best.rendering and PixelComparison.of(observation.image, best.footprint, best.rendering)
     return _Finished(verdict.probability, best, twins, comparison)
 
 
-def _in_object_frame(finished: Hypothesis, weight: float, camera: Camera) -> Alternative:
+def _in_object_frame(finished: Hypothesis, weight: float, camera: Camera, factor: float) -> Alternative:
     """With all that widens its covariance."""
     model, T_camera_unit, S = finished.model, finished.T_camera_unit, finished.model.S_object_unit
     T = S.pose(T_camera_unit)
-    covariance = S.covariance(T_camera_unit, finished.finished_covariance) + model.symmetry.spread(T)
+    covariance = S.covariance(T_camera_unit, factor * finished.finished_covariance) + model.symmetry.spread(T)
     if deviation := camera.focal_deviation:
         twist = _twist_with_focal_length(T, S.translation)
         covariance += deviation**2 * np.outer(twist, twist)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from viewsphere.detection.refit import Refit
 from viewsphere.methods.interface import Hypothesis
 from viewsphere.model import Model
 
@@ -22,7 +23,7 @@ class Verdict(NamedTuple):
         return self.hypotheses[0]
 
 
-def decide(clusters: Iterable[Sequence[Hypothesis]]) -> list[Verdict]:
+def decide(clusters: Iterable[Sequence[Hypothesis]], refit: Refit | None = None) -> list[Verdict]:
     """Each object of each cluster, most probable first: p = odds / (1 + the odds of every object in the cluster)."""
     verdicts = []
     for members in clusters:
@@ -30,5 +31,13 @@ def decide(clusters: Iterable[Sequence[Hypothesis]]) -> list[Verdict]:
         for member in members:
             objects.setdefault(member.model, []).append(member)
         log_total = np.logaddexp.reduce([0.0, *(poses[0].log_odds for poses in objects.values())])
-        verdicts += [Verdict(float(np.exp(poses[0].log_odds - log_total)), poses) for poses in objects.values()]
+        rivals = [Verdict(float(np.exp(poses[0].log_odds - log_total)), poses) for poses in objects.values()]
+        verdicts += _refitted(rivals, refit) if refit else rivals
     return sorted(verdicts, key=lambda verdict: -verdict.probability)
+
+
+def _refitted(rivals: Sequence[Verdict], refit: Refit) -> list[Verdict]:
+    """At most one of them is there, so together they stay within 1."""
+    chances = [refit.probability(verdict.probability, verdict.best.log_prior) for verdict in rivals]
+    total = max(sum(chances), 1)
+    return [Verdict(chance / total, verdict.hypotheses) for chance, verdict in zip(chances, rivals, strict=True)]

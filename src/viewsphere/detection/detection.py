@@ -1,14 +1,17 @@
 """The result of a search."""
 
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from viewsphere.detection.packed import ModelSummary, PackedVisibility
 from viewsphere.detection.visibility import Visibility
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
+from viewsphere.imaging.rle import mask_rle
 from viewsphere.model import Model, Unit
 
 
@@ -24,6 +27,7 @@ class Alternative(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Detection:
     model: Model = field(repr=False)
+    """After pickling, only its `ModelSummary`."""
     probability: float
     """The chance that this object is at this place. How sure the pose is stands in `covariance` and `alternatives`."""
     T_camera_object: Pose
@@ -33,7 +37,7 @@ class Detection:
     """The camera that the pose holds for. `camera.origin` says whether its focal length was assumed."""
     alternatives: tuple[Alternative, ...] = field(default=(), repr=False)
     """Heaviest first. A view that is not ambiguous has none."""
-    visibility: Visibility | None = field(default=None, repr=False)
+    visibility: Visibility | PackedVisibility | None = field(default=None, repr=False)
     """What the box, masks and visible fraction are worked out from. With none, nothing hides the object."""
 
     @property
@@ -58,7 +62,7 @@ class Detection:
     def box(self) -> tuple[float, float, float, float]:
         """The left, top, right and bottom of the outline within the image, hidden parts included."""
         last = self.camera.width - 1, self.camera.height - 1
-        left, top, right, bottom = self._visibility.footprint.bounds.clip(0, last).ravel().tolist()
+        left, top, right, bottom = self._visibility.bounds.clip(0, last).ravel().tolist()
         return left, top, right, bottom
 
     @property
@@ -86,6 +90,36 @@ class Detection:
         """Where it differs: float32 (height, width) from 0 to 1, and NaN beyond the outline. Drawn anew each time."""
         return self._visibility.difference()
 
+    def to_dict(self, mask: bool = False) -> dict[str, Any]:
+        """As in the command's JSON. `mask` adds the visible pixels, as `--masks` does."""
+        return {
+            "object": self.object,
+            "probability": self.probability,
+            "T_camera_object": self.T_camera_object.matrix.tolist(),
+            "unit": self.unit,
+            "covariance": self.covariance.tolist(),
+            "weight": self.weight,
+            "alternatives": [
+                {"T_camera_object": T.matrix.tolist(), "covariance": covariance.tolist(), "weight": weight}
+                for T, covariance, weight in self.alternatives
+            ],
+            "symmetry": self.model.symmetry.to_list(),
+            "box": list(self.box),
+            "visible_fraction": float(self.visible_fraction),
+            "match": self.match,
+        } | ({"mask": mask_rle(self.mask)} if mask else {})
+
+    def __getstate__(self) -> dict[str, Any]:
+        light = {"model": ModelSummary.of(self.model), "visibility": self._visibility.packed()}
+        return {f.name: getattr(self, f.name) for f in fields(self)} | light
+
+    def __copy__(self) -> Self:
+        """Unlike a pickle, a copy keeps the model."""
+        return replace(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return replace(self, **{f.name: deepcopy(getattr(self, f.name), memo) for f in fields(self)})
+
     @cached_property
-    def _visibility(self) -> Visibility:
+    def _visibility(self) -> Visibility | PackedVisibility:
         return self.visibility or Visibility(self.model.footprint(self.camera, self.T_camera_object))

@@ -11,6 +11,7 @@ import numpy as np
 from viewsphere.detection.checks import checked_camera, checked_image
 from viewsphere.detection.detection import Detection
 from viewsphere.detection.limits import Limits
+from viewsphere.detection.packed import PackedVisibility
 from viewsphere.detection.visibility import Visibility
 from viewsphere.geometry.camera import Camera
 from viewsphere.imaging.observation import Observation
@@ -78,7 +79,7 @@ def _enlarged(detection: Detection, whole: Camera) -> Detection:
 
 @dataclass(frozen=True, eq=False)
 class _EnlargedVisibility(Visibility):
-    searched: Visibility = field(kw_only=True)
+    searched: Visibility | PackedVisibility = field(kw_only=True)
 
     @cached_property
     def fraction(self) -> float:
@@ -95,6 +96,10 @@ class _EnlargedVisibility(Visibility):
     def masks(self) -> tuple[np.ndarray, np.ndarray]:
         shown, hidden = (self._at_full_size(mask.view(np.uint8)).view(bool) for mask in self.searched.masks())
         return shown, hidden
+
+    def packed(self) -> PackedVisibility:
+        camera = self.footprint.camera
+        return self.searched.packed()._replace(size=(camera.width, camera.height), bounds=self.bounds)
 
     def _at_full_size(self, small: np.ndarray) -> np.ndarray:
         camera = self.footprint.camera

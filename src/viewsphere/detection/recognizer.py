@@ -10,7 +10,7 @@ import numpy as np
 
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.memory import keep_freed_memory
-from viewsphere.detection.checks import check_probability, checked_models, checked_observation
+from viewsphere.detection.checks import check_probability, checked_models, checked_observation, checked_refit
 from viewsphere.detection.clusters import clustered
 from viewsphere.detection.conclude import LIKELY, conclude
 from viewsphere.detection.decide import Verdict, decide
@@ -18,7 +18,9 @@ from viewsphere.detection.detection import Detection
 from viewsphere.detection.large_images import find_in_large_array, is_large, searchable
 from viewsphere.detection.lens import search_with_best_lens
 from viewsphere.detection.limits import Limits
+from viewsphere.detection.refit import Refit
 from viewsphere.detection.searches import Searches
+from viewsphere.detection.subsets import Subsets
 from viewsphere.errors import ViewsphereError
 from viewsphere.geometry.camera import Camera
 from viewsphere.imaging.network_weights import FOLDER_VARIABLE, available_network
@@ -40,6 +42,8 @@ class Recognizer:
 
     `fast` does without the pretrained network. Otherwise its weights are read from the folder `network`, or downloaded
     once. The attribute `fast` says what runs: it is also true if they cannot be had, or no model's method uses them.
+
+    `refit` corrects the probabilities and covariances for a camera and place of your own. `Evaluation.refit` makes it.
     """
 
     @serial_blas()
@@ -50,12 +54,16 @@ class Recognizer:
         *,
         fast: bool = False,
         network: str | os.PathLike[str] | None = None,
+        refit: Refit | None = None,
     ) -> None:
         keep_freed_memory()
         self.models, self._priors = checked_models(models), dict(priors or {})
         wanted = not fast and any(method_named(model.method).uses_network for model in self.models)
         self._network = available_network(network) if wanted else None
-        self.searches = Searches(self.models, self._priors, self._network)
+        if refit is not None:
+            checked_refit(refit).check_search(self.fast)
+        self.searches = Searches(self.models, self._priors, self._network, refit)
+        self._subsets = Subsets[Recognizer](self.models)
 
     @property
     def fast(self) -> bool:
@@ -63,7 +71,22 @@ class Recognizer:
 
     def __reduce__(self) -> tuple:
         """Only the models travel to another process. The searches are larger, and are made again there."""
-        return _restored, (self.models, self._priors, self._network and self._network.weights)
+        return _restored, (self.models, self._priors, self._network and self._network.weights, self.searches.refit)
+
+    def only(self, objects: Iterable[str]) -> "Recognizer":
+        """One that looks for just the models of these names, as fast as if no others were loaded."""
+        return self._subsets.get(objects, self._with_models)
+
+    @serial_blas()
+    def _with_models(self, models: tuple[Model, ...]) -> "Recognizer":
+        if len(models) == len(self.models):
+            return self
+        # `copy` would go by way of `__reduce__`, and load the network again.
+        other = object.__new__(type(self))
+        other.models, other._network, other._subsets = models, self._network, Subsets(models)
+        other._priors = {model.name: self._priors[model.name] for model in models if model.name in self._priors}
+        other.searches = Searches(models, other._priors, self._network, self.searches.refit)
+        return other
 
     @serial_blas()
     def find(
@@ -76,16 +99,21 @@ class Recognizer:
         region: Sequence[float] | None = None,
         distances: Sequence[float] | None = None,
         max_count: int | None = None,
+        objects: Iterable[str] | None = None,
     ) -> list[Detection]:
         """The objects in an RGB uint8 image, each copy once, most probable first.
 
         `camera` is a Camera or OpenCV's 3×3 matrix. With none, a focal length is assumed. Three limits narrow the
         search: the `region` (left, top, right, bottom) that the objects lie in, their nearest and farthest
-        `distances` in the models' unit, and the `max_count` of detections.
+        `distances` in the models' unit, and the `max_count` of detections. `objects` names the models to look for.
 
         `depth` holds z in metres, with 0 or NaN where it is not known. It must be aligned to the image, and may be
         smaller.
         """
+        if objects is not None:
+            return self.only(objects).find(
+                image, camera, min_probability, depth=depth, region=region, distances=distances, max_count=max_count
+            )
         check_probability(min_probability)
         if is_large(image, region):
             find = partial(
@@ -112,7 +140,7 @@ class Recognizer:
         self, found: list[Hypothesis], observation: Observation, limits: Limits
     ) -> list[Verdict]:
         """Copies crowd each other out of a search, so where there are several, it goes on until no more turn up."""
-        verdicts, before = decide(clustered(found, self.searches)), 0
+        verdicts, before = self._decided(found), 0
         for _ in range(MAX_SEARCHES):
             sure = [verdict.best for verdict in verdicts if verdict.probability > SURE]
             has_copies = len({one.model for one in sure}) < len(sure)
@@ -121,8 +149,11 @@ class Recognizer:
             log.debug("Searching again without the pixels of %d objects, because some are copies", len(sure))
             hints = Hints(found=[one.footprint.rims() for one in sure], effort=CROWD_EFFORT)
             found = found + self._search(observation, limits, hints)
-            verdicts, before = decide(clustered(found, self.searches)), len(sure)
+            verdicts, before = self._decided(found), len(sure)
         return verdicts
+
+    def _decided(self, found: list[Hypothesis]) -> list[Verdict]:
+        return decide(clustered(found, self.searches), self.searches.refit)
 
     def _search(self, observation: Observation, limits: Limits, hints: Hints = NO_HINTS) -> list[Hypothesis]:
         # A search knows nothing of priors or of the region's edge, which change which detections come first.
@@ -132,11 +163,13 @@ class Recognizer:
         return [one for one in found if limits.admit(one.footprint)]
 
 
-def _restored(models: Sequence[Model], priors: Mapping[str, float], weights: Path | None) -> Recognizer:
+def _restored(
+    models: Sequence[Model], priors: Mapping[str, float], weights: Path | None, refit: Refit | None
+) -> Recognizer:
     """One that answers as the pickled one did. Another machine may keep the weights in another place."""
     if weights is None:
-        return Recognizer(models, priors, fast=True)
-    recognizer = Recognizer(models, priors, network=weights if os.access(weights, os.R_OK) else None)
+        return Recognizer(models, priors, fast=True, refit=refit)
+    recognizer = Recognizer(models, priors, network=weights if os.access(weights, os.R_OK) else None, refit=refit)
     if recognizer.fast:
         raise ViewsphereError(
             "A search that uses the network was sent to a machine that cannot download it. "

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from viewsphere.detection.refit import Refit
 from viewsphere.geometry.camera import Camera
 from viewsphere.imaging.network import PatchNetwork
 from viewsphere.imaging.observation import Observation
@@ -19,8 +20,13 @@ log = logging.getLogger(__name__)
 
 class Searches:
     def __init__(
-        self, models: Sequence[Model], priors: Mapping[str, float], network: PatchNetwork | None = None
+        self,
+        models: Sequence[Model],
+        priors: Mapping[str, float],
+        network: PatchNetwork | None = None,
+        refit: Refit | None = None,
     ) -> None:
+        self.refit, self.covariance_factor = refit, refit.covariance_factor if refit else 1.0
         self.log_priors = dict(zip(models, log_priors(priors, [m.name for m in models]).tolist(), strict=True))
         self.has_even_priors = not np.ptp(np.exp(list(self.log_priors.values())))
         # Tables that models share depend a little on their order, which must not change the answer.

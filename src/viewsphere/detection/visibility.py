@@ -7,6 +7,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from viewsphere.detection.packed import PackedPlane, PackedVisibility
 from viewsphere.detection.pixel_comparison import PixelComparison
 from viewsphere.geometry.footprint import Footprint
 
@@ -18,6 +19,10 @@ class Visibility:
     """On the footprint's cells, if the method has a rendering."""
     occluders: Sequence[Footprint] = ()
     """Of other detections that are in front."""
+
+    @property
+    def bounds(self) -> np.ndarray:
+        return self.footprint.bounds
 
     @cached_property
     def fraction(self) -> float:
@@ -62,6 +67,14 @@ class Visibility:
         if right > left and bottom > top:
             difference[top:bottom, left:right] = self._enlarged(self.comparison.difference, cv2.INTER_NEAREST)
         return difference
+
+    def packed(self) -> PackedVisibility:
+        (shown, hidden), difference, camera = self.masks(), self.difference(), self.footprint.camera
+        parts = PackedPlane.of(shown + hidden * np.uint8(2))
+        differences = None if difference is None else PackedPlane.of(difference)
+        return PackedVisibility(
+            (camera.width, camera.height), self.bounds, self.fraction, self.match, parts, differences
+        )
 
     @property
     def _corners(self) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from viewsphere.capture.frames import at_most
 from viewsphere.detection.checks import checked_image
 from viewsphere.detection.detection import Detection
+from viewsphere.detection.packed import ModelSummary
 from viewsphere.drawing.lettering import line_width, shortened, write_line
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
@@ -44,11 +45,11 @@ def draw(image: np.ndarray, detections: Iterable[Detection], *, differences: boo
             raise InputError(f"Draw on the image that was searched, which is {size[0]}×{size[1]}.")
         if differences:
             _tint_differences(canvas, image, detection)
-            draw_outline(canvas, detection.model, detection.camera, detection.T_camera_object, OUTLINE, width)
+            _draw_own_outline(canvas, detection, width)
             continue
         shape = detection.model.shape
         _draw_segments(canvas, detection, shape.bounds[_CORNERS, range(3)][_EDGES], BOX, width)
-        draw_outline(canvas, detection.model, detection.camera, detection.T_camera_object, OUTLINE, width)
+        _draw_own_outline(canvas, detection, width)
         for axis, colour in zip(np.eye(3) * 0.7 * shape.radius, AXES, strict=True):
             _draw_segments(canvas, detection, np.array([[np.zeros(3), axis]]), colour, width + 1)
     for detection in ordered:
@@ -66,8 +67,21 @@ def draw_outline(
     if (end <= corner).any():
         return
     mask = np.isfinite(footprint.drawn(corner, 1, *(end - corner).tolist()))
+    _trace(canvas, mask, corner, np.divide(full_size, size), colour, width)
+
+
+def _draw_own_outline(canvas: np.ndarray, detection: Detection, width: int) -> None:
+    if isinstance(detection.model, ModelSummary):
+        _trace(canvas, detection.mask | detection.hidden_mask, np.zeros(2), np.ones(2), OUTLINE, width)
+    else:
+        draw_outline(canvas, detection.model, detection.camera, detection.T_camera_object, OUTLINE, width)
+
+
+def _trace(
+    canvas: np.ndarray, mask: np.ndarray, corner: np.ndarray, zoom: np.ndarray, colour: tuple[int, int, int], width: int
+) -> None:
     contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-    lines = [_fixed_point((contour + corner + 0.5) * np.divide(full_size, size) - 0.5) for contour in contours]
+    lines = [_fixed_point((contour + corner + 0.5) * zoom - 0.5) for contour in contours]
     cv2.polylines(canvas, lines, True, colour, width, cv2.LINE_AA, _SHIFT)
 
 

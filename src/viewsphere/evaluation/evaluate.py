@@ -11,7 +11,9 @@ from viewsphere.batch.search import Unreadable, search
 from viewsphere.detection.checks import check_probability
 from viewsphere.detection.detection import Detection
 from viewsphere.detection.recognizer import Recognizer
+from viewsphere.detection.refit import Refit
 from viewsphere.errors import InputError
+from viewsphere.evaluation.refit import fitted_refit
 from viewsphere.evaluation.scores import Errors, Outcome, Scores, score
 from viewsphere.geometry import pose_errors
 from viewsphere.geometry.frame_fit import align_frames
@@ -45,10 +47,20 @@ class Evaluation:
     min_probability: float
     network: bool
     """Whether the search used it."""
+    applied: Refit | None = None
+    """The refit that the search used."""
 
     def scores(self, name: str | None = None) -> Scores:
         """Of one model, or of all together."""
         return score([o for o in self.outcomes if name in (None, o.model.name)], self.min_probability)
+
+    def refit(self) -> Refit:
+        """What makes the probabilities and covariances honest on this scene. It takes the place of `applied`."""
+        new = fitted_refit(self.outcomes, self.network)
+        if not (old := self.applied):
+            return new
+        slope, offset = new.slope * old.slope, new.slope * old.offset + new.offset
+        return Refit(slope, offset, new.covariance_factor * old.covariance_factor, self.network)
 
 
 class _Target(NamedTuple):
@@ -70,17 +82,21 @@ def evaluate(
     min_probability: float = 0.5,
     fast: bool = False,
     network: PathLike | None = None,
+    refit: Refit | None = None,
     progress: Progress = silent,
 ) -> Evaluation:
     """Search every image of a BOP scene for all the models at once, and compare the results with its truth.
 
     `object_ids` gives the BOP id of each model whose name is not one. `models_info` is a data set's file of diameters
     and symmetries, which replace the models' own. With `align`, each model's frame and scale are first fitted to the
-    scene's, which a model needs unless it was learned from poses in that frame. `fast` and `network` are the
-    Recognizer's.
+    scene's, which a model needs unless it was learned from poses in that frame. `fast`, `network` and `refit` are
+    the Recognizer's.
     """
     check_probability(min_probability)
-    (photos, truths), recognizer = bop.read_truth(Path(scene)), Recognizer(models, fast=fast, network=network)
+    (photos, truths), recognizer = (
+        bop.read_truth(Path(scene)),
+        Recognizer(models, fast=fast, network=network, refit=refit),
+    )
     ids = _object_ids(recognizer.models, object_ids or {}, {t.object_id for image in truths for t in image})
     infos = bop.read_models_info(Path(models_info), ids.values()) if models_info else {}
     if not align and (unscaled := [model.name for model in recognizer.models if model.unit != "m"]):
@@ -96,7 +112,7 @@ def evaluate(
         for photo, detections, instances in zip(photos, own_found, own_truths, strict=True):
             outcomes += _paired(photo, targets[-1], detections, instances)
     scored = tuple(target.model for target in targets)
-    return Evaluation(scored, len(photos), tuple(outcomes), min_probability, not recognizer.fast)
+    return Evaluation(scored, len(photos), tuple(outcomes), min_probability, not recognizer.fast, refit)
 
 
 def _object_ids(models: Sequence[Model], given: Mapping[str, int], present: set[int]) -> dict[str, int]:

@@ -7,7 +7,8 @@ import numpy as np
 from rich.cells import cell_len, set_cell_size
 
 from viewsphere.evaluation.evaluate import Evaluation
-from viewsphere.evaluation.scores import Bin, Outcome, Scores
+from viewsphere.evaluation.refit import held_back
+from viewsphere.evaluation.scores import Bin, Outcome, Scores, score
 
 COUNTS = ("objects", "found", "false")
 SHARES = {
@@ -37,6 +38,16 @@ def frame_warnings(evaluation: Evaluation) -> list[str]:
         for scores in [evaluation.scores(model.name)]
         if scores.objects and scores.found + scores.false > 2 * (scores.mssd or 0) * scores.objects + 2
     ]
+
+
+def refit_note(evaluation: Evaluation) -> str:
+    """What a refit does to images that it has not seen."""
+    before, after = evaluation.scores(), score(held_back(evaluation.outcomes), evaluation.min_probability)
+    changes = [
+        f"{SHARES[key]} {getattr(before, key) or 0:.3f} to {getattr(after, key) or 0:.3f}"
+        for key in ("calibration_error", "coverage", "precision", "recall")
+    ]
+    return f"On held-back images it takes {', '.join(changes)}."
 
 
 def evaluation_json(evaluation: Evaluation) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Rigid transforms. `T_a_b` takes coordinates in frame b to frame a."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from viewsphere.compute.kernels import brief_kernel
+from viewsphere.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,20 @@ class Pose:
         """From a 4×4 or 3×4 matrix."""
         matrix = np.asarray(matrix)
         return Pose(matrix[:3, :3], matrix[:3, 3])
+
+    @staticmethod
+    def from_rvec(rvec: ArrayLike, tvec: ArrayLike = (0, 0, 0)) -> "Pose":
+        """From a rotation vector in radians and a translation, as OpenCV gives them."""
+        return Pose(rotation_from_vector(_numbers(rvec, 3, "rotation vector")), _numbers(tvec, 3, "translation"))
+
+    @staticmethod
+    def from_quaternion(quaternion: ArrayLike, translation: ArrayLike = (0, 0, 0)) -> "Pose":
+        """From x, y, z, w, which is the order of ROS and SciPy. It is scaled to unit length."""
+        xyzw = _numbers(quaternion, 4, "quaternion")
+        if not (length := math.hypot(*xyzw)):
+            raise InputError("A quaternion of zeros is no rotation. The one that turns nothing is (0, 0, 0, 1).")
+        cross, w = cross_matrix(xyzw[:3] / length), xyzw[3] / length
+        return Pose(np.eye(3) + 2 * (w * cross + cross @ cross), _numbers(translation, 3, "translation"))
 
     @property
     def matrix(self) -> np.ndarray:
@@ -89,6 +105,13 @@ class Pose:
     def angle_to(self, other: "Pose") -> float:
         """The angle between the two rotations."""
         return math.hypot(*rotation_vector(other.rotation @ self.rotation.T))
+
+
+def _numbers(given: ArrayLike, count: int, name: str) -> np.ndarray:
+    with suppress(TypeError, ValueError):
+        if np.isfinite(numbers := np.asarray(given, np.float64).reshape(count)).all():
+            return numbers
+    raise InputError(f"A {name} needs {count} finite numbers, not {given!r}.")
 
 
 def rotation_from_vector(vector: ArrayLike) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,11 @@ class Symmetry(ArrayRecord):
 
     def __bool__(self) -> bool:
         return bool(len(self.orders))
+
+    def to_list(self) -> list[dict[str, Any]]:
+        """As in JSON."""
+        axes = zip(self.directions.tolist(), self.points.tolist(), self.orders.tolist(), strict=True)
+        return [{"direction": direction, "point": point, "order": order} for direction, point, order in axes]
 
     def moved(self, S_new_object: Similarity) -> "Symmetry":
         return Symmetry(self.directions @ S_new_object.rotation.T, S_new_object.apply(self.points), self.orders)

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,7 +27,7 @@ from viewsphere.learning.export import coloured_shape
 from viewsphere.learning.join import join_captures
 from viewsphere.learning.lost import report_lost_photos
 from viewsphere.learning.mesh import capture_mesh_file, mesh_among
-from viewsphere.learning.options import LearnOptions
+from viewsphere.learning.options import LearnOptions, with_parameters_of
 from viewsphere.learning.self_check import ViewSplit, check_masks, check_model, split_views
 from viewsphere.learning.sources import Source, Sources, open_captures
 from viewsphere.methods.registry import method_named
@@ -46,6 +46,13 @@ class Learned(NamedTuple):
     """For every frame that got a pose, in the model's frame and unit."""
 
 
+@dataclass(frozen=True)
+class _LearnArguments(LearnOptions):
+    sources: Sources
+    progress: Progress = field(default=silent, kw_only=True)
+
+
+@with_parameters_of(_LearnArguments)
 def learn(sources: Sources, *, progress: Progress = silent, **options: Any) -> Model:
     """Learn an object from a video, photos, a mesh, a posed scene, RGB arrays, posed views, or a list of captures.
 

@@ -1,7 +1,9 @@
 """What the user can say about a capture and the model to learn from it."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import ParamSpec, TypeVar
 
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
@@ -10,6 +12,9 @@ from viewsphere.io.quantities import METRES, length_m, numbers
 from viewsphere.learning.edit import parse_size
 from viewsphere.methods.registry import method_named
 from viewsphere.model import checked_name
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
 BOX_LAYOUT = "left,top,right,bottom"
 # Each pair asks for two different ways of doing one step.
@@ -84,6 +89,21 @@ class LearnOptions:
         """An option that would have no effect is an error, because the user expects one."""
         for option in filter(self.is_given, options):
             raise InputError(f"{_flag(option)} {reason}. Leave it out.")
+
+
+def with_parameters_of(
+    record: Callable[Parameters, object],
+) -> Callable[[Callable[..., Result]], Callable[Parameters, Result]]:
+    """Shows a record's fields to type checkers, editors and `help` as a function's own, so they are listed once."""
+
+    def typed(function: Callable[..., Result]) -> Callable[Parameters, Result]:
+        signature = inspect.signature(record).replace(return_annotation=function.__annotations__["return"])
+        vars(function)["__signature__"] = signature
+        function.__annotations__ = {name: parameter.annotation for name, parameter in signature.parameters.items()}
+        function.__annotations__["return"] = signature.return_annotation
+        return function
+
+    return typed
 
 
 def _flag(option: str) -> str:

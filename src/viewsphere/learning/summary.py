@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from viewsphere.geometry.symmetry import Symmetry
-from viewsphere.io.exports.results import symmetry_json
 from viewsphere.learning.coverage import BANDS, Advice, Coverage
 from viewsphere.learning.edit import filmed_sides
 from viewsphere.model import Model, SelfCheck, Survey
@@ -140,7 +139,7 @@ def summary_json(model: Model) -> dict[str, Any]:
         "size": np.ptp(shape.bounds, axis=0).tolist(),
         "bounds": shape.bounds.tolist(),
         "diameter": shape.diameter,
-        "symmetry": symmetry_json(model.symmetry),
+        "symmetry": model.symmetry.to_list(),
     }
     if survey := model.survey:
         coverage, check = Coverage.of(model, survey), survey.check

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,6 +44,9 @@ CROWD = 4
 class TrackedDetection(Detection):
     id: int = field(kw_only=True)
     """Counts from 1, and stays with one copy of one object."""
+
+    def to_dict(self, mask: bool = False) -> dict[str, Any]:
+        return {"id": self.id} | super().to_dict(mask)
 
 
 class Lost(NamedTuple):
@@ -158,7 +161,7 @@ class Tracker:
 
     def _decided(self, followed: list[Hypothesis], searched: list[Hypothesis]) -> list[Verdict]:
         admitted = [one for one in followed + searched if self._limits.admit(one.footprint)]
-        verdicts = decide(clustered(admitted, self._searches))
+        verdicts = decide(clustered(admitted, self._searches), self._searches.refit)
         verdicts = [verdict for verdict in verdicts if verdict.probability >= self._min_probability]
         if self._limits.max_count is not None:
             known = {one.footprint for one in followed}
