@@ -93,8 +93,9 @@ def colour_statistics(density: np.ndarray) -> tuple[float, float, float, float]:
 
     The light shows in what is bright and nearly grey. Colourfulness is the deviation of chromaticity.
     """
-    sums = (_MOMENTS @ density.ravel()).astype(float) + 1e-9
-    (light_red, light_yellow), (brightness, red, yellow, squares) = sums[1:3] / sums[0], sums[4:] / sums[3]
+    sums = (_MOMENTS @ density.ravel()).astype(float)
+    light_red, light_yellow = sums[1:3] / max(sums[0], 1e-9)
+    brightness, red, yellow, squares = sums[4:] / max(sums[3], 1e-9)
     return light_red, light_yellow, brightness, math.sqrt(max(squares - red**2 - yellow**2, 0))
 
 

@@ -15,7 +15,7 @@ from viewsphere.geometry.pose import Pose
 from viewsphere.imaging.colour import DARK
 from viewsphere.imaging.pyramid import PosedLevel, stereographic_pixels, stereographic_rays
 from viewsphere.methods.default.cues import edges
-from viewsphere.methods.default.cues.edges import AHEAD, BEHIND, CLEAR_STEP, CREASE, OUTLINE, PRINT, match_edges
+from viewsphere.methods.default.cues.edges import AHEAD, ANY_EDGE, BEHIND, CREASE, OUTLINE, PRINT, match_edges
 from viewsphere.methods.default.probes import COLOUR, COLUMNS, NORMAL, POINT, SIDE_PX, STEP, TRUST
 
 SIZE, LENS, REACH, STEP_PX, WANDER = 64, (500.0, 31.5, 31.5), 3, 1.1, 0.15
@@ -128,7 +128,12 @@ def test_the_findings_are_of_the_colours_two_steps_to_each_side():
     loose = slack(np.zeros(3), 0, 0) + np.array([WANDER, 0, 0])
     np.testing.assert_allclose(result.found[BEHIND], plain.agreement(behind, expected, loose), atol=2e-3)
     np.testing.assert_allclose(result.found[AHEAD], plain.agreement(ahead, expected, loose), atol=2e-3)
-    np.testing.assert_allclose(result.found[CLEAR_STEP], clearness(ahead - behind, edges.HALF_OUTLINE), atol=2e-3)
+
+
+def test_an_edge_of_any_colours_counts_as_far_as_it_is_clear_and_near():
+    found = matched(OUTLINE, shown=(BLUE, BROWN)).found[ANY_EDGE]
+    clear = clearness(plain.log_colour(BROWN) - plain.log_colour(BLUE), edges.HALF_OUTLINE)
+    np.testing.assert_allclose(found, clear * plain.bell((OFFSETS / edges.NEAR_PX) ** 2), atol=0.06)
 
 
 def test_the_jacobian_is_the_probes_motion_along_its_normal_in_steps():

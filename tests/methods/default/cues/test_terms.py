@@ -10,7 +10,7 @@ from viewsphere.geometry import matches as columns
 from viewsphere.methods.default.cues import colours, edge_terms
 from viewsphere.methods.default.cues.colours import AGREES, HAS_DATA, RATIO, Background, colour_terms
 from viewsphere.methods.default.cues.edge_terms import inner_terms, outline_terms
-from viewsphere.methods.default.cues.edges import AHEAD, BEHIND, CLEAR_STEP
+from viewsphere.methods.default.cues.edges import AHEAD, ANY_EDGE, BEHIND
 from viewsphere.methods.default.cues.light import PIVOT
 from viewsphere.methods.default.probes import COLOUR, COLUMNS, NORMAL, POINT, SPAN, TRUST
 
@@ -48,13 +48,13 @@ def _edge_terms(probes, matches, findings, colour_side):
 
 def of_colours(light=plain.SIDE_LIGHT, is_grey=False, is_bare=False):
     found = table(3, {AGREES: FIRST, RATIO: RATIOS, HAS_DATA: SHOWS})
-    background = Background(np.zeros((1, 1, 1), np.float32), (0.03, 0.1), is_grey)
+    background = Background(np.zeros((1, 1, 1), np.float32), 0.03, 0.1, -0.4, 0.2, is_grey)
     return _colour_terms(PROBES, found, light, background, is_bare)
 
 
 def of_edges():
     matches = table(columns.COLUMNS, {columns.SHARE: SHARES, columns.LIKELIHOOD: RATIOS})
-    return _edge_terms(PROBES, matches, table(3, {BEHIND: FIRST, AHEAD: SECOND, CLEAR_STEP: THIRD}), (0.1, -0.2, 0.3))
+    return _edge_terms(PROBES, matches, table(3, {BEHIND: FIRST, AHEAD: SECOND, ANY_EDGE: THIRD}), (0.1, -0.2, 0.3))
 
 
 def assert_terms(found, **wanted):
@@ -85,6 +85,8 @@ def test_the_colour_terms():
         saturating=np.log(light.saturation),
         saturation_change=abs(np.log(light.saturation)),
         contrasting=np.log(light.contrast),
+        image_brightness=-0.4,
+        image_colourfulness=np.log1p(0.2 / colours.USUAL_CAST),
     )
     assert of_colours()[0].side_light == pytest.approx(np.linalg.norm(plain.SIDE_LIGHT.slope))
 
@@ -94,6 +96,7 @@ def test_what_a_grey_image_or_a_bare_mesh_cannot_tell_is_zero():
         return {name for name, value in of_colours(**case)[0]._asdict().items() if value == 0}
 
     of_chroma = {"colourfulness", "colour_variety", "cast", "cast_against_image", "saturating", "saturation_change"}
+    of_chroma.add("image_colourfulness")
     assert zeros() == set() and zeros(is_grey=True) == of_chroma
     assert zeros(is_bare=True) == of_chroma | {"brightness_change", "contrasting"}
 
@@ -113,7 +116,7 @@ def test_the_outline_terms():
         outline_found=mean(FOUND),
         outline_missed=np.log(edge_terms.LEAST_MISSED + 1 - mean(FOUND)),
         outline_roundness=np.log(edge_terms.LEAST_ROUNDNESS + np.sqrt(smaller * larger)),
-        outline_step=mean(THIRD),
+        outline_any_edge=mean(THIRD),
         outline_colour=mean(FIRST),
         outline_leak=mean(FIRST * SECOND),
         outline_unexplained=mean(FIRST * (1 - FOUND)),
@@ -131,4 +134,5 @@ def test_the_inner_terms():
         inner_log_ratio=SPANS @ np.log(hidden + (1 - hidden) * RATIOS),
         inner_found=spans @ FOUND / (spans.sum() + least),
         inner_found_where_shown=spans * FIRST @ FOUND / (spans @ FIRST + least),
+        inner_any_edge=spans @ THIRD / (spans.sum() + least),
     )
