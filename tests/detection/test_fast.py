@@ -25,13 +25,13 @@ def unavailable(monkeypatch):
 def test_the_default_search_gets_the_network_and_keeps_it_when_pickled(toy_model, network):
     recognizer = Recognizer([toy_model])
     for one in (recognizer, pickle.loads(pickle.dumps(recognizer))):
-        assert not one.fast and one.searches.of(toy_model)._network.weights == network.weights
+        assert not one.fast and one.searches.of(toy_model).final.network[0].weights == network.weights
 
 
 def test_fast_never_looks_for_the_weights_even_when_pickled(toy_model, unsought):
     recognizer = Recognizer([toy_model], fast=True, network="nowhere")
     for one in (recognizer, pickle.loads(pickle.dumps(recognizer))):
-        assert one.fast and one.searches.of(toy_model)._network is None
+        assert one.fast and one.searches.of(toy_model).final.network is None
 
 
 @pytest.mark.parametrize("name", ["wavelet", "relational", "relational-points"])
@@ -56,7 +56,7 @@ def test_another_machine_uses_its_own_weights_or_refuses(toy_model, network, una
     (link := tmp_path / network.weights.name).symlink_to(network.weights)
     sent = pickle.dumps(Recognizer([toy_model], network=tmp_path))
     link.unlink()
-    assert pickle.loads(sent).searches.of(toy_model)._network.weights == network.weights
+    assert pickle.loads(sent).searches.of(toy_model).final.network[0].weights == network.weights
     unavailable()
     with pytest.raises(ViewsphereError, match="VIEWSPHERE_NETWORK there, or search with --fast"):
         pickle.loads(sent)

@@ -23,7 +23,12 @@ def test_log_odds_are_a_line_and_the_hidden_units_that_are_positive():
 
 def test_the_likeliest_pose_of_a_place_has_the_places_log_odds():
     log_odds, place = np.array([[2.0, 4], [-1, 5], [0, 1]]), np.array([0, 0, 1])
-    assert evidence_of(log_odds, place[:, None] == place).tolist() == [5, 2, 1]
+    assert evidence_of(log_odds, place[:, None] == place, np.zeros(3, bool)).tolist() == [5, 2, 1]
+
+
+def test_the_poses_that_the_network_has_seen_speak_for_their_place():
+    log_odds, place = np.array([[2.0, 4], [-1, -3], [0, 1]]), np.array([0, 0, 1])
+    assert evidence_of(log_odds, place[:, None] == place, np.array([False, True, False])).tolist() == [-4, -3, 1]
 
 
 def test_no_two_terms_share_a_name():

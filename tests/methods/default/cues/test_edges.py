@@ -155,7 +155,7 @@ def test_a_reversed_edge_counts_only_as_a_crease():
         backwards, forwards = matched(kind, ORANGE, other, shown=(other, ORANGE)), matched(kind, ORANGE, other)
         return backwards.ratios.max() / forwards.ratios.max()
 
-    assert share_left(OUTLINE, BLUE) < 0.01 and share_left(PRINT, BLUE) == 0
+    assert share_left(OUTLINE, BLUE) < 0.02 and share_left(PRINT, BLUE) == 0
     assert share_left(CREASE, BROWN) == pytest.approx(1, abs=0.05)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.methods.default import ball
 from viewsphere.imaging.network import PATCH_PX
-from viewsphere.methods.default.cues.features import GREY, CropPair, Standardisation, compared, crops_of
+from viewsphere.methods.default.cues.features import GREY, CropPair, compared, crops_of
 
 RENDERING = ball.rendering()
 X, Y = np.meshgrid(*[np.arange(len(RENDERING.mean)) - 47.5] * 2)
@@ -14,8 +14,8 @@ X, Y = np.meshgrid(*[np.arange(len(RENDERING.mean)) - 47.5] * 2)
 
 @pytest.mark.parametrize("part", [X < 100, abs(X - 2 * Y + 10) < 35], ids=["whole", "a slanted band"])
 def test_the_crops_show_the_same_at_the_same_place(part):
-    picture = RENDERING.mean * part[..., None]
-    crops = crops_of(ball.prepared(ball.photo()).pyramid, RENDERING, picture, ball.TRUTH)
+    rendering = RENDERING._replace(mean=RENDERING.mean * part[..., None])
+    crops = crops_of(ball.prepared(ball.photo()).pyramid, rendering, ball.TRUTH, is_grey=False)
     assert crops.seen.shape == crops.drawn.shape == (*PATCH_PX * np.array(crops.cover.shape), 3)
     assert crops.known.mean() > 0.99 and 0.3 < crops.cover.mean() < 0.8
     inside = (crops.drawn != GREY).any(2)
@@ -31,17 +31,16 @@ def test_the_crops_show_the_same_at_the_same_place(part):
 
 def test_what_lies_beyond_the_border_is_grey_and_unknown():
     T_camera_unit = ball.TRUTH.moved([1.7, 0, 0, 0, 0, 0])
-    crops = crops_of(ball.prepared(ball.photo()).pyramid, RENDERING, RENDERING.mean, T_camera_unit)
+    crops = crops_of(ball.prepared(ball.photo()).pyramid, RENDERING, T_camera_unit, is_grey=False)
     unknown = np.kron(crops.known == 0, np.ones((PATCH_PX, PATCH_PX), bool))
     assert 0.3 < crops.known.mean() < 0.7 and unknown.any() and (crops.seen[unknown] == GREY).all()
 
 
 def terms_of(seen, cover, known=1.0):
     """Each drawn patch has a feature of its own, and each seen patch shows the one that `seen` numbers."""
-    rng, count = np.random.default_rng(0), len(cover)
-    scale = Standardisation(rng.normal(size=2 * count), rng.uniform(0.5, 2, 2 * count))
-    features = scale.mean + scale.deviation * 3 * np.eye(2 * count)[[seen, np.arange(count)]]
-    return compared(features[:, None], scale, CropPair(None, None, np.array([cover]), np.ones((1, count)) * known))
+    count = len(cover)
+    features = 3 * np.eye(2 * count)[[seen, np.arange(count)]]
+    return compared(features[:, None], CropPair(None, None, np.array([cover]), np.ones((1, count)) * known))
 
 
 def test_the_terms_of_a_case_that_can_be_counted():
