@@ -10,6 +10,7 @@ from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.footprint import Footprint
 from viewsphere.imaging.observation import Observation
+from viewsphere.methods.interface import Hypothesis
 from viewsphere.model import Model
 
 # The search also sees this share of a region's longer side, and these pixels, around it: an outline has two sides.
@@ -18,6 +19,9 @@ REGION_MARGIN, REGION_MARGIN_PX = 0.15, 16
 FARTHEST_RADII = 2000
 # No object can be found in fewer pixels. The likeliest slip is shares of the image for pixels.
 MIN_REGION_PX = 8
+
+# One that is beyond the limits, and above the first log-odds, outdoes those that trail it by the second at its place.
+PLAIN_LOG_ODDS, OUTDONE_LOG_ODDS, SAME_PLACE = 3.0, 1.0, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +81,18 @@ class Limits:
         (left, top), (right, bottom) = (corners + np.c_[[-margin, margin]]).clip(0, size).astype(int)
         return left, top, right - left, bottom - top
 
-    def admit(self, footprint: Footprint) -> bool:
+    def admitted(self, found: Sequence[Hypothesis]) -> list[Hypothesis]:
+        """An object that is plainly beyond the limits keeps its pixels, so that no poor fit of it is reported."""
+        inside = [one for one in found if self._admit(one.footprint)]
+        beyond = [one for one in found if one.evidence > PLAIN_LOG_ODDS and not self._admit(one.footprint)]
+
+        def is_outdone(one: Hypothesis) -> bool:
+            rivals = (other for other in beyond if other.evidence > one.evidence + OUTDONE_LOG_ODDS)
+            return any(one.footprint.apart_from(other.footprint) < SAME_PLACE for other in rivals)
+
+        return [one for one in inside if not is_outdone(one)]
+
+    def _admit(self, footprint: Footprint) -> bool:
         """Whether an object's centre is within the limits."""
         if self.region is not None:
             corners, pixel = _floats(self.region, 4).reshape(2, 2), footprint.camera.project(footprint.centre)[0]

@@ -160,7 +160,7 @@ class Recognizer:
         max_count = limits.max_count if limits.region is None and self.searches.has_even_priors else None
         hints = hints._replace(distances=limits.distances, max_count=max_count)
         found = self.searches.find(searchable(limits.cropped(observation)), observation.camera, hints)
-        return [one for one in found if limits.admit(one.footprint)]
+        return limits.admitted(found)
 
 
 def _restored(

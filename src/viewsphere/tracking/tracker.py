@@ -160,7 +160,7 @@ class Tracker:
         return sorted(detections, key=lambda detection: detection.id)
 
     def _decided(self, followed: list[Hypothesis], searched: list[Hypothesis]) -> list[Verdict]:
-        admitted = [one for one in followed + searched if self._limits.admit(one.footprint)]
+        admitted = self._limits.admitted(followed + searched)
         verdicts = decide(clustered(admitted, self._searches), self._searches.refit)
         verdicts = [verdict for verdict in verdicts if verdict.probability >= self._min_probability]
         if self._limits.max_count is not None:
