@@ -72,6 +72,25 @@ class PatchNetwork:
                         results[count][first : first + together] = tokens[:, 1:].reshape(-1, rows, columns, CHANNELS)
         return tuple(results[count] for count in blocks)
 
+    def describe(self, crop: np.ndarray, blocks: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """One crop's `features`, stacked, and the class token's attention to each patch in the last of the blocks.
+
+        The attention (rows, columns) has a mean of 1, and is high on what the picture is a picture of.
+        """
+        _check(crop[None], blocks)
+        rows, columns = crop.shape[0] // PATCH_PX, crop.shape[1] // PATCH_PX
+        with serial_blas():
+            embedding, layers = self._loaded(max(blocks))
+            tokens = _embedded(crop[None], embedding, _resampled(embedding.positions, rows, columns))
+            after = []
+            for block in layers:
+                parts = _apply(block, tokens).reshape(-1, 3, _HEADS, CHANNELS // _HEADS)
+                after.append(tokens[0, 1:].reshape(rows, columns, CHANNELS).copy())
+        scores = np.einsum("hc,nhc->hn", parts[0, 0], parts[1:, 1])
+        weights = np.exp(scores - scores.max(1, keepdims=True))
+        attention = (weights / weights.mean(1, keepdims=True)).mean(0)
+        return np.array([after[count - 1] for count in blocks]), attention.reshape(rows, columns)
+
     def _loaded(self, count: int) -> tuple[_Embedding, list[_Block]]:
         with self._lock:
             self._blocks += [self._read_block(number) for number in range(len(self._blocks), count)]
@@ -150,13 +169,15 @@ def _embedded(crops: np.ndarray, embedding: _Embedding, positions: np.ndarray) -
     return tokens
 
 
-def _apply(block: _Block, tokens: np.ndarray) -> None:
+def _apply(block: _Block, tokens: np.ndarray) -> np.ndarray:
+    """Change the tokens in place, and return the block's queries, keys and values."""
     rows = tokens.reshape(-1, CHANNELS)
     parts = normalised_dense(rows, block.queries_keys_values, _VARIANCE_FLOOR)
     rows += dense(_attention(parts.reshape(*tokens.shape[:2], 3, _HEADS, -1)), block.attended)
     hidden = normalised_dense(rows, block.widen, _VARIANCE_FLOOR)
     apply_gelu(hidden)
     rows += dense(hidden, block.narrow)
+    return parts
 
 
 def _attention(parts: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from viewsphere.capture.segmentation.check import ShapeFit, assess
 from viewsphere.capture.segmentation.frame import upright_capture
 from viewsphere.capture.segmentation.locate import locate_object
 from viewsphere.capture.segmentation.outline import trace_outlines
+from viewsphere.capture.segmentation.photo import Corners, box_mask
 from viewsphere.capture.segmentation.support import cameras_up
 from viewsphere.capture.segmentation.survey import StereoSurvey
 from viewsphere.capture.shape import carve_shape, finish_shape, mask_overlap, silhouette
@@ -30,7 +31,7 @@ MARGINS = (1.25, 1.9)
 MIN_MASK_IOU = 0.9
 """A shape from stereo that fits given masks worse than this has missed a part."""
 
-Box = tuple[int, tuple[float, float, float, float]]
+Box = tuple[int, Corners]
 """A view's frame number, and the left, top, right and bottom of the object in that view's pixels."""
 
 
@@ -108,12 +109,8 @@ def _from_masks(
 
 
 def _boxed(views: list[View], box: Box) -> View:
-    frame, (left, top, right, bottom) = box
+    frame, corners = box
     view = next((view for view in views if view.frame == frame), None)
     if view is None:
         raise InputError(f"The box is in frame {frame}, which has no pose. Mark the object in another frame.")
-    x, y = np.arange(view.camera.width), np.arange(view.camera.height)[:, None]
-    inside = (left <= x) & (x <= right) & (top <= y) & (y <= bottom)
-    if inside.sum() < 16:
-        raise InputError(f"The box covers nothing of frame {frame}. Give its left, top, right and bottom in pixels.")
-    return replace(view, mask=inside)
+    return replace(view, mask=box_mask(view.image.shape, corners, f"frame {frame}"))
