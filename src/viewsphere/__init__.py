@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from viewsphere.methods.papers.hornegger.normals import perspective_projection as perspective_projection
     from viewsphere.methods.papers.hornegger.normals import undistorted as undistorted
     from viewsphere.model import Model as Model
+    from viewsphere.preparation import prepare as prepare
     from viewsphere.tracking.tracker import Tracker as Tracker
 
     Observation = ObservedPoints
@@ -63,6 +64,7 @@ _MODULES = {
     "learn": "learning.learn",
     "load": "io.model_file",
     "load_refit": "io.refit_file",
+    "prepare": "preparation",
     "read_camera": "io.camera_file",
     "read_image": "io.media.sources",
     "save": "io.model_file",

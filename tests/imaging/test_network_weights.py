@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from huggingface_hub import constants
 
-from viewsphere.errors import InputError
+from viewsphere.errors import InputError, ViewsphereError
 from viewsphere.imaging import network_weights
 from viewsphere.imaging.network_weights import FILE, FOLDER_VARIABLE, REVISION, available_network
 
@@ -176,3 +176,13 @@ def test_installed_weights_are_found_without_the_hubs_client(network):
         "assert available_network(sys.argv[1]) and 'huggingface_hub' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program, network.weights.parent], check=True)
+
+
+def test_preparing_asks_again_at_once_shows_its_progress_and_fails_aloud(cache, hub):
+    hub.manner, steps = "forbidden", []
+    assert next_run() is None
+    with pytest.raises(ViewsphereError, match=r"403.*--fast"):
+        network_weights.required_network(None, print)
+    hub.manner = "willing"
+    network_weights.required_network(None, lambda _, done, total: steps.append(done / total))
+    assert steps[-1] == 1 and next_run().weights == cache / FILE

@@ -26,6 +26,7 @@ PARSED_ONLY = {
     "viewsphere track 0 ": "It needs a webcam.",
     "viewsphere track rtsp://": "It needs a stream.",
     "viewsphere demo": "It is slow, and tests/test_demo.py runs it.",
+    "viewsphere prepare": "It is slow, and tests/test_preparation.py runs it.",
     "dask ": "It never ends. A cluster in this process stands in.",
     "python benchmarks/": "It takes minutes.",
     "python -m tools.fit": "It takes minutes, and replaces the weights.",

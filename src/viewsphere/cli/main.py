@@ -22,6 +22,7 @@ from viewsphere.cli.find import find
 from viewsphere.cli.fuse import fuse
 from viewsphere.cli.inspect import inspect
 from viewsphere.cli.learn import learn
+from viewsphere.cli.prepare import prepare
 from viewsphere.cli.terminal import complain, notice
 from viewsphere.cli.track import track
 from viewsphere.errors import ViewsphereError
@@ -36,7 +37,19 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-COMMANDS: list[Callable[..., int | None]] = [demo, learn, find, track, fuse, inspect, evaluate, edit, export, calibrate]
+COMMANDS: list[Callable[..., int | None]] = [
+    demo,
+    learn,
+    find,
+    track,
+    fuse,
+    inspect,
+    evaluate,
+    edit,
+    export,
+    calibrate,
+    prepare,
+]
 for order, command in enumerate(COMMANDS):
     app.command(command, name="eval" if command is evaluate else None, sort_key=order)
 

@@ -97,7 +97,8 @@ def checked_image(image: np.ndarray) -> np.ndarray:
         image = np.dstack([image] * 3)
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
         raise InputError(f"Pass a uint8 image, RGB (height, width, 3) or grey, not {image.dtype} {image.shape}.")
-    return np.ascontiguousarray(image)
+    # Kernels would compile again for a read-only array, such as one over a message's bytes.
+    return np.require(image, requirements=["C", "W"])
 
 
 def checked_refit(refit: Refit) -> Refit:

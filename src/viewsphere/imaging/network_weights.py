@@ -15,6 +15,7 @@ from typing import Any
 from viewsphere.compute.numba_internals import user_cache_dir
 from viewsphere.errors import InputError, ViewsphereError
 from viewsphere.imaging.network import PatchNetwork
+from viewsphere.progress import Progress, silent
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,21 @@ def available_network(folder: str | os.PathLike[str] | None = None) -> PatchNetw
     weights = _cache_folder() / FILE
     with _downloading:
         return PatchNetwork(weights) if _is_genuine(weights) or _try_download(weights) else None
+
+
+def required_network(folder: str | os.PathLike[str] | None, progress: Progress) -> None:
+    """Makes sure that `available_network` will give one. The hub is asked even if it failed lately."""
+    weights = _cache_folder() / FILE
+    if folder is None and not os.environ.get(FOLDER_VARIABLE) and not _is_genuine(weights):
+        try:
+            with _downloading:
+                _download(weights, progress)
+        except Exception as error:
+            raise ViewsphereError(
+                f"The network could not be downloaded: {_cause(error)}. Name a folder with a copy of {REPOSITORY} in "
+                f"{FOLDER_VARIABLE}, or do without it: --fast, or fast=True."
+            ) from error
+    available_network(folder)
 
 
 def _cache_folder() -> Path:
@@ -89,8 +105,7 @@ def _try_download(weights: Path) -> bool:
     try:
         _download(weights)
     except Exception as error:  # The hub's client, its transport and the disk share no narrower kind.
-        cause = (str(error).partition("\n")[0] or type(error).__name__).rstrip(".")
-        remembered = _remember(failure, route)
+        cause, remembered = _cause(error), _remember(failure, route)
         if not already_said:
             retry = f"It is tried again in a day, or once you delete {failure}. " if remembered else ""
             _warn_once(
@@ -103,7 +118,11 @@ def _try_download(weights: Path) -> bool:
     return _is_genuine(weights)
 
 
-def _download(weights: Path) -> None:
+def _cause(error: Exception) -> str:
+    return (str(error).partition("\n")[0] or type(error).__name__).rstrip(".")
+
+
+def _download(weights: Path, progress: Progress = silent) -> None:
     weights.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=weights.parent) as scratch, closing(_hub_response()) as response:
         if response.status_code != 200:
@@ -117,6 +136,7 @@ def _download(weights: Path) -> None:
             for chunk in response.iter_bytes():
                 file.write(chunk)
                 checksum.update(chunk)
+                progress("Downloading the network", file.tell(), SIZE)
                 if file.tell() > SIZE:
                     break
         if checksum.hexdigest() != SHA256:
