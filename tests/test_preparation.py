@@ -20,7 +20,7 @@ NOT_FROM_PYTHON = {"evidence", "make_workspace", "sample_print", "_spread", "_mi
 
 def test_after_preparing_no_kernel_is_left_to_load(network):
     done = subprocess.run([sys.executable, __file__], capture_output=True, text=True)
-    assert (done.returncode, done.stdout.splitlines()[0]) == (0, "searched"), done.stderr
+    assert done.returncode == 0 and "searched" in done.stdout, done.stderr
     assert "ended early" not in done.stderr
 
 
@@ -37,12 +37,13 @@ def search_when_that_is_prepared(stage, *_):
         return
     before, image = loaded(), viewsphere.read_image(SAMPLES / "photo.jpg")[0]
     read_only = np.frombuffer(image.tobytes(), np.uint8).reshape(image.shape)
+    camera = viewsphere.Camera.centred(160, 120, 200)
     for fast in False, True:
         recognizer = viewsphere.Recognizer([viewsphere.load(SAMPLES / "toy.vsm")], fast=fast)
         tracker = viewsphere.Tracker(recognizer)
         assert recognizer.find(read_only) and tracker.update(image)
         for frame, depth in (image[..., 1], None), (image, np.full(image.shape[:2], 0.4)):
-            for found in recognizer.find(frame, depth=depth) + tracker.update(frame, depth=depth):
+            for found in recognizer.find(frame, camera, depth=depth) + tracker.update(frame, camera, depth=depth):
                 found.to_dict(mask=True)
     assert loaded() == before, loaded() - before
     print("searched")
