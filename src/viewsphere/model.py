@@ -91,6 +91,8 @@ class Model(Generic[Densities]):
     symmetry: Symmetry = field(default=NO_SYMMETRY, repr=False)
     light_shape: Mesh | None = field(default=None, repr=False)
     """In the learned frame. It stands in for a given shape that has too many faces to search with."""
+    scale_deviation: float = field(default=0.0, repr=False)
+    """Of the logarithm of its size in metres. It widens the covariance of every pose."""
 
     def renamed(self, name: str) -> "Model[Densities]":
         return replace(self, name=checked_name(name), named=True)

@@ -8,7 +8,7 @@ from PIL import Image
 import viewsphere
 from viewsphere import Camera, CaptureError, InputError, Pose, Recognizer
 from viewsphere.capture.record import Capture
-from viewsphere.capture.shape import carve_shape
+from viewsphere.capture.shape import carve_shape, mask_overlap
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import rotation_from_vector
 from viewsphere.geometry.similarity import Similarity
@@ -22,6 +22,7 @@ from viewsphere.progress import silent
 from viewsphere.synthetic.objects import textured_object
 from viewsphere.synthetic.scene import Scene
 from viewsphere.synthetic.shots import cluttered_picture, distance_for, film, looking_from, scattered_views, standing
+from viewsphere.synthetic.solids import assemble, box
 
 
 def error_px(camera, points, T_true, found_points, T_found):
@@ -198,6 +199,14 @@ def test_a_capture_of_the_object_on_its_side_joins_the_first_and_another_objects
     other = capture_of(scattered_views(textured_object(1), 8, camera), elsewhere)
     with pytest.raises(CaptureError, match="b cannot be joined to a"):
         join_captures([first, other], ["a", "b"], LearnOptions(), silent)
+
+
+def test_a_symmetric_objects_second_capture_joins_as_one_of_its_twins():
+    brick, camera = assemble("brick", [box(100, 60, 35, (60, 160, 80))]), Camera.centred(160, 120, 170)
+    first = capture_of(scattered_views(brick, 24, camera, elevation_deg=(15, 70)), Similarity.scaling())
+    second = capture_of(lying_on_its_side(brick, camera), Similarity(9, rotation_from_vector((0.3, 2, 1)), (1, 2, 3)))
+    joined = join_captures([first, second], ["a", "b"], LearnOptions(), silent)
+    assert mask_overlap(brick.mesh, joined.views[24:]) > 0.93
 
 
 @pytest.mark.parametrize(

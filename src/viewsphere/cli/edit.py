@@ -30,7 +30,7 @@ def edit(
     name
         The object's name in results.
     size
-        The object's longest side, such as 95mm; or height=95mm, or diameter=95mm.
+        The object's longest side, such as 95mm; or all three, as 95x80x60mm; or height=95mm, or diameter=95mm.
     turn
         X,Y,Z: turn the axes by these degrees about their x, then y, then z.
     origin

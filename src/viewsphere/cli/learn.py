@@ -22,6 +22,7 @@ def learn(
     fast: bool = False,
     save_poses: Path | None = None,
     save_scene: Path | None = None,
+    save_camera: Annotated[Path | None, _SCALE] = None,
     size: Annotated[str | None, _SCALE] = None,
     unit: Annotated[str | None, _SCALE] = None,
     marker: Annotated[str | None, _SCALE] = None,
@@ -56,8 +57,10 @@ def learn(
         Also write the pose of every frame to this file, one line of JSON each.
     save_scene
         Also write the posed, masked views and the shape to this new folder, as a BOP scene.
+    save_camera
+        Also write the estimated camera to this .yml, .xml or .json file, for later use as --camera.
     size
-        The object's longest side, such as 95mm; or height=95mm, or diameter=95mm.
+        The object's longest side, such as 95mm; or all three, as 95x80x60mm; or height=95mm, or diameter=95mm.
     unit
         The unit of a mesh: m, cm, mm or in.
     marker
@@ -84,10 +87,12 @@ def learn(
     chosen = dict(locals())
     from dataclasses import fields
 
+    from viewsphere.io.camera_file import checked_camera_suffix
     from viewsphere.io.exports.results import write_poses
     from viewsphere.io.files import check_output
     from viewsphere.io.model_file import check_model_output, save
-    from viewsphere.learning.learn import learn_with_poses
+    from viewsphere.learning import lens_file
+    from viewsphere.learning.learn import learn_with_poses, pictures_among
     from viewsphere.learning.mesh import mesh_among
     from viewsphere.learning.options import LearnOptions
     from viewsphere.learning.summary import check_text, size_text
@@ -95,8 +100,12 @@ def learn(
     options = LearnOptions(**{option.name: chosen[option.name] for option in fields(LearnOptions)})
     scene = {save_scene.resolve()} if save_scene else set()
     replaces = check_model_output(output, scene)
+    inputs = {Path(path).resolve() for path in (*sources, output, camera) if path}
+    if save_camera:
+        checked_camera_suffix(save_camera)
+        check_output(save_camera, inputs | scene | ({save_poses.resolve()} if save_poses else set()))
+        filmed = lens_file.estimating_media(pictures_among(sources, options), options)
     if save_poses:
-        inputs = {Path(path).resolve() for path in (*sources, output, camera) if path}
         check_output(save_poses, inputs | scene, [".jsonl", ".json", ".ndjson", ".txt", ""])
     with working_on_all_cores() as progress:
         model, poses = learn_with_poses(sources, options, progress)
@@ -108,6 +117,10 @@ def learn(
     if mesh_among(sources, options):
         source, shown = f"a mesh of {len(model.shape.faces)} faces", "its symmetries"
     say(f"Learned {name or output.stem}, {size_text(model)}, from {source}.")
+    if model.scale_deviation:
+        say(f"Scale: ±{model.scale_deviation:.1%}, which is in the covariance of every pose.")
     say(f"Self-check: {check_text(model.survey.check)}.")
     ending = ", replacing the model that was there" * replaces
     say(f"Saved {output}{ending}. `viewsphere inspect` shows {shown}.")
+    if save_camera and (lens := lens_file.save_camera(save_camera, filmed, poses)):
+        say(f"Saved the camera, with a focal length of {lens.fx:.0f} px, as {save_camera}.")

@@ -69,6 +69,8 @@ def _in_object_frame(finished: Hypothesis, weight: float, camera: Camera, factor
     model, T_camera_unit, S = finished.model, finished.T_camera_unit, finished.model.S_object_unit
     T = S.pose(T_camera_unit)
     covariance = S.covariance(T_camera_unit, factor * finished.finished_covariance) + model.symmetry.spread(T)
+    # An object that is larger than its model lies further off in the same proportion.
+    covariance[:3, :3] += model.scale_deviation**2 * np.outer(T.translation, T.translation)
     if deviation := camera.focal_deviation:
         twist = _twist_with_focal_length(T, S.translation)
         covariance += deviation**2 * np.outer(twist, twist)

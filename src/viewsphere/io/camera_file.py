@@ -85,6 +85,11 @@ def calibration_of(fields: Fields) -> Calibration:
     (tag,) = fields.numbers("exiforientation") or [1]
     if tag not in ORIENTATIONS:
         raise ValueError("its exif_orientation is not one of 1 to 8")
+    (doubt,) = fields.numbers("focaldeviation") or [0]
+    if not 0 <= doubt <= 2:
+        raise ValueError("its focal_deviation is not a share of the focal length, such as 0.03")
+    if "origin" not in fields.values:
+        camera = replace(camera, focal_doubt=doubt)
     # A result's camera, which states its origin, is that of an upright picture.
     return Calibration(camera, sized, made_in=None if "origin" in fields.values else ORIENTATIONS[int(tag)])
 
@@ -109,6 +114,8 @@ def write_camera(path: Path, camera: Camera, made_in: Orientation = ORIENTATIONS
     storage.write("fisheye_model", int(camera.fisheye))
     count = 4 if camera.fisheye else 5 if len(camera.distortion) <= 5 else 8
     storage.write("distortion_coefficients", camera.coefficients[None, :count].astype(float))
+    if camera.focal_deviation:
+        storage.write("focal_deviation", camera.focal_deviation)
     with replacing(path) as file:
         file.write(storage.releaseAndGetString().encode())
 

@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Container, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -40,6 +40,7 @@ class _Header(_Identity, forbid_unknown_fields=True):
     name: str | None
     method: str
     unit: Unit
+    scale_deviation: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0
 
 
 def save(model: Model, path: PathLike) -> None:
@@ -47,7 +48,8 @@ def save(model: Model, path: PathLike) -> None:
     if not isinstance(model, Model):
         raise InputError(f'Pass the model first and then the path, as in save(model, "mug.vsm"), not {model!r:.60}.')
     check_model_output(Path(path))
-    header = _Header(FORMAT, VERSION, model.name if model.named else None, model.method, model.unit)
+    own_name = model.name if model.named else None
+    header = _Header(FORMAT, VERSION, own_name, model.method, model.unit, float(model.scale_deviation))
     entries = {_HEADER: msgspec.json.encode(header)}
     for part in _parts(model.method):
         entries |= dict(record_entries(getattr(model, part), part))
@@ -90,7 +92,8 @@ def _model(path: Path, entries: dict[str, bytes]) -> Model:
         name = escaped(path.stem) if header.name is None else checked_name(header.name)
     except InputError as error:
         raise InputError(f"{path} is damaged or comes from another version. Learn it again. {error}") from error
-    return Model(name, header.method, header.unit, **parts, named=header.name is not None)
+    named = header.name is not None
+    return Model(name, header.method, header.unit, **parts, named=named, scale_deviation=header.scale_deviation)
 
 
 def _model_paths(paths: Iterable[PathLike]) -> list[Path]:
@@ -128,6 +131,9 @@ def _unpack(path: Path, leaving: str | tuple[str, ...] = ()) -> dict[str, bytes]
             _check_size(path, len(listed), sum(entry.file_size for entry in listed))
             if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in listed):
                 raise zipfile.BadZipFile("unknown compression")
+            # A damaged directory can end early, unnoticed, and the records that it loses may be optional.
+            if content[-22:-18] == b"PK\5\6" and int.from_bytes(content[-12:-10], "little") != len(listed):
+                raise zipfile.BadZipFile("entries are missing")
             wanted = [entry for entry in listed if not entry.filename.startswith(leaving)]
             # Reading no further than the listed size bounds what an entry can inflate to.
             return {entry.filename: archive.open(entry).read(entry.file_size + 1) for entry in wanted}

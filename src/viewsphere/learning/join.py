@@ -9,6 +9,7 @@ import numpy as np
 from viewsphere.capture.crops import Crops
 from viewsphere.capture.record import Capture
 from viewsphere.capture.shape import FACE_COUNT, mask_overlap, mesh_field
+from viewsphere.capture.symmetry import find_symmetry
 from viewsphere.compute.threads import parallel_map
 from viewsphere.detection.recognizer import Recognizer
 from viewsphere.errors import CaptureError
@@ -19,6 +20,7 @@ from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose, rotation_from_vector
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.solver import NormalEquations, cauchy, minimise
+from viewsphere.geometry.symmetry import Symmetry
 from viewsphere.geometry.view import View, spread_views
 from viewsphere.learning.options import LearnOptions
 from viewsphere.learning.self_check import MARGIN, PICTURE_PX, on_plain_background
@@ -31,7 +33,7 @@ _log = logging.getLogger(__name__)
 SEARCHED_VIEWS = 24
 # Sightings agree if they imply rotations between the two frames that are this close.
 AGREEMENT_DEG = 12
-# The largest group of agreeing sightings needs this many, and this many times the size of any other.
+# A group of agreeing sightings needs this many. One with this many times the size of any other has no rival.
 MIN_AGREEING, MIN_LEAD = 4, 2
 # In right joins of rendered and real clips, each shape overlapped the other's masks by 0.88 or more, and colours
 # correlated by 0.84 or more. Half a turn off, objects that are not symmetric correlated by 0.4 at most.
@@ -57,7 +59,7 @@ def join_captures(
         progress("Joining the captures", len(captures) - len(waiting), len(captures))
         densities = method_named(options.method).learn(joined, np.random.default_rng(options.seed))
         recognizer = Recognizer([Model("joined", options.method, "diameter", joined.shape, densities)], fast=True)
-        outcomes = {number: _placed(capture, joined, recognizer) for number, capture in waiting.items()}
+        outcomes = {number: placed_capture(capture, joined, recognizer) for number, capture in waiting.items()}
         placed = {number: outcome for number, outcome in outcomes.items() if isinstance(outcome, Capture)}
         for number, outcome in outcomes.items():
             _log.debug("%s %s", labels[number], "is joined" if number in placed else f"has no place yet: {outcome}")
@@ -72,20 +74,43 @@ def join_captures(
     return joined
 
 
-def _placed(capture: Capture, joined: Capture, recognizer: Recognizer) -> Capture | str:
+def placed_capture(capture: Capture, joined: Capture, recognizer: Recognizer) -> Capture | str:
     """The capture in the joined frame, or the reason why it has no place there."""
-    agreeing, rivals = largest_groups(_sightings(capture, recognizer))
-    _log.debug("%d sightings agree on the capture's place, and %d on another", len(agreeing), len(rivals))
-    if len(agreeing) < MIN_AGREEING:
+    groups = _likely_groups(_sightings(capture, recognizer), joined)
+    if not groups:
         return "the object was not recognised in enough of its views"
-    if len(agreeing) < MIN_LEAD * len(rivals):
-        return "it fits in more than one way, because the object looks alike from several sides"
-    moved = capture.moved(_fit_similarity(agreeing, joined.shape, capture.shape).inverse())
-    if min(mask_overlap(joined.shape, moved.views), mask_overlap(moved.shape, joined.views)) < MIN_OVERLAP:
+    placings = [capture.moved(_fit_similarity(group, joined.shape, capture.shape).inverse()) for group in groups]
+    placings = [
+        moved
+        for moved in placings
+        if min(mask_overlap(joined.shape, moved.views), mask_overlap(moved.shape, joined.views)) >= MIN_OVERLAP
+    ]
+    if not placings:
         return "the two shapes differ"
-    if _colour_correlation(joined.views, moved.views, joined.shape) < MIN_CORRELATION:
-        return "the two surfaces differ"
-    return moved
+    correlations = [_colour_correlation(joined.views, moved.views, joined.shape) for moved in placings]
+    _log.debug("The colours of the places that fit the shape correlate by %s", np.round(correlations, 2).tolist())
+    return placings[np.argmax(correlations)] if max(correlations) >= MIN_CORRELATION else "the two surfaces differ"
+
+
+def _likely_groups(sightings: list[_Sighting], joined: Capture) -> list[list[_Sighting]]:
+    """One for each place that the capture may have. Of a symmetric object's places, any is as good as the others."""
+    agreeing, rivals = largest_groups(sightings)
+    _log.debug("%d sightings agree on the capture's place, and %d on another", len(agreeing), len(rivals))
+    if len(agreeing) >= max(MIN_AGREEING, MIN_LEAD * len(rivals)):
+        return [agreeing]
+    if len(sightings) < MIN_AGREEING:
+        return []
+    # Shading can hide a symmetry of the colours, so the shape alone proposes. The colours then choose.
+    symmetry = find_symmetry(joined.views, joined.shape, colour_known=False)
+    groups = [_twins_near(group[0], sightings, symmetry) for group in (agreeing, rivals) if group]
+    return [group for group in groups if len(group) >= MIN_AGREEING]
+
+
+def _twins_near(leader: _Sighting, sightings: list[_Sighting], symmetry: Symmetry) -> list[_Sighting]:
+    """Those that agree with the leader once each is turned to its nearest twin."""
+    T_capture_joined = leader[1].inverse() @ leader[0]
+    twins = [(symmetry.nearest_twin(found, T @ T_capture_joined), T) for found, T in sightings]
+    return [(twin, T) for twin, T in twins if twin.angle_to(T @ T_capture_joined) < np.radians(AGREEMENT_DEG)]
 
 
 def _merged(joined: Capture, others: list[Capture]) -> Capture:
@@ -136,7 +161,7 @@ def _sightings(capture: Capture, recognizer: Recognizer) -> list[_Sighting]:
 
 
 def largest_groups(sightings: list[_Sighting]) -> tuple[list[_Sighting], list[_Sighting]]:
-    """The largest group that agrees, and the largest that clearly disagrees with it."""
+    """The largest group that agrees, and the largest that clearly disagrees with it. Each starts with its middle."""
     if not sightings:
         return [], []
     rotations = np.array([(T_capture.rotation.T @ T_joined.rotation).ravel() for T_joined, T_capture in sightings])
@@ -145,8 +170,11 @@ def largest_groups(sightings: list[_Sighting]) -> tuple[list[_Sighting], list[_S
     leader = agree.sum(1).argmax()
     apart = angles_deg[leader] > 2.5 * AGREEMENT_DEG
     rivals = agree & apart & apart[:, None]
-    first, second = (np.flatnonzero(members) for members in (agree[leader], rivals[rivals.sum(1).argmax()]))
-    return [sightings[n] for n in first], [sightings[n] for n in second]
+
+    def group(leader: np.intp, members: np.ndarray) -> list[_Sighting]:
+        return [sightings[n] for n in sorted(np.flatnonzero(members[leader]), key=lambda n: n != leader)]
+
+    return group(leader, agree), group(rivals.sum(1).argmax(), rivals)
 
 
 def _fit_similarity(sightings: list[_Sighting], shape: Mesh, capture_shape: Mesh) -> Similarity:
@@ -185,12 +213,15 @@ def _fit_similarity(sightings: list[_Sighting], shape: Mesh, capture_shape: Mesh
 def _colour_correlation(first: Sequence[View], second: Sequence[View], shape: Mesh) -> float:
     """Between the colours that two sets of views give the parts of the surface that both saw."""
     colours = np.array([_vertex_colours(views, shape) for views in (first, second)])
-    shared = colours[:, np.isfinite(colours).all((0, 2))]
-    if shared.shape[1] < MIN_SHARED_VERTICES:
+    shared = np.isfinite(colours).all((0, 2))
+    if shared.sum() < MIN_SHARED_VERTICES:
         return 0.0
-    # The light falls differently on an object that has been turned over, so brightness counts less than hue.
-    logs = np.log(shared + 10)
-    a, b = logs - 0.75 * logs.mean(2, keepdims=True)
+    # The light falls differently on an object that has been turned over. So brightness counts less than hue, and
+    # what the normals explain of it does not count at all.
+    logs, normals = np.log(colours[:, shared] + 10), np.c_[vertex_normals(shape)[shared], np.ones(shared.sum())]
+    brightness = logs.mean(2).T
+    shading = normals @ np.linalg.lstsq(normals, brightness)[0]
+    a, b = logs - (0.75 * brightness + 0.25 * shading).T[..., None]
     a, b = a - a.mean(0), b - b.mean(0)
     # Two plain surfaces agree: variation below this floor is shading and noise.
     floor = a.size * 0.04**2

@@ -28,6 +28,7 @@ from viewsphere.learning.join import join_captures
 from viewsphere.learning.lost import report_lost_photos
 from viewsphere.learning.mesh import capture_mesh_file, mesh_among
 from viewsphere.learning.options import LearnOptions, with_parameters_of
+from viewsphere.learning.scale import MARKER_DEVIATION
 from viewsphere.learning.self_check import ViewSplit, check_masks, check_model, split_views
 from viewsphere.learning.sources import Source, Sources, open_captures
 from viewsphere.methods.registry import method_named
@@ -68,8 +69,7 @@ def learn_with_poses(sources: Sources, options: LearnOptions | None = None, prog
     keep_freed_memory()
     if options.save_scene:
         check_new_folder(Path(options.save_scene))
-    mesh = mesh_among(sources, options)
-    opened = [] if mesh else open_captures(sources, options)
+    mesh, opened = mesh_among(sources, options), pictures_among(sources, options)
     with _naming_suspects(options):
         capture = capture_mesh_file(mesh, options, progress) if mesh else _capture_all(opened, options, progress)
         model = checked_model(capture, Path(mesh or opened[0].label).resolve().stem, options, progress)
@@ -80,6 +80,10 @@ def learn_with_poses(sources: Sources, options: LearnOptions | None = None, prog
         object_id = 1 if options.object_id is None else options.object_id
         write_scene(Path(options.save_scene), views, *coloured_shape(model), object_id)
     return Learned(model, moved_poses(capture.poses, model.S_object_learned))
+
+
+def pictures_among(sources: Sources, options: LearnOptions) -> list[Source]:
+    return [] if mesh_among(sources, options) else open_captures(sources, options)
 
 
 @contextmanager
@@ -142,6 +146,8 @@ def _in_users_frame(model: Model, capture: Capture, options: LearnOptions) -> Mo
     model = model.moved(S_unit_frame @ S_frame_capture)
     if capture.given_shape:
         model = replace(model, shape=S_unit_frame.mesh(capture.given_shape), light_shape=capture.shape)
+    if options.is_given("marker"):
+        model = replace(model, scale_deviation=MARKER_DEVIATION)
     return edit(model, name=options.name, size=options.size)
 
 

@@ -9,7 +9,7 @@ from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.io.files import PathLike
 from viewsphere.io.quantities import METRES, length_m, numbers
-from viewsphere.learning.edit import parse_size
+from viewsphere.learning.scale import parse_size
 from viewsphere.methods.registry import method_named
 from viewsphere.model import checked_name
 
@@ -37,7 +37,7 @@ class LearnOptions:
     camera: Camera | PathLike | None = None
     """A camera, a calibration file, or "fx,fy,cx,cy". By default it is estimated."""
     size: str | float | None = None
-    """The object's longest side, such as "95mm" or 0.095; or "height=95mm", or "diameter=95mm"."""
+    """The object's longest side, such as "95mm" or 0.095; or "95x80x60mm", "height=95mm" or "diameter=95mm"."""
     unit: str | None = None
     """The unit of a mesh: "m", "cm", "mm" or "in". glTF is in metres and STEP states its own; other files have none."""
     marker: str | float | None = None

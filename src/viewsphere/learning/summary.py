@@ -7,7 +7,7 @@ import numpy as np
 
 from viewsphere.geometry.symmetry import Symmetry
 from viewsphere.learning.coverage import BANDS, Advice, Coverage
-from viewsphere.learning.edit import filmed_sides
+from viewsphere.learning.scale import filmed_sides, measured_sides
 from viewsphere.model import Model, SelfCheck, Survey
 
 # In diameters. A flat object's views are drawn from its photos, so no filming would add to them.
@@ -29,15 +29,15 @@ class FrameName(NamedTuple):
 
 def size_text(model: Model) -> str:
     """The sides that `--size` measures, in the order x, y, z if they lie along the axes."""
-    as_filmed = filmed_sides(model)
-    if _is_slanted(model):
+    as_filmed = measured_sides(model).lengths
+    if _has_another_box(model):
         return f"{_sides_text(model, as_filmed)} as it stood"
     return _sides_text(model, np.sort(as_filmed)[np.ptp(model.shape.bounds, axis=0).argsort().argsort()])
 
 
-def _is_slanted(model: Model) -> bool:
-    """Along such axes, as COLMAP's are, the bounding box is not the object's."""
-    gaps = np.sort(np.ptp(model.shape.bounds, axis=0)) - np.sort(filmed_sides(model))
+def _has_another_box(model: Model) -> bool:
+    """Along slanted axes, as COLMAP's are, or with a side that no view bounds, the shape's box is not the object's."""
+    gaps = np.sort(np.ptp(model.shape.bounds, axis=0)) - np.sort(measured_sides(model).lengths)
     return bool(np.abs(gaps).max() > SAME_SIDE * model.shape.diameter)
 
 
@@ -87,7 +87,9 @@ def _frame_names(survey: Survey, frames: np.ndarray, captures: np.ndarray | None
 def facts(model: Model) -> dict[str, str]:
     """The lines of the summary, by their labels."""
     size, box = size_text(model), _sides_text(model, np.ptp(model.shape.bounds, axis=0))
-    sizes = {"Size": size, "Box (x, y, z)": box} if _is_slanted(model) else {"Size (x, y, z)": size}
+    sizes = {"Size": size, "Box (x, y, z)": box} if _has_another_box(model) else {"Size (x, y, z)": size}
+    if model.scale_deviation:
+        sizes["Scale"] = f"±{model.scale_deviation:.1%}, which is in the covariance of every pose"
     lines = {"Method": model.method, **sizes, "Symmetry": symmetry_text(model.symmetry)}
     if survey := model.survey:
         coverage, captures = Coverage.of(model, survey), len(np.unique(survey.capture))
@@ -140,6 +142,7 @@ def summary_json(model: Model) -> dict[str, Any]:
         "bounds": shape.bounds.tolist(),
         "diameter": shape.diameter,
         "symmetry": model.symmetry.to_list(),
+        "scale_deviation": model.scale_deviation,
     }
     if survey := model.survey:
         coverage, check = Coverage.of(model, survey), survey.check

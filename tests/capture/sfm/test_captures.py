@@ -98,6 +98,19 @@ def test_a_right_focal_length_passes_without_its_distortion_and_with_weak_perspe
     assert set(run(images_of(views), lens, video=True).cameras.values()) == {lens}
 
 
+def test_a_zoom_in_mid_clip_is_followed_and_contradicts_a_given_camera(walk):
+    zooms, views = np.interp(np.arange(60), (25, 35), (1, 1.4)), walk[:60]
+    images = [
+        cv2.warpAffine(view.image, cv2.getRotationMatrix2D((159.5, 119.5), 0, zoom), (320, 240))
+        for view, zoom in zip(views, zooms, strict=True)
+    ]
+    world = run(images, video=True)
+    assert_posed(world, views, worst_deg=0.7)
+    assert [camera.fx for camera in world.cameras.values()] == pytest.approx(330 * zooms, rel=0.04)
+    with pytest.raises(InputError, match=r"zooms 1\.[345]-fold"):
+        run(images, walk[0].camera, video=True)
+
+
 def test_a_video_survives_a_pause_blur_and_a_covered_lens(walk):
     views = walk[:10] + [walk[10]] * 15 + walk[10:50]
     images = images_of(views)

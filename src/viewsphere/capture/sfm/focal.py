@@ -6,7 +6,7 @@ import numpy as np
 
 from viewsphere.capture.frames import evenly
 from viewsphere.capture.sfm import adjustment
-from viewsphere.capture.sfm.bundle import errors_px
+from viewsphere.capture.sfm.bundle import Bundle, Observations, errors_px
 from viewsphere.capture.sfm.reconstruction import MIN_INLIERS, NOISE_PX, SHOTS_FOR_DISTORTION, Reconstruction
 from viewsphere.errors import InputError
 
@@ -25,6 +25,17 @@ class Refit(NamedTuple):
     """Of the cost with the given one."""
 
 
+class Sample(NamedTuple):
+    """A copy of a part of a reconstruction, on which to try other lenses."""
+
+    state: Bundle
+    seen: Observations
+    shots: np.ndarray
+
+    def cost(self, state: Bundle) -> float:
+        return max(float(np.log1p((errors_px(state, self.seen) / NOISE_PX) ** 2).mean()), 1e-9)
+
+
 def check_focal_length(reconstruction: Reconstruction) -> None:
     posed = np.flatnonzero(reconstruction.posed)
     optics = reconstruction.shots[posed[0]].optics
@@ -41,18 +52,27 @@ def check_focal_length(reconstruction: Reconstruction) -> None:
 
 def refit(reconstruction: Reconstruction) -> Refit:
     """Adjust a copy with the focal length held, and then free. Distortion is free in both, so it cannot decide."""
+    sample = sample_of(reconstruction)
+    if sample is None:
+        return Refit(1, 1)
+    (state, seen, shots), costs = sample, []
+    for focal_is_free in (False, True):
+        free = np.tile((focal_is_free, True), (len(state.lenses), 1))
+        state = adjustment.adjust(state, seen, shots, free, reconstruction.prior_focals, NOISE_PX, STEPS)
+        costs.append(sample.cost(state))
+    lens = state.lens_of_shot[shots[0]]
+    return Refit(state.lenses[lens, 0] / reconstruction.prior_focals[lens], costs[1] / costs[0])
+
+
+def sample_of(reconstruction: Reconstruction, disputed: bool = False) -> Sample | None:
+    """With the `disputed` observations of its points too, or only inliers. None if it could decide nothing."""
     shots = np.array(evenly(np.flatnonzero(reconstruction.posed).tolist(), MAX_SHOTS))
-    seen = reconstruction.seen.where(reconstruction.inlier & np.isin(reconstruction.seen.shot, shots))
+    wanted = reconstruction.placed[reconstruction.seen.point] if disputed else reconstruction.inlier
+    seen = reconstruction.seen.where(wanted & np.isin(reconstruction.seen.shot, shots))
     points = np.array(evenly(np.flatnonzero(np.bincount(seen.point) >= 3).tolist(), MAX_POINTS), np.int64)
     seen = seen.where(np.isin(seen.point, points))
     # A shot with few points could turn to fit any lens.
     if np.median(np.bincount(seen.shot, minlength=len(reconstruction.shots))[shots]) < MIN_INLIERS:
-        return Refit(1, 1)
-    seen = seen._replace(point=np.searchsorted(points, seen.point))
-    state, costs = reconstruction.state._replace(points=reconstruction.state.points[points]), []
-    for focal_is_free in (False, True):
-        free = np.tile((focal_is_free, True), (len(state.lenses), 1))
-        state = adjustment.adjust(state, seen, shots, free, reconstruction.prior_focals, NOISE_PX, STEPS)
-        costs.append(np.log1p((errors_px(state, seen) / NOISE_PX) ** 2).mean())
-    lens = state.lens_of_shot[shots[0]]
-    return Refit(state.lenses[lens, 0] / reconstruction.prior_focals[lens], costs[1] / max(costs[0], 1e-9))
+        return None
+    state = reconstruction.state._replace(points=reconstruction.state.points[points])
+    return Sample(state, seen._replace(point=np.searchsorted(points, seen.point)), shots)

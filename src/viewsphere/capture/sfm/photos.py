@@ -19,6 +19,7 @@ from viewsphere.capture.sfm.regions import Regions, find_regions
 from viewsphere.capture.sfm.registration import FIRM
 from viewsphere.capture.sfm.shots import Album, AlbumPicture, Shot, optics_of, view_of
 from viewsphere.capture.sfm.start import MIN_SHARED
+from viewsphere.capture.sfm.zoom import follow_zoom
 from viewsphere.compute.threads import batched_map, parallel_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.progress import Progress
@@ -37,6 +38,7 @@ def map_photos(
     shots, pictures, matcher = _read_photos(frames, total, camera, progress)
     reconstruction = map_regions(Reconstruction(shots, Observations.joined([]), seed), matcher, progress)
     progress("Adjusting", 0, None)
+    follow_zoom(reconstruction)
     reconstruction.polish()
     return reconstruction, pictures
 

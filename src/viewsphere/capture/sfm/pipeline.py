@@ -18,6 +18,7 @@ from viewsphere.capture.sfm.reconstruction import Reconstruction
 from viewsphere.capture.sfm.shots import AlbumPicture, clarity, view_of
 from viewsphere.capture.sfm.tracking import working_size
 from viewsphere.capture.sfm.video import map_video
+from viewsphere.capture.sfm.zoom import lenses_between
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.camera import Camera
@@ -124,8 +125,9 @@ def _posed_frames(
     posed = {reconstruction.shots[shot].frame: shot for shot in np.flatnonzero(reconstruction.posed).tolist()}
     cameras = {frame: reconstruction.camera(shot) for frame, shot in posed.items()}
     poses = dict(sorted((between | {frame: reconstruction.pose(shot) for frame, shot in posed.items()}).items()))
-    # Frames between keyframes come only from videos, which have one camera.
-    usual = next(iter(cameras.values()))
+    # Frames between keyframes come only from videos, which have one size.
+    lenses = lenses_between(reconstruction, list(between))
+    cameras |= dict(zip(between, map(reconstruction.shots[0].optics.with_lens, lenses), strict=True))
     chosen, views = _choose_views(reconstruction, pictures), []
     for shot, image in zip(chosen, parallel_map(view_of, [pictures[shot].frame for shot in chosen]), strict=True):
         frame = reconstruction.shots[shot].frame
@@ -133,7 +135,7 @@ def _posed_frames(
     _log.debug("%d of %d posed frames go on as views, for being sharp and far apart", len(views), len(poses))
     support = np.bincount(reconstruction.seen.point[reconstruction.inlier], minlength=len(reconstruction.placed))
     kept = reconstruction.visibility(chosen).any(0) & (support >= 3)
-    cameras = {frame: cameras.get(frame, usual) for frame in poses}
+    cameras = {frame: cameras[frame] for frame in poses}
     return PosedFrames(cameras, poses, views, reconstruction.state.points[kept])
 
 

@@ -85,6 +85,11 @@ class Reconstruction:
     def lens(self, shot: int) -> np.ndarray:
         return self.state.lenses[self.state.lens_of_shot[shot]]
 
+    def set_lenses(self, lenses: np.ndarray, lens_of_shot: np.ndarray) -> None:
+        """Share out the lenses (n, 2) anew. From now on they are all estimated."""
+        self.prior_focals, self._unknown_lenses = lenses[:, 0].copy(), np.ones(len(lenses), bool)
+        self.state = self.state._replace(lenses=lenses, lens_of_shot=lens_of_shot)
+
     def camera(self, shot: int) -> Camera:
         """In pixels of the full-size frame."""
         return self.shots[shot].optics.with_lens(self.lens(shot))

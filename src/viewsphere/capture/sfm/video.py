@@ -15,6 +15,7 @@ from viewsphere.capture.sfm.mapping import grow, largest_reconstruction
 from viewsphere.capture.sfm.reconstruction import MAX_ERROR_PX, MIN_INLIERS, NOISE_PX, Reconstruction
 from viewsphere.capture.sfm.shots import AlbumPicture, Optics, optics_of
 from viewsphere.capture.sfm.tracking import STILL_PX, CornerTracker, Sighting, working_size
+from viewsphere.capture.sfm.zoom import follow_zoom, lenses_between
 from viewsphere.compute.threads import parallel_map, prefetched, streamed_map
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
@@ -36,6 +37,8 @@ def map_video(
     if reconstruction.posed.any():
         progress("Closing loops", 0, None)
         reconstruction.adjust_all(2)
+        if follow_zoom(reconstruction):
+            grow(reconstruction, progress)
         close_loops(reconstruction, pictures)
     progress("Adjusting", 0, None)
     reconstruction.polish()
@@ -89,11 +92,12 @@ def pose_between(reconstruction: Reconstruction, sightings: list[Sighting]) -> d
     usable = np.flatnonzero(reconstruction.posed[previous])
 
     def pose_batch(batch: np.ndarray) -> dict[int, Pose]:
-        shots, (rotations, translations, lenses, lens_of_shot, points) = previous[batch], reconstruction.state
+        shots, (rotations, translations, _, _, points) = previous[batch], reconstruction.state
+        lenses = lenses_between(reconstruction, [sightings[index].frame for index in batch])
         seen = _observations([sightings[index] for index in batch], reconstruction.shots[0].optics)
         seen = seen.where(seen.point < len(points))
         seen = seen.where(reconstruction.placed[seen.point])
-        state = Bundle(rotations[shots], translations[shots], lenses, lens_of_shot[shots], points)
+        state = Bundle(rotations[shots], translations[shots], lenses, np.arange(len(batch)), points)
         state = adjustment.adjust_poses(state, seen, 8 * MAX_ERROR_PX, max_steps=2)
         state = adjustment.adjust_poses(state, seen, NOISE_PX, max_steps=4)
         support = np.bincount(seen.shot[errors_px(state, seen) < MAX_ERROR_PX], minlength=len(batch))
