@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import parallel_map
-from viewsphere.detection.checks import check_probability, checked_observation, rigid_pose
+from viewsphere.detection.checks import check_metres, check_probability, checked_observation, rigid_pose
 from viewsphere.detection.clusters import clustered
 from viewsphere.detection.conclude import LIKELY, conclude
 from viewsphere.detection.decide import Verdict, decide
@@ -160,14 +160,6 @@ def fuse(
         for row, (p, joint) in enumerate(likely)
         if p >= min_probability
     ]
-
-
-def check_metres(models: Sequence[Model]) -> None:
-    if unscaled := [model.name for model in models if model.unit != "m"]:
-        raise InputError(
-            f"Several cameras need models in metres, and {unscaled[0]} has no size. Give it one with "
-            "`viewsphere edit MODEL --size 95mm`."
-        )
 
 
 def _searched_views(

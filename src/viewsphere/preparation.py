@@ -80,13 +80,13 @@ class _Rehearsal:
         self._recognizer = partial(Recognizer, fast=fast, network=network)
 
     def steps(self, search_only: bool) -> dict[str, Callable[[], object]]:
-        searching = {
+        searching: dict[str, Callable[[], object]] = {
             "draw": lambda: self._views,
             "learn from poses": lambda: self._model,
             "find": self._find,
             "track": self._track,
         }
-        others = {
+        others: dict[str, Callable[[], object]] = {
             "learn from a video": lambda: learn([view.image for view in self._clip]),
             "learn from photos": lambda: learn([view.image for view in self._clip[::4]]),
             "learn from a mesh": self._learn_mesh,

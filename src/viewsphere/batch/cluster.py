@@ -25,7 +25,7 @@ from viewsphere.detection.recognizer import Recognizer
 from viewsphere.errors import InputError, ViewsphereError
 from viewsphere.io.camera_file import Calibration
 from viewsphere.io.media.photo import ArrayPhoto, PackedPhoto, Photo
-from viewsphere.io.media.sources import Media
+from viewsphere.io.media.sources import Media, frame_depth
 
 # The scheduler holds every image that has been sent and not yet answered.
 MAX_BYTES_IN_HAND = 500_000_000
@@ -125,7 +125,7 @@ def _packed(job: Searched | Unreadable) -> _Parcel:
             if isinstance(frame, Photo)
             else ArrayPhoto(frame.index, frame.path, pixels=frame.rgb(frame.size))
         )
-        return _Parcel(job, _pickled(Searched(photo, None, job.camera)))
+        return _Parcel(job, _pickled(Searched(photo, None, job.camera, sent_depth=frame_depth(frame, job.camera))))
     except Exception as error:
         return _Parcel(Unreadable.of(job.frame.path, job.frame.index, error))
 

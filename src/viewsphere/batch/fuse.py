@@ -7,10 +7,11 @@ from pathlib import Path
 from viewsphere.batch.search import MAX_PIXELS_IN_HAND, Unreadable
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import parallel_map, streamed_map
+from viewsphere.detection.checks import check_metres
 from viewsphere.detection.large_images import held_size
 from viewsphere.detection.recognizer import Recognizer
 from viewsphere.errors import InputError
-from viewsphere.fusion import FusedDetection, check_metres, fuse
+from viewsphere.fusion import FusedDetection, fuse
 from viewsphere.io.media.sources import MediaFrame, open_media
 from viewsphere.io.rig import read_rig
 

@@ -19,7 +19,9 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.io.camera_file import Calibration
 from viewsphere.io.media.photo import PHOTO_SUFFIXES
 from viewsphere.io.media.pixels import Size
-from viewsphere.io.media.sources import Media, MediaFrame, open_media
+from viewsphere.io.media.sources import Media, MediaFrame, frame_depth, open_media
+from viewsphere.io.ros.bag import is_bag
+from viewsphere.io.ros.topics import ANY_TOPICS, Topics
 
 # However many cores there are, the images in hand hold no more pixels than this, unless one alone does.
 MAX_PIXELS_IN_HAND = 100_000_000
@@ -34,6 +36,8 @@ class Searched:
     """Those of `picture`, if the search decoded them in this process."""
     camera: Camera
     detections: Sequence[Detection] = ()
+    sent_depth: np.ndarray | None = field(default=None, repr=False)
+    """On a worker of a cluster, whose frame is only pixels."""
 
     @property
     def picture_size(self) -> Size:
@@ -68,11 +72,13 @@ class Unreadable:
         return Unreadable(path, frame, f"viewsphere failed on {place}, which is a bug: {error!r}.")
 
 
-def open_sources(sources: Sequence[Path]) -> list[Media | Unreadable]:
+def open_sources(sources: Sequence[Path], topics: Topics = ANY_TOPICS) -> list[Media | Unreadable]:
+    if not any(map(is_bag, sources)):
+        topics.refuse()
     opened: list[Media | Unreadable] = []
     for source in sources:
         try:
-            opened.append(open_media(source))
+            opened.append(open_media(source, topics))
         except Exception as error:
             opened.append(Unreadable.of(source, None, error))
     return opened
@@ -122,6 +128,7 @@ def searched(find: Find, region: Sequence[float] | None, job: Searched | Unreada
         return job
     try:
         image = job.frame.rgb(size := held_size(job.frame.size, region))
+        find = partial(find, depth=frame_depth(job.frame, job.camera) if job.sent_depth is None else job.sent_depth)
         if size == job.frame.size:
             detections = find(image, job.camera, region=region)
         else:

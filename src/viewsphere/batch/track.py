@@ -1,4 +1,4 @@
-"""Track objects through a video, a folder of images, a webcam or a stream."""
+"""Track objects through a video, a folder of images, a bag, a webcam or a stream."""
 
 import re
 import time
@@ -16,10 +16,12 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 from viewsphere.io.camera_file import Calibration
 from viewsphere.io.media.pixels import Size
-from viewsphere.io.media.sources import Media, MediaFrame, open_media
+from viewsphere.io.media.sources import Media, MediaFrame, frame_depth, open_media
 from viewsphere.io.media.stream import Stream
 from viewsphere.io.media.webcam import Webcam
 from viewsphere.io.quantities import numbers
+from viewsphere.io.ros.bag import is_bag
+from viewsphere.io.ros.topics import ANY_TOPICS, Topics
 from viewsphere.tracking.tracker import Lost, TrackedDetection, Tracker
 
 # A pause in a video's timestamps is played for at most this long.
@@ -37,11 +39,15 @@ class TrackedFrame:
     lost: Sequence[Lost]
 
 
-def open_source(source: str, calibration: Calibration | None = None, resolution: str | None = None) -> Source:
+def open_source(
+    source: str, calibration: Calibration | None = None, resolution: str | None = None, topics: Topics = ANY_TOPICS
+) -> Source:
     """A path, a webcam's number or /dev/videoN, or a stream's address. A file wins over a webcam of its name.
 
     A webcam is set to the `resolution`, such as "1280x720", or else asked for the size that it was calibrated at.
     """
+    if not is_bag(Path(source)):
+        topics.refuse()
     if (webcam := re.fullmatch(r"(/dev/video)?([0-9]{1,3})", source)) and (webcam[1] or not Path(source).exists()):
         if resolution is not None:
             return Webcam(int(webcam[2]), _size(resolution), exact=True)
@@ -49,7 +55,7 @@ def open_source(source: str, calibration: Calibration | None = None, resolution:
         return Webcam(int(webcam[2]), (camera.width, camera.height) if camera else None)
     if resolution is not None:
         raise InputError("--resolution chooses a webcam's mode. Leave it out for a file or a stream.")
-    return Stream(source) if "://" in source else open_media(source)
+    return Stream(source) if "://" in source else open_media(source, topics)
 
 
 def _size(resolution: str) -> Size:
@@ -82,7 +88,7 @@ def track_source(source: Source, tracker: Tracker, calibration: Calibration | No
     with serial_blas():
         for frame, image in decoded if is_live(source) else prefetched(decoded):
             camera = calibration.for_frame(frame) if calibration else frame.camera or Camera.assumed(*frame.size)
-            detections = tracker.update(image, camera, frame.time)
+            detections = tracker.update(image, camera, frame.time, depth=frame_depth(frame, camera))
             yield TrackedFrame(frame, image, camera, detections, tracker.lost)
 
 

@@ -9,11 +9,16 @@ from typing import TYPE_CHECKING, Any
 from viewsphere.cli.options import (
     AsJson,
     CameraText,
+    Depth,
+    DepthUnit,
     Distances,
     Fast,
+    ImageTopic,
+    InfoTopic,
     MaxCount,
     Models,
     Network,
+    NoDepth,
     Priors,
     RefitFile,
     Region,
@@ -24,6 +29,7 @@ from viewsphere.cli.options import (
     read_calibration,
     read_limits,
     read_recognizer,
+    read_topics,
 )
 from viewsphere.cli.terminal import complain, notice, say, say_json, working_on_all_cores
 from viewsphere.errors import InputError
@@ -36,6 +42,11 @@ def find(
     *sources: Sources,
     models: Models,
     camera: CameraText = None,
+    depth: Depth = None,
+    depth_unit: DepthUnit = None,
+    no_depth: NoDepth = False,
+    image: ImageTopic = None,
+    camera_info: InfoTopic = None,
     as_json: AsJson = False,
     min_probability: float = 0.5,
     draw: Path | None = None,
@@ -59,7 +70,7 @@ def find(
     Parameters
     ----------
     sources
-        Photos, videos, folders of photos, or BOP scenes.
+        Photos, videos, folders of photos, BOP scenes, or ROS bags.
     as_json
         Print one line of JSON for each image.
     min_probability
@@ -99,7 +110,7 @@ def find(
     outputs = Outputs(bop, coco, yolo)
     outputs.check_apart(draw)
     paths = [part for source in sources for part in split_by_sensor(source)]
-    opened = open_sources(paths)
+    opened = open_sources(paths, read_topics(image, camera_info, depth, depth_unit, no_depth))
     readable = [source for source in opened if not isinstance(source, Unreadable)]
     total, failures = sum(map(len, readable)), 0
     with working_on_all_cores(bars=total > 1) as progress, ExitStack() as files:

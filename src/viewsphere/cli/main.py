@@ -23,6 +23,7 @@ from viewsphere.cli.fuse import fuse
 from viewsphere.cli.inspect import inspect
 from viewsphere.cli.learn import learn
 from viewsphere.cli.prepare import prepare
+from viewsphere.cli.ros import ros
 from viewsphere.cli.terminal import complain, notice
 from viewsphere.cli.track import track
 from viewsphere.errors import ViewsphereError
@@ -43,6 +44,7 @@ COMMANDS: list[Callable[..., int | None]] = [
     find,
     track,
     fuse,
+    ros,
     inspect,
     evaluate,
     edit,

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from viewsphere.detection.limits import Limits
     from viewsphere.detection.recognizer import Recognizer
     from viewsphere.io.camera_file import Calibration
+    from viewsphere.io.ros.topics import Topics
 
 Sources = Annotated[Path, Parameter(required=True)]
 AsJson = Annotated[bool, Parameter(name="--json")]
@@ -41,6 +42,15 @@ Network = Annotated[
 RefitFile = Annotated[
     Path | None, Parameter(help="Correct probabilities and covariances with this file from `eval --save-refit`.")
 ]
+ImageTopic = Annotated[
+    str | None, Parameter(help="In a bag, the topic of the images. Needed if it has several cameras.")
+]
+InfoTopic = Annotated[str | None, Parameter(help="In a bag, the topic of their CameraInfo, if it is not beside them.")]
+Depth = Annotated[str | None, Parameter(help="In a bag, the topic of the depth. By default it is found.")]
+DepthUnit = Annotated[
+    str | None, Parameter(help="m, cm, mm or in. By default whole numbers are millimetres, and floats metres.")
+]
+NoDepth = Annotated[bool, Parameter(help="Search by colour alone, even where the source has depth.")]
 Threads = Annotated[int | None, Parameter(help="Search on this many threads. By default, on every core.")]
 
 
@@ -64,6 +74,19 @@ def read_limits(region: Region, distances: Distances, max_count: MaxCount) -> "L
         numbers(distances, "near,far") if distances else None,
         max_count,
     )
+
+
+def read_topics(
+    image: ImageTopic, camera_info: InfoTopic, depth: Depth, depth_unit: DepthUnit, no_depth: NoDepth = False
+) -> "Topics":
+    from viewsphere.io.quantities import METRES
+    from viewsphere.io.ros.topics import Topics
+
+    if depth_unit not in (None, *METRES):
+        raise InputError(f"--depth-unit must be one of {', '.join(METRES)}, not {depth_unit!r}.")
+    if no_depth and (depth or depth_unit):
+        raise InputError("--no-depth cannot be combined with --depth or --depth-unit.")
+    return Topics(image, camera_info, depth, not no_depth, METRES.get(depth_unit or ""))
 
 
 def read_recognizer(

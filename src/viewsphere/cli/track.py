@@ -6,11 +6,16 @@ from pathlib import Path
 from viewsphere.cli.options import (
     AsJson,
     CameraText,
+    Depth,
+    DepthUnit,
     Distances,
     Fast,
+    ImageTopic,
+    InfoTopic,
     MaxCount,
     Models,
     Network,
+    NoDepth,
     Priors,
     RefitFile,
     Region,
@@ -20,6 +25,7 @@ from viewsphere.cli.options import (
     read_calibration,
     read_limits,
     read_recognizer,
+    read_topics,
 )
 from viewsphere.cli.terminal import notice, say, say_json, working_on_all_cores
 
@@ -33,6 +39,11 @@ def track(
     models: Models,
     camera: CameraText = None,
     resolution: str | None = None,
+    depth: Depth = None,
+    depth_unit: DepthUnit = None,
+    no_depth: NoDepth = False,
+    image: ImageTopic = None,
+    camera_info: InfoTopic = None,
     as_json: AsJson = False,
     min_probability: float = 0.5,
     start: list[str] | None = None,
@@ -52,7 +63,7 @@ def track(
     Parameters
     ----------
     source
-        A video, a folder of images, a webcam's number such as 0, or a stream's address such as rtsp://host/path.
+        A video, a folder of images, a ROS bag, a webcam's number such as 0, or an address such as rtsp://host/path.
     resolution
         A webcam's mode, such as 1280x720. By default it is the size in the camera file, or else the webcam's own.
     as_json
@@ -76,7 +87,8 @@ def track(
     use_threads(threads)
     limits, calibration = read_limits(region, distances, max_count), read_calibration(camera)
     starts = list(map(read_start, start or []))
-    opened, events = open_source(source, calibration, resolution), TrackEvents()
+    topics = read_topics(image, camera_info, depth, depth_unit, no_depth)
+    opened, events = open_source(source, calibration, resolution, topics), TrackEvents()
     plays = show and not is_live(opened)
     with working_on_all_cores(bars=False), ExitStack() as serving:
         recognizer, page = read_recognizer(models, prior, fast, network, refit), None

@@ -105,3 +105,11 @@ def checked_refit(refit: Refit) -> Refit:
     if not isinstance(refit, Refit):
         raise InputError('Pass a loaded refit, as in refit=viewsphere.load_refit("station.json").')
     return refit
+
+
+def check_metres(models: Iterable[Model], who_needs: str = "Several cameras need") -> None:
+    if unscaled := [model.name for model in models if model.unit != "m"]:
+        raise InputError(
+            f"{who_needs} models in metres, and {unscaled[0]} has no size. Give it one with "
+            "`viewsphere edit MODEL --size 95mm`."
+        )

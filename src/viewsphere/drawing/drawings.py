@@ -14,6 +14,7 @@ from viewsphere.drawing.overlay import draw
 from viewsphere.errors import InputError
 from viewsphere.io.media.drawn import PICTURE_SUFFIXES, VIDEO_SUFFIXES, check_drawing, drawing_writer, write_drawing
 from viewsphere.io.media.sources import Media
+from viewsphere.io.ros.frames import RosFrame
 
 # A name that ends like this is meant as a file, unless such a folder exists.
 _FILE_SUFFIX = re.compile(r"\.[a-z][a-z0-9]{2,3}", re.IGNORECASE)
@@ -28,9 +29,10 @@ def drawings(out: Path, sources: Sequence[Media], differences: bool = False) -> 
     rates = {source.path: source.rate for source in sources if not isinstance(source, list)}
     with ExitStack() as current_video:
         writer: Callable[..., None] | None = None
+        start = 0.0
 
         def write(result: Searched) -> None:
-            nonlocal writer
+            nonlocal writer, start
             shown = [replace(found, camera=found.camera.resized(*result.picture_size)) for found in result.detections]
             frame, picture = result.frame, draw(result.picture, shown, differences=differences)
             if frame.path not in rates:
@@ -38,8 +40,10 @@ def drawings(out: Path, sources: Sequence[Media], differences: bool = False) -> 
                 return
             if writer is None or frame.index == 0:
                 current_video.close()
+                # A bag's clock counts from 1970.
+                start = frame.time if isinstance(frame, RosFrame) else 0.0
                 writer = current_video.enter_context(drawing_writer(targets[frame.path], rates[frame.path]))
-            writer(picture, frame.time)
+            writer(picture, None if frame.time is None else frame.time - start)
 
         yield write
 

@@ -9,13 +9,14 @@ from viewsphere.drawing.overlay import draw
 from viewsphere.errors import InputError
 from viewsphere.io.media.drawn import check_drawing, drawing_writer
 from viewsphere.io.media.video import Video
+from viewsphere.io.ros.bag import Bag
 
 
 @contextmanager
 def recording(out: Path, source: Source) -> Iterator[Callable[[TrackedFrame], None]]:
     """A live source cannot be played again, so its recording is kept however it ends."""
 
-    check_drawing(out, {source.path.resolve()} if isinstance(source, Video) else set())
+    check_drawing(out, {source.path.resolve()} if isinstance(source, Video | Bag) else set())
     ending, origin, written = None, None, False
 
     def output(result: TrackedFrame) -> None:
@@ -25,7 +26,7 @@ def recording(out: Path, source: Source) -> Iterator[Callable[[TrackedFrame], No
         write(draw(result.image, result.detections), None if moment is None or origin is None else moment - origin)
         written = True
 
-    with drawing_writer(out, source.rate if isinstance(source, Video) else 30) as write:
+    with drawing_writer(out, source.rate if isinstance(source, Video | Bag) else 30) as write:
         try:
             yield output
         except (KeyboardInterrupt, SystemExit, BrokenPipeError, InputError) as error:

@@ -14,6 +14,7 @@ from viewsphere.geometry.view import View
 from viewsphere.io.media.photo import Photo
 from viewsphere.io.media.pixels import fitted_camera, resample
 from viewsphere.io.media.video import VideoFrame
+from viewsphere.io.ros.frames import RosFrame
 
 # Together these keep the views of one capture under 600 MB.
 MAX_VIEWS = 200
@@ -24,7 +25,7 @@ ROTATION_TOLERANCE = 0.02
 
 @dataclass(frozen=True, eq=False)
 class PosedPhoto:
-    photo: Photo | VideoFrame
+    photo: Photo | VideoFrame | RosFrame
     camera: Camera
     T_camera_world: Pose
     mask: Photo | None = None
@@ -63,7 +64,7 @@ def load_views(photos: Iterable[PosedPhoto]) -> list[View]:
     return [view for view in batched_map(_load_view, photos) if view.mask is None or view.mask.any()]
 
 
-def mask_coverage(mask: Photo, photo: Photo | VideoFrame, size: tuple[int, int]) -> np.ndarray:
+def mask_coverage(mask: Photo, photo: Photo | VideoFrame | RosFrame, size: tuple[int, int]) -> np.ndarray:
     """How much of each pixel is the object's, from 0 to 255."""
     if not Camera.assumed(*photo.size).fits(*mask.size):
         sizes = ["{}×{}".format(*picture.size) for picture in (mask, photo)]

@@ -53,6 +53,12 @@ def decode(image: Image.Image, content: Callable[[], bytes], size: Size) -> Deco
     return decoded
 
 
+def in_eight_bits(pixels: np.ndarray) -> np.ndarray:
+    """An array of more bits, scaled as such a file is."""
+    whole = Decoded((pixels.shape[1], pixels.shape[0]), {}, lambda rows: Image.fromarray(pixels[rows]))
+    return np.array(_eight_bit(whole, pixels.__getitem__).rows(slice(None)))
+
+
 def _bytes_a_pixel(image: Any) -> float:
     """The least that decoding takes. A progressive JPEG is held whole however it is reduced, at two bytes a sample."""
     if image.format == "JPEG":

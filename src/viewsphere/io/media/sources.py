@@ -1,6 +1,6 @@
-"""Whatever holds pictures: a video, a photo, a folder of photos or a BOP scene."""
+"""Whatever holds pictures: a video, a photo, a folder of photos, a BOP scene or a ROS bag."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import TypeAlias
 
@@ -12,19 +12,24 @@ from viewsphere.io.datasets import bop
 from viewsphere.io.files import PathLike
 from viewsphere.io.media.photo import PHOTO_SUFFIXES, Photo, photo_paths
 from viewsphere.io.media.video import Video, VideoFrame
+from viewsphere.io.ros.bag import Bag, is_bag
+from viewsphere.io.ros.frames import RosFrame
+from viewsphere.io.ros.topics import ANY_TOPICS, Topics
 
-MediaFrame: TypeAlias = Photo | VideoFrame
+MediaFrame: TypeAlias = Photo | VideoFrame | RosFrame
 """A `Frame` that also has a `path`, a `time` in seconds or None, and the `camera` that its file gives or None."""
 
-Media: TypeAlias = Video | list[Photo]
+Media: TypeAlias = Video | Bag | list[Photo]
 """Frames that know their number, and can be gone through more than once."""
 
 
-def open_media(source: PathLike) -> Media:
+def open_media(source: PathLike, topics: Topics = ANY_TOPICS) -> Media:
     """No pixels are decoded yet."""
     path = Path(source)
     if not path.exists():
         raise InputError(f"{path} does not exist.")
+    if is_bag(path):
+        return Bag(path, topics)
     if path.is_dir():
         return bop.read_images(path) if bop.is_scene(path) else _folder(path)
     if path.suffix.lower() in PHOTO_SUFFIXES:
@@ -32,8 +37,14 @@ def open_media(source: PathLike) -> Media:
     return Video(path)
 
 
+def frame_depth(frame: MediaFrame, camera: Camera) -> np.ndarray | None:
+    """In metres and aligned to the frame, if its source has any."""
+    return frame.depth(camera) if isinstance(frame, RosFrame) else None
+
+
 def first_frame(media: Media) -> MediaFrame:
-    return media[0] if isinstance(media, list) else next(iter(media))
+    frames: Iterable[MediaFrame] = media
+    return next(iter(frames))
 
 
 def pick_frames(media: Media, indices: Collection[int]) -> Iterator[MediaFrame]:

@@ -1,0 +1,1 @@
+"""The ROS 2 node. Only node.py needs rclpy."""
