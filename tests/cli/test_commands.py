@@ -166,7 +166,7 @@ def test_replacing_another_model_is_reported(command):
 def test_edit_then_inspect(command):
     assert command("edit toy.vsm --name mug --size 95mm --turn -90,0,0 --origin -0.01,0,0")[0] == 0
     (summary,) = lines(command("inspect toy.vsm --json")[1])
-    assert (summary["object"], summary["views"], max(summary["size"])) == ("mug", 40, pytest.approx(0.095))
+    assert (summary["object"], summary["views"], max(summary["measured_size"])) == ("mug", 40, pytest.approx(0.095))
     assert summary["coverage"]["high"] > 0.95 and summary["coverage"]["below"] < 0.15
     assert "turned over" in command("inspect toy.vsm")[1]
 

@@ -15,6 +15,7 @@ from viewsphere.cli.main import run
 from viewsphere.drawing import sheet
 from viewsphere.geometry.pose import rotation_from_vector
 from viewsphere.geometry.similarity import Similarity
+from viewsphere.learning.scale import measured_sides
 from viewsphere.synthetic.shots import looking_from
 
 PAGE_PX_PER_M = 3000
@@ -132,14 +133,17 @@ def test_an_edited_model_is_found_at_the_same_pixels_in_its_new_frame(tmp_path, 
     edited, view = viewsphere.load(tmp_path / "a.vsm"), toy_views[5]
     before, after = (Recognizer([model]).find(view.image, view.camera)[0] for model in (toy_model, edited))
     assert (after.object, after.unit) == ("big", "m")
-    np.testing.assert_allclose(edited.shape.bounds[:, 2], [0, 2], atol=1e-9)
+    assert (edited.shape.bounds[0, 2], measured_sides(edited).lengths[2]) == pytest.approx((0, 2), abs=1e-6)
     np.testing.assert_allclose(after.T_camera_object.rotation[:, 0], before.T_camera_object.rotation[:, 1], atol=1e-3)
     pixels = [view.camera.project(d.T_camera_object.apply(d.model.shape.vertices))[0] for d in (before, after)]
     np.testing.assert_allclose(*pixels, atol=0.05)
 
 
-def test_a_size_is_the_longest_side_as_filmed_whatever_the_axes(toy_model):
-    sized = viewsphere.edit(viewsphere.edit(toy_model, turn_deg=(30, 0, 0)), size="9.5cm")
-    assert np.ptp(viewsphere.edit(sized, turn_deg=(-30, 0, 0)).shape.bounds, axis=0).max() == pytest.approx(0.095)
+def test_a_size_is_the_longest_side_as_filmed_whatever_the_axes(toy, toy_model):
+    longest = np.ptp(toy.mesh.bounds, axis=0).max()
+    sized = viewsphere.edit(viewsphere.edit(toy_model, turn_deg=(30, 0, 0)), size=longest)
+    # The outlines leave the shape a cone on top, which makes it a sixth too tall.
+    assert np.ptp(toy_model.shape.bounds[:, 2]) > 1.15 * longest
+    assert sized.S_object_learned.scale == pytest.approx(toy_model.S_object_learned.scale, rel=0.08)
     with pytest.raises(InputError, match="unit must be m"):
         viewsphere.edit(sized, origin="0,0,47")

@@ -7,8 +7,8 @@ from viewsphere.capture.record import FramePose
 from viewsphere.geometry.pose import sphere_directions
 from viewsphere.learning.coverage import COVERED_DEG, Coverage
 from viewsphere.learning.edit import edit
-from viewsphere.learning.learn import _frame_captures
 from viewsphere.learning.summary import facts, summary_json
+from viewsphere.learning.survey import _frame_captures
 from viewsphere.model import FrameCaptures
 
 
@@ -48,7 +48,8 @@ def test_frames_of_the_same_number_are_told_apart_by_their_poses(toy_views):
 
 def test_one_size_is_given_unless_the_axes_are_really_slanted(toy_model):
     upright, nearly, across, slanted = (
-        facts(edit(toy_model, size="135mm", turn_deg=(0, 0, angle))) for angle in (0, 0.7, 90.7, 30)
+        facts(edit(replace(toy_model, survey=None), size="135mm", turn_deg=(0, 0, angle)))
+        for angle in (0, 0.7, 90.7, 30)
     )
     x, y, z = upright["Size (x, y, z)"].split(" × ")
     assert nearly["Size (x, y, z)"] == upright["Size (x, y, z)"] and "Box (x, y, z)" not in nearly

@@ -42,7 +42,8 @@ def learn(
     ----------
     sources
         A video, photos, a folder of photos, a BOP scene, a COLMAP model or a nerfstudio transforms.json. Several
-        captures of one object are joined. Or one mesh: OBJ, PLY, STL, GLB, glTF or STEP.
+        captures of one object are joined. Or one mesh: OBJ, PLY, STL, GLB, glTF or STEP. Or a model, and the
+        captures or single photos to add to it.
     output
         The model file to write, such as mug.vsm.
     name
@@ -92,6 +93,7 @@ def learn(
     from viewsphere.io.files import check_output
     from viewsphere.io.model_file import check_model_output, save
     from viewsphere.learning import lens_file
+    from viewsphere.learning.extend import model_among
     from viewsphere.learning.learn import learn_with_poses, pictures_among
     from viewsphere.learning.mesh import mesh_among
     from viewsphere.learning.options import LearnOptions
@@ -114,9 +116,11 @@ def learn(
     save(model, output)
     assert model.survey
     source, shown = f"{len(poses)} posed frame{'s' * (len(poses) != 1)}", "what to film next"
-    if mesh_among(sources, options):
+    if known := model_among(sources)[0]:
+        source = f"{known} and {source}"
+    elif mesh_among(sources, options):
         source, shown = f"a mesh of {len(model.shape.faces)} faces", "its symmetries"
-    say(f"Learned {name or output.stem}, {size_text(model)}, from {source}.")
+    say(f"Learned {model.name if model.named else output.stem}, {size_text(model)}, from {source}.")
     if model.scale_deviation:
         say(f"Scale: ±{model.scale_deviation:.1%}, which is in the covariance of every pose.")
     say(f"Self-check: {check_text(model.survey.check)}.")

@@ -15,7 +15,7 @@ from viewsphere.geometry.mesh.triangles import Mesh
 TOUCHING = 0.02
 # Over these reaches beyond its bounds, in diameters, a side goes from measured to guessed. On rendered clips and
 # posed views of six solids, the first kind was off by about 0.7 of that reach, and the second too long by 0.75 ± 0.4.
-REACHES, EXCESS_SHARES, DEVIATION_SHARES = (0.08, 0.19, 0.26), (0, 0, 0.75), (0.7, 0.55, 0.42)
+REACHES, EXCESS_SHARES, DEVIATION_SHARES = (0.08, 0.12, 0.18), (0, 0, 0.75), (0.7, 0.6, 0.42)
 # In diameters: how far length and width are off where all views are from one side, so that the back is made up.
 ONE_SIDED_DEVIATION = 0.1
 # Carving forgives the outermost views of an arc, so there the shape's outline is not the object's. Where even the best

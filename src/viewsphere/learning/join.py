@@ -118,11 +118,11 @@ def _merged(joined: Capture, others: list[Capture]) -> Capture:
     poses = sorted((pose for capture in (joined, *others) for pose in capture.poses), key=lambda pose: pose.capture)
     metres = next((capture.metres for capture in (joined, *others) if capture.metres), None)
     return replace(
-        joined, views=views, shape=_common_shape([c.shape for c in (joined, *others)]), poses=poses, metres=metres
+        joined, views=views, shape=common_shape([c.shape for c in (joined, *others)]), poses=poses, metres=metres
     )
 
 
-def _common_shape(shapes: list[Mesh]) -> Mesh:
+def common_shape(shapes: list[Mesh]) -> Mesh:
     """Each is too full where its capture could not see, so keep what all hold. Small gaps are errors, and are split."""
     fields, first = [_depth_inside(shape) for shape in shapes], shapes[0]
 
@@ -212,7 +212,7 @@ def _fit_similarity(sightings: list[_Sighting], shape: Mesh, capture_shape: Mesh
 
 def _colour_correlation(first: Sequence[View], second: Sequence[View], shape: Mesh) -> float:
     """Between the colours that two sets of views give the parts of the surface that both saw."""
-    colours = np.array([_vertex_colours(views, shape) for views in (first, second)])
+    colours = np.array([vertex_colours(views, shape) for views in (first, second)])
     shared = np.isfinite(colours).all((0, 2))
     if shared.sum() < MIN_SHARED_VERTICES:
         return 0.0
@@ -228,7 +228,7 @@ def _colour_correlation(first: Sequence[View], second: Sequence[View], shape: Me
     return float(((a * b).sum() + floor) / np.sqrt(((a * a).sum() + floor) * ((b * b).sum() + floor)))
 
 
-def _vertex_colours(views: Sequence[View], shape: Mesh) -> np.ndarray:
+def vertex_colours(views: Sequence[View], shape: Mesh) -> np.ndarray:
     """The mean RGB (n_vertices, 3) over the views that face each vertex, or NaN."""
     crops = Crops(spread_views(views, shape.centre, SEARCHED_VIEWS), shape.centre, 1.1 * shape.radius, 64)
     normals, totals = vertex_normals(shape), np.zeros((len(shape.vertices), 4))

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from viewsphere.capture.crops import Crops
 from viewsphere.capture.record import Capture, FramePose, moved_poses
 from viewsphere.capture.symmetry import find_symmetry
 from viewsphere.compute.blas import serial_blas
@@ -17,13 +16,15 @@ from viewsphere.compute.memory import keep_freed_memory
 from viewsphere.compute.threads import beside
 from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.similarity import Similarity
-from viewsphere.geometry.view import View, spread_views
+from viewsphere.geometry.view import View
 from viewsphere.io.datasets.posed import PosedPhotos
 from viewsphere.io.exports.bop import write_scene
 from viewsphere.io.files import check_new_folder
+from viewsphere.io.model_file import load
 from viewsphere.learning.capture import capture_source
 from viewsphere.learning.edit import edit
 from viewsphere.learning.export import coloured_shape
+from viewsphere.learning.extend import extend_model, model_among
 from viewsphere.learning.join import join_captures
 from viewsphere.learning.lost import report_lost_photos
 from viewsphere.learning.mesh import capture_mesh_file, mesh_among
@@ -31,14 +32,12 @@ from viewsphere.learning.options import LearnOptions, with_parameters_of
 from viewsphere.learning.scale import MARKER_DEVIATION
 from viewsphere.learning.self_check import ViewSplit, check_masks, check_model, split_views
 from viewsphere.learning.sources import Source, Sources, open_captures
+from viewsphere.learning.survey import survey_of
 from viewsphere.methods.registry import method_named
-from viewsphere.model import CutoutCameras, FrameCaptures, Model, SelfCheck, Survey
+from viewsphere.model import Model
 from viewsphere.progress import Progress, silent
 
 _log = logging.getLogger(__name__)
-
-# Enough to draw the path and judge the masks in a report, in under 200 kB.
-PATH_STEPS, CUTOUTS, CUTOUT_PX = 400, 8, 112
 
 
 class Learned(NamedTuple):
@@ -57,6 +56,7 @@ class _LearnArguments(LearnOptions):
 def learn(sources: Sources, *, progress: Progress = silent, **options: Any) -> Model:
     """Learn an object from a video, photos, a mesh, a posed scene, RGB arrays, posed views, or a list of captures.
 
+    A model or its file among the sources is added to, and keeps its frame and scale.
     `LearnOptions` lists the keywords. Raises `InputError` for a source that cannot be read, and `CaptureError` for
     one that gives no sound model.
     """
@@ -67,6 +67,10 @@ def learn(sources: Sources, *, progress: Progress = silent, **options: Any) -> M
 def learn_with_poses(sources: Sources, options: LearnOptions | None = None, progress: Progress = silent) -> Learned:
     options = options or LearnOptions()
     keep_freed_memory()
+    known, sources = model_among(sources)
+    if known:
+        model, poses = extend_model(known if isinstance(known, Model) else load(known), sources, options, progress)
+        return Learned(edit(model, name=options.name, size=options.size), poses)
     if options.save_scene:
         check_new_folder(Path(options.save_scene))
     mesh, opened = mesh_among(sources, options), pictures_among(sources, options)
@@ -83,6 +87,7 @@ def learn_with_poses(sources: Sources, options: LearnOptions | None = None, prog
 
 
 def pictures_among(sources: Sources, options: LearnOptions) -> list[Source]:
+    sources = model_among(sources)[1]
     return [] if mesh_among(sources, options) else open_captures(sources, options)
 
 
@@ -180,7 +185,7 @@ def checked_model(capture: Capture, name: str, options: LearnOptions, progress: 
     if not split.spare:
         _log.debug("Learning again, since no other view lies near those that were held back")
         model = learn_from(capture.views)
-    return replace(model, survey=_survey(capture, check, split.testing), symmetry=symmetry)
+    return replace(model, survey=survey_of(capture, check, split.testing), symmetry=symmetry)
 
 
 def _remedy(capture: Capture, options: LearnOptions) -> str | None:
@@ -199,36 +204,3 @@ def _remedy(capture: Capture, options: LearnOptions) -> str | None:
         "Film again in even light, more slowly and closer, with the object still and standing alone on a surface of "
         "another colour."
     )
-
-
-def _survey(capture: Capture, check: SelfCheck, checked: Sequence[View]) -> Survey:
-    steps = capture.poses[:: -(-len(capture.poses) // PATH_STEPS)]
-    shape = capture.shape
-    crops = Crops(spread_views(capture.views, shape.centre, CUTOUTS), shape.centre, 1.05 * shape.radius, CUTOUT_PX)
-    cutouts = [
-        np.dstack([image, np.full_like(mask, 255, np.uint8)]) * mask[..., None]
-        for image, mask in map(crops.cut_out, range(len(crops.views)))
-    ]
-    return Survey(
-        path=np.array([step.T_camera_object.inverse().translation for step in steps]),
-        capture=np.array([step.capture for step in steps]),
-        viewpoints=np.array([view.T_camera_object.inverse().translation for view in capture.views]),
-        cutouts=np.array(cutouts),
-        cutout_frame=np.array([view.frame for view in crops.views]),
-        cutout_cameras=CutoutCameras(crops.projections),
-        check=check,
-        frame_captures=_frame_captures(capture.poses, crops.views, checked),
-    )
-
-
-def _frame_captures(poses: Sequence[FramePose], cut: Sequence[View], checked: Sequence[View]) -> FrameCaptures | None:
-    """Each capture counts its frames from 0, so a view is known by its number and its pose together."""
-
-    def capture_of(view: View) -> int:
-        numbered = [pose for pose in poses if pose.frame == view.frame] or poses
-        gaps = [np.linalg.norm(pose.T_camera_object.matrix - view.T_camera_object.matrix) for pose in numbered]
-        return numbered[int(np.argmin(gaps))].capture
-
-    if len({pose.capture for pose in poses}) < 2:
-        return None
-    return FrameCaptures(*(np.array([capture_of(view) for view in views]) for views in (cut, checked)))

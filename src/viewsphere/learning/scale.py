@@ -77,13 +77,13 @@ def filmed_sides(model: Model) -> np.ndarray:
     return np.ptp(model.learned_shape.bounds, axis=0) * model.S_object_learned.scale
 
 
-def _is_flat(model: Model) -> bool:
+def is_flat(model: Model) -> bool:
     return bool(filmed_sides(model)[2] < FLAT_THICKNESS * model.shape.diameter)
 
 
 def measured_sides(model: Model) -> Sides:
     """As it stood, and as far as its views bound them. A given mesh is exact, and a flat object is its own outline."""
-    if model.light_shape or model.survey is None or _is_flat(model):
+    if model.light_shape or model.survey is None or is_flat(model):
         return Sides(
             filmed_sides(model), np.full(3, 0 if model.light_shape else OUTLINE_DEVIATION * model.shape.diameter)
         )
@@ -95,7 +95,7 @@ def measured_sides(model: Model) -> Sides:
 def _measured(model: Model, measure: str, sides: np.ndarray, deviations: np.ndarray) -> tuple[float, float]:
     """A length in the model's unit, and its relative deviation. A flat object's height is up in its first photo."""
     if measure == "height":
-        up = 1 if _is_flat(model) else 2
+        up = 1 if is_flat(model) else 2
         return float(sides[up]), float(deviations[up] / max(sides[up], 1e-30))
     # Another side may be the longest in truth, so the whole range of boxes that the views allow is measured.
     boxes = np.maximum(sides + deviations * list(product((-1, 1), repeat=3)), 0.1 * sides)

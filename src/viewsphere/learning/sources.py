@@ -21,9 +21,10 @@ from viewsphere.io.media.photo import PHOTO_SUFFIXES, ArrayPhoto, Photo, natural
 from viewsphere.io.media.sources import Media, first_frame, open_media
 from viewsphere.io.quantities import numbers
 from viewsphere.learning.options import BOX_LAYOUT, LearnOptions
+from viewsphere.model import Model
 
-Sources: TypeAlias = PathLike | Sequence[PathLike] | Sequence[np.ndarray] | Sequence[View]
-"""One path or several, the RGB frames of one capture, or views with known poses."""
+Sources: TypeAlias = PathLike | Sequence[PathLike | Model] | Sequence[np.ndarray | Model] | Sequence[View | Model]
+"""One path or several, the RGB frames of one capture, or views with known poses. A model among them is added to."""
 
 
 @dataclass(frozen=True, eq=False)

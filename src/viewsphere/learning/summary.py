@@ -139,6 +139,7 @@ def summary_json(model: Model) -> dict[str, Any]:
         "method": model.method,
         "unit": model.unit,
         "size": np.ptp(shape.bounds, axis=0).tolist(),
+        "measured_size": measured_sides(model).lengths.tolist(),
         "bounds": shape.bounds.tolist(),
         "diameter": shape.diameter,
         "symmetry": model.symmetry.to_list(),

@@ -11,7 +11,9 @@ from viewsphere.arrays import ArrayRecord
 from viewsphere.capture.record import Capture
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.footprint import Footprint
+from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import Pose
+from viewsphere.geometry.view import View
 from viewsphere.imaging.network import PatchNetwork
 from viewsphere.imaging.observation import Observation
 from viewsphere.model import Model, unit_frame
@@ -132,9 +134,22 @@ class Search(ABC):
         return hypothesis
 
 
+class Extension(NamedTuple):
+    """What a method needs to go on learning from a model alone. Views and shapes are in the learned frame."""
+
+    check: Callable[[Model], None]
+    """Raises `InputError` for a model that cannot be added to."""
+    stored_views: Callable[[Model], list[View]]
+    extended: Callable[[Model, Sequence[View], Mesh, np.random.Generator], Any]
+    """The densities with more views, and with the shape that those leave."""
+    all_round: Callable[[Model], Model]
+    """A copy that is also searched for from the directions that were never filmed, as far as it can guess them."""
+
+
 class Method(NamedTuple):
     densities: type[ArrayRecord]
     """The record that `learn` returns and a model file holds."""
     learn: Callable[[Capture, np.random.Generator], Any]
     search: Callable[[Sequence[Model], PatchNetwork | None], Search]
     uses_network: bool = False
+    extension: Extension | None = None

@@ -15,9 +15,10 @@ def _from_views(learn: Callable[..., Any]) -> Callable[..., Any]:
 
 def _default() -> Method:
     from viewsphere.methods.default.learn.densities import DefaultDensities, learn_default
+    from viewsphere.methods.default.learn.extension import EXTENSION
     from viewsphere.methods.default.search import DefaultSearch
 
-    return Method(DefaultDensities, learn_default, DefaultSearch, uses_network=True)
+    return Method(DefaultDensities, learn_default, DefaultSearch, uses_network=True, extension=EXTENSION)
 
 
 def _wavelet() -> Method:

@@ -46,8 +46,11 @@ class AppearanceDensity(ArrayRecord):
             raise InputError("An appearance density has probes outside its object.")
 
 
-def learn_appearance(bank: ViewBank, mesh: Mesh, colour_known: bool, rng: np.random.Generator) -> AppearanceDensity:
-    anchors, distance = _anchor_rotations(bank, mesh), float(np.median(bank.distances))
+def learn_appearance(
+    bank: ViewBank, mesh: Mesh, colour_known: bool, rng: np.random.Generator, all_round: bool = False
+) -> AppearanceDensity:
+    """`all_round` also covers the directions that were never filmed, with whatever colours lie behind them."""
+    anchors, distance = _anchor_rotations(bank, mesh, all_round), float(np.median(bank.distances))
 
     def probed(rotation: np.ndarray) -> tuple[np.ndarray, np.ndarray, Rendering]:
         coarse, medium = (render(bank, mesh, rotation, distance, resolution.size) for resolution in (COARSE, MEDIUM))
@@ -65,8 +68,8 @@ def learn_appearance(bank: ViewBank, mesh: Mesh, colour_known: bool, rng: np.ran
     )
 
 
-def _anchor_rotations(bank: ViewBank, mesh: Mesh) -> np.ndarray:
+def _anchor_rotations(bank: ViewBank, mesh: Mesh, all_round: bool) -> np.ndarray:
     directions = sphere_directions(ANCHORS)
     reach_deg = FLAT_REACH_DEG if np.ptp(mesh.bounds, axis=0).min() < FLAT_THICKNESS else REACH_DEG
-    covered = (directions @ bank.directions.T).max(1) > np.cos(np.radians(reach_deg))
+    covered = all_round | ((directions @ bank.directions.T).max(1) > np.cos(np.radians(reach_deg)))
     return np.array([look_at(direction, np.zeros(3)).rotation for direction in directions[covered]])

@@ -112,10 +112,10 @@ def radius_px(size: int) -> float:
     return size / 2 / MARGIN
 
 
-def close_ups(views: Sequence[View], shape: Mesh) -> tuple[list[View], int]:
+def close_ups(views: Sequence[View], shape: Mesh, size: int | None = None) -> tuple[list[View], int]:
     """As many views as a bank can hold, cropped around the object with room to spare, and the size of its crops."""
     native_px = 2 * MARGIN * np.median([view.camera.fx / _distance(view, shape) for view in views])
-    size = int(np.clip(8 * round(native_px / 8), *CROP_SIZES_PX))
+    size = size or int(np.clip(8 * round(native_px / 8), *CROP_SIZES_PX))
     views = spread_views(views, shape.centre, MAX_PIXELS // size**2)
     crops = parallel_map(lambda view: view.facing(shape.centre, 1.25 * MARGIN * shape.radius, size * 5 // 4), views)
     return crops, size

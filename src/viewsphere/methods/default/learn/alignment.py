@@ -63,8 +63,10 @@ class Corrections(ArrayRecord):
 NO_CORRECTIONS = Corrections(np.zeros((0, 3)), np.zeros((0, 7)))
 
 
-def learn_aligned_bank(views: Sequence[View], shape: Mesh) -> tuple[ViewBank, Corrections, PoseNoise]:
-    views, size = close_ups(views, shape)
+def learn_aligned_bank(
+    views: Sequence[View], shape: Mesh, size: int | None = None
+) -> tuple[ViewBank, Corrections, PoseNoise]:
+    views, size = close_ups(views, shape, size)
     rough = learn_view_bank(views, shape, size)
     mesh, S_learned_unit = unit_mesh(shape), unit_frame(shape)
     given = list(map(S_learned_unit.inverse().pose, (view.T_camera_object for view in views)))
