@@ -59,7 +59,9 @@ class Judge:
             sideways = np.linalg.norm(ratios[:, None] * candidates.translation - truth.translation, axis=1)
             near = sideways < PLACE_DIAMETERS * self.library[number].model.unit_shape.diameter
             rows = np.flatnonzero(near & (candidates.model == number) & (np.abs(np.log(ratios)) < np.log(PLACE_RATIO)))
-            found = self._points[number] @ candidates.rotation[rows].mT + candidates.translation[rows, None]
+            found = (
+                self._points[number] @ candidates.rotation[rows].swapaxes(-1, -2) + candidates.translation[rows, None]
+            )
             twins = truth.apply(self._twins[number])
             gaps = (found[..., :2] / found[..., 2:])[:, None] - twins[..., :2] / twins[..., 2:]
             errors = np.linalg.norm(gaps, axis=3).mean(2).min(1, initial=np.inf) * truth.translation[2]

@@ -12,7 +12,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-BUILT_IN = "sans"
+from viewsphere.imaging.opencv_versions import BUILT_IN, HAS_FONTS, face
+
 # No font has this, so it shows what is drawn for a character that a font lacks.
 _NO_CHARACTER = "\U0010ffff"
 _STYLED = re.compile(r"(?i)bold|black|heavy|light|thin|italic|oblique|condensed|mono|math")
@@ -28,7 +29,7 @@ def fonts_with(characters: Iterable[str]) -> dict[str, str | None]:
     """For each, the plainest font that has it. One pass through the machine's fonts serves them all."""
     found = {one: BUILT_IN if has(BUILT_IN, one) else _found.get(one) for one in characters}
     missing = {one for one in found if one not in _found and not found[one]}
-    for font in _fonts() if missing else []:
+    for font in _fonts() if missing and HAS_FONTS else []:
         present = {one for one in _present(font, missing) if has(font, one)}
         found |= dict.fromkeys(present, font)
         if not (missing := missing - present):
@@ -39,17 +40,13 @@ def fonts_with(characters: Iterable[str]) -> dict[str, str | None]:
 
 @cache
 def has(font: str, character: str) -> bool:
+    if not HAS_FONTS:
+        return character.isascii()
     canvases = np.zeros((2, 48, 48), np.uint8)
     with in_use:
         for canvas, text in zip(canvases, (character, _NO_CHARACTER), strict=True):
             cv2.putText(canvas, text, (16, 32), (255,), face(font), 16, 0, cv2.PUT_TEXT_ALIGN_LEFT)
     return not np.array_equal(*canvases)
-
-
-@cache
-def face(font: str) -> cv2.FontFace:
-    """It holds the whole file, so only a font with a wanted character is opened."""
-    return cv2.FontFace(font)
 
 
 def _present(font: str, characters: set[str]) -> set[str]:

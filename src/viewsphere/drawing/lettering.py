@@ -7,11 +7,11 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
-import cv2
 import numpy as np
 
-from viewsphere.drawing.fonts import BUILT_IN, face, fonts_with, has, in_use
+from viewsphere.drawing.fonts import fonts_with, has, in_use
 from viewsphere.errors import escaped
+from viewsphere.imaging.opencv_versions import BUILT_IN, put_text, text_width
 
 Run = tuple[str, str]
 """Text, and the font that it is drawn in."""
@@ -36,13 +36,13 @@ def write_line(
     """From the left end of the baseline. The rest is laid out apart, so a leftward name cannot reorder it."""
     for text, font in [*_runs(name), *_runs(rest)]:
         with in_use:
-            cv2.putText(canvas, text, start, colour, face(font), size)
+            put_text(canvas, text, start, colour, size, font)
         start = start[0] + _width([(text, font)], size), start[1]
 
 
 def _width(runs: Sequence[Run], size: int) -> int:
     with in_use:
-        return sum(cv2.getTextSize((0, 0), text, (0, size), face(font), size)[2] for text, font in runs)
+        return sum(text_width(text, size, font) for text, font in runs)
 
 
 @lru_cache(1024)

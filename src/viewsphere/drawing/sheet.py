@@ -9,6 +9,7 @@ from PIL import Image
 from viewsphere.capture.calibration.board import SQUARES, board
 from viewsphere.capture.calibration.marker import FAMILIES
 from viewsphere.errors import InputError
+from viewsphere.imaging.opencv_versions import aruco_dictionary, put_text
 from viewsphere.io.files import replacing
 
 PX_PER_MM = 12
@@ -26,7 +27,7 @@ def write_sheet(path: Path) -> None:
 
 
 def marker_page() -> np.ndarray:
-    marker = cv2.aruco.generateImageMarker(cv2.aruco.getPredefinedDictionary(FAMILIES[0]), 7, MARKER_MM * PX_PER_MM)
+    marker = aruco_dictionary(FAMILIES[0]).generateImageMarker(7, MARKER_MM * PX_PER_MM)
     page = _page(
         marker,
         f"Print at actual size. The black square should measure {MARKER_MM} mm; use what your ruler says.",
@@ -52,5 +53,5 @@ def _page(pattern: np.ndarray, *lines: str) -> np.ndarray:
     top, left = (np.array(page.shape) - pattern.shape) // 2
     page[top : top + pattern.shape[0], left : left + pattern.shape[1]] = pattern
     for number, line in enumerate(lines):
-        cv2.putText(page, line, (18 * PX_PER_MM, (14 + 6 * number) * PX_PER_MM), (0,), cv2.FontFace("sans"), 42)
+        put_text(page, line, (18 * PX_PER_MM, (14 + 6 * number) * PX_PER_MM), (0,), 42)
     return page

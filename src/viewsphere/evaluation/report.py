@@ -9,6 +9,7 @@ from rich.cells import cell_len, set_cell_size
 from viewsphere.evaluation.evaluate import Evaluation
 from viewsphere.evaluation.refit import held_back
 from viewsphere.evaluation.scores import Bin, Outcome, Scores, score
+from viewsphere.imaging.opencv_versions import put_text
 
 COUNTS = ("objects", "found", "false")
 SHARES = {
@@ -84,7 +85,7 @@ def reliability_plot(bins: list[Bin]) -> np.ndarray:
         return round(LEFT_PX + x * PLOT_PX), round(TOP_PX + (1 - y) * PLOT_PX)
 
     def write(text: str, point: tuple[int, int], right: int, down: int, colour: tuple[int, ...] = INK) -> None:
-        cv2.putText(canvas, text, (point[0] + right, point[1] + down), colour, cv2.FontFace("sans"), 15)
+        put_text(canvas, text, (point[0] + right, point[1] + down), colour, 15)
 
     for tick in np.linspace(0, 1, 6):
         cv2.line(canvas, at(tick, 0), at(tick, 1), GRID)

@@ -35,9 +35,9 @@ class Motion:
         advance[:, 6:, 6:] *= KEPT_VELOCITY[:, None, None]
         push = np.vstack([steps**2 / 2 * np.eye(6), steps * np.eye(6)])
         self._states = (advance @ self._states[..., None])[..., 0]
-        self._covariances = advance @ self._covariances @ advance.mT + ACCELERATION[:, None, None] ** 2 * (
-            push @ push.T
-        )
+        self._covariances = advance @ self._covariances @ advance.swapaxes(-1, -2) + ACCELERATION[
+            :, None, None
+        ] ** 2 * (push @ push.T)
         self._recentre()
 
     def correct(self, measured: Pose, noise: np.ndarray) -> None:
@@ -45,10 +45,10 @@ class Motion:
         errors = (self.pose.twist_to(measured) - self._states[:, :6])[..., None]
         spreads = self._covariances[:, :6, :6] + noise
         solved = np.linalg.solve(spreads, np.concatenate([self._covariances[:, :6], errors], axis=2))
-        gains = solved[..., :12].mT
+        gains = solved[..., :12].swapaxes(-1, -2)
         self._states = self._states + (gains @ errors)[..., 0]
         covariances = self._covariances - gains @ self._covariances[:, :6]
-        self._covariances = (covariances + covariances.mT) / 2
+        self._covariances = (covariances + covariances.swapaxes(-1, -2)) / 2
         misfit = (errors[..., 0] * solved[..., 12]).sum(1) + np.linalg.slogdet(spreads)[1]
         weights = self._weights * np.exp((misfit.min() - misfit) / 2)
         self._weights = weights / weights.sum()
@@ -61,7 +61,9 @@ class Motion:
         shares = (joint / self._weights).T
         states = shares @ self._states
         gaps = self._states - states[:, None]
-        self._covariances = np.tensordot(shares, self._covariances, 1) + (shares[..., None] * gaps).mT @ gaps
+        self._covariances = (
+            np.tensordot(shares, self._covariances, 1) + (shares[..., None] * gaps).swapaxes(-1, -2) @ gaps
+        )
         self._states = states
 
     def _recentre(self) -> None:

@@ -73,4 +73,4 @@ def _square_roots(covariances: np.ndarray) -> np.ndarray:
     """The symmetric ones, which turn with the line of sight: views that share an error of distance each have it along
     their own, and so their crossing still fixes the depth."""
     variances, axes = np.linalg.eigh(covariances)
-    return (axes * np.sqrt(variances.clip(0))[:, None]) @ axes.mT
+    return (axes * np.sqrt(variances.clip(0))[:, None]) @ axes.swapaxes(-1, -2)

@@ -11,6 +11,7 @@ from viewsphere.compute.threads import batched_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import rotation_from_vector
+from viewsphere.imaging.opencv_versions import FISHEYE_FLAGS, aruco_dictionary
 
 SQUARES = (7, 9)
 MIN_CORNERS, MIN_VIEWS = 12, 6
@@ -37,8 +38,9 @@ class _Corners(NamedTuple):
     """(1, n, 2), in the full-size frame."""
 
 
-def board() -> cv2.aruco.CharucoBoard:
-    return cv2.aruco.CharucoBoard(SQUARES, 1.0, 0.7, cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_5X5_50))
+def board() -> "cv2.aruco.CharucoBoard":
+    markers = aruco_dictionary("5X5_50")
+    return cv2.aruco.CharucoBoard(SQUARES, 1.0, 0.7, markers)
 
 
 def calibrate_camera(frames: Iterable[Frame], size: tuple[int, int], fisheye: bool = False) -> BoardFit:
@@ -80,10 +82,11 @@ def _fit(views: list[_Corners], size: tuple[int, int], fisheye: bool) -> tuple[C
     """The camera, each view's error, and the board's normal (n_views, 3) in each."""
     on_board, pixels = [view.on_board for view in views], [view.pixels for view in views]
     reach = np.linalg.norm(np.concatenate(pixels, 1) - np.divide(size, 2), axis=2).max() / (np.hypot(*size) / 2)
-    flags = cv2.CALIB_FIX_K3 | (0 if reach > WIDE_REACH else cv2.CALIB_FIX_K2)
+    named = FISHEYE_FLAGS if fisheye else cv2
+    flags = named.CALIB_FIX_K3 | (0 if reach > WIDE_REACH else named.CALIB_FIX_K2)
     try:
         if fisheye:
-            flags |= cv2.CALIB_FIX_K4 | cv2.CALIB_FIX_SKEW | cv2.CALIB_RECOMPUTE_EXTRINSIC
+            flags |= named.CALIB_FIX_K4 | named.CALIB_FIX_SKEW | named.CALIB_RECOMPUTE_EXTRINSIC
             on_board, pixels = ([array.astype(float) for array in arrays] for arrays in (on_board, pixels))
             _, K, D, turns, shifts = cv2.fisheye.calibrate(on_board, pixels, size, np.eye(3), np.zeros(4), flags=flags)
         else:

@@ -9,16 +9,10 @@ import numpy as np
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.view import View
+from viewsphere.imaging.opencv_versions import detect_markers
 
 # Each family's largest dictionary holds its smaller ones. Our own sheet uses the first.
-FAMILIES = (
-    cv2.aruco.DICT_4X4_1000,
-    cv2.aruco.DICT_5X5_1000,
-    cv2.aruco.DICT_6X6_1000,
-    cv2.aruco.DICT_7X7_1000,
-    cv2.aruco.DICT_ARUCO_ORIGINAL,
-    cv2.aruco.DICT_APRILTAG_36h11,
-)
+FAMILIES = "4X4_1000", "5X5_1000", "6X6_1000", "7X7_1000", "ARUCO_ORIGINAL", "APRILTAG_36h11"
 MAX_VIEWS, MIN_VIEWS = 48, 4
 # Corners are good to about a quarter of a pixel, so a smaller marker could not give 2%.
 MIN_SIDE_PX = 20
@@ -58,14 +52,11 @@ def marker_side(views: Sequence[View]) -> float:
 def _detect(view: View) -> dict[tuple[int, int], np.ndarray]:
     """Corner rays by family and id. An id that appears twice cannot be followed from view to view."""
     grey = cv2.cvtColor(view.image, cv2.COLOR_RGB2GRAY)
-    detector = cv2.aruco.ArucoDetector([cv2.aruco.getPredefinedDictionary(family) for family in FAMILIES])
-    quads, ids, _, families = detector.detectMarkersMultiDict(grey)
-    identities = (
-        [] if ids is None else [(int(family), int(n)) for family, n in np.c_[np.ravel(families), np.ravel(ids)]]
-    )
+    markers = detect_markers(grey, FAMILIES)
+    identities = [identity for identity, _ in markers]
     return {
         identity: _fit_edges(grey, view, corners)
-        for identity, corners in zip(identities, (quad.reshape(4, 2).astype(float) for quad in quads), strict=True)
+        for identity, corners in markers
         if identities.count(identity) == 1 and cv2.arcLength(corners.astype(np.float32), True) >= 4 * MIN_SIDE_PX
     }
 

@@ -15,6 +15,7 @@ from viewsphere.capture.sfm.shots import Shot
 from viewsphere.capture.sfm.triangulation import triangulate
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, rotation_from_vector
+from viewsphere.imaging.opencv_versions import without_polishing
 
 MAX_ERROR_PX = 2.5
 NOISE_PX = 0.7
@@ -182,7 +183,8 @@ class Reconstruction:
         options.maxIterations = min(MAX_DRAWS, 10 + int(10 * (len(points) / max(useful, 1)) ** 3))
         options.randomGeneratorState = self.seed
         # OpenCV's own refinement takes ten times as long as ours below.
-        options.loMethod, options.final_polisher = cv2.LOCAL_OPTIM_NULL, cv2.NONE_POLISHER
+        options.loMethod = cv2.LOCAL_OPTIM_NULL
+        without_polishing(options)
         pixels, matrix = focal * self.rays(shot, xy)[:, :2], np.diag([focal, focal, 1])
         fit = consensus(cv2.solvePnPRansac, places, pixels, matrix, None, params=options)
         if not fit or not np.isfinite(fit[2:4]).all():

@@ -93,10 +93,12 @@ def rgb_of(message: Any, source: str) -> np.ndarray:
         pixels = _array(message, "u2" if encoding.endswith("16") else "u1", rows, _LAYOUTS[layout][0], source)
     else:
         raise InputError(f"{source} has the encoding {encoding!r}. Use rgb8, bgr8, mono8, a Bayer mosaic or YUV 4:2:2.")
-    try:
-        rgb = pixels if (conversion := _LAYOUTS[layout][1]) is None else cv2.cvtColor(pixels, conversion)
-    except cv2.error as error:
-        raise InputError(f"{source} has a size that {encoding} cannot have. Check the camera's driver.") from error
+    # OpenCV 4 would write past the end of such a picture.
+    if (layout in ("uyvy", "yuyv") and pixels.shape[1] % 2) or (
+        layout.startswith("nv") and (message.width | message.height) % 2
+    ):
+        raise InputError(f"{source} has an odd size, which {encoding} cannot have. Check the camera's driver.")
+    rgb = pixels if (conversion := _LAYOUTS[layout][1]) is None else cv2.cvtColor(pixels, conversion)
     return np.require(rgb, requirements=["C", "W"]) if rgb.dtype == np.uint8 else in_eight_bits(rgb)
 
 

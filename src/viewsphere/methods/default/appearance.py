@@ -38,7 +38,9 @@ class AppearanceDensity(ArrayRecord):
         super().__post_init__()
         if not 0 < len(self.anchors) * ROLLS == len(self.templates.cluster):
             raise InputError("An appearance density needs a template for every roll of every anchor.")
-        if np.abs(self.anchors).max() > 2 or not np.allclose(self.anchors @ self.anchors.mT, np.eye(3), atol=1e-3):
+        if np.abs(self.anchors).max() > 2 or not np.allclose(
+            self.anchors @ self.anchors.swapaxes(-1, -2), np.eye(3), atol=1e-3
+        ):
             raise InputError("An appearance density's anchors must be rotations.")
         if self.palette.min() < 0:
             raise InputError("An appearance density has a negative share of a colour.")

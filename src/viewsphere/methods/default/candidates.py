@@ -63,7 +63,7 @@ class Candidates(NamedTuple):
     def nudged(self) -> "Candidates":
         """Each one, moved a stage's reach both ways along and about each axis of its line of sight."""
         sight = turn_towards(self.translation)[:, None]
-        rotations = sight @ _NUDGE_TURNS @ sight.mT @ self.rotation[:, None]
+        rotations = sight @ _NUDGE_TURNS @ sight.swapaxes(-1, -2) @ self.rotation[:, None]
         translations = _NUDGE_FACTORS * self.translation[:, None] + (sight[..., :2] @ _NUDGES[:, :2, None])[..., 0]
         return Candidates(self.model.repeat(len(_NUDGES)), rotations.reshape(-1, 3, 3), translations.reshape(-1, 3))
 

@@ -20,7 +20,7 @@ def random_density(rng, arity):
     factors = rng.normal(0, 0.1, (FEATURES, 3, 3))
     return StructureDensity(
         means=rng.uniform(-0.5, 0.5, (FEATURES, 3)),
-        covariances=factors @ factors.mT,
+        covariances=factors @ factors.swapaxes(-1, -2),
         directions=np.array([[1.0, 0, 0]]),
         rates=rng.uniform(0.3, 1, (1, FEATURES + 1)),
         relations=rng.uniform(0.1, 0.9, (FEATURES + 1) ** arity),

@@ -47,7 +47,8 @@ def joined_by_edge(corners: np.ndarray, segments: np.ndarray) -> np.ndarray:
     over the pieces, and does not ask that any of them reaches a corner.
     """
     cover = _chord_cover(np.ascontiguousarray(corners, np.float64), np.ascontiguousarray(segments, np.float64))
-    return np.bitwise_count(cover + cover.T) >= MIN_CHORD_COVER * CHORD_PARTS
+    bits = np.unpackbits(np.ascontiguousarray(cover + cover.T)[..., None].view(np.uint8), -1)
+    return bits.sum(-1, np.uint8) >= MIN_CHORD_COVER * CHORD_PARTS
 
 
 def observe(image: np.ndarray, mask: np.ndarray | None = None, relation: Relation = joined_by_edge) -> ObservedPoints:
@@ -106,7 +107,7 @@ def _with_round_spots(corners: np.ndarray, grey: np.ndarray, mask: np.ndarray | 
     return np.r_[np.reshape(centres, (-1, 2)), corners][:MAX_CORNERS]
 
 
-def _beyond_rim(points: np.ndarray, ellipse: cv2.typing.RotatedRect) -> np.ndarray:
+def _beyond_rim(points: np.ndarray, ellipse: "cv2.typing.RotatedRect") -> np.ndarray:
     """Roughly how far outside an ellipse each point lies."""
     centre, diameters, angle_deg = ellipse
     local = (points - centre) @ [1, 1j] * np.exp(-1j * np.radians(angle_deg))

@@ -60,7 +60,7 @@ def undistorted(pixels: np.ndarray, camera: Camera) -> np.ndarray:
 
 def project_points(points: np.ndarray, projections: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The images (..., n, 2) of points (n, 3) under projections (..., 3, 4), their Jacobians, and which are ahead."""
-    homogeneous = points @ projections[..., :3].mT + projections[..., None, :, 3]
+    homogeneous = points @ projections[..., :3].swapaxes(-1, -2) + projections[..., None, :, 3]
     in_front = homogeneous[..., 2] > 1e-12
     depths = np.where(in_front, homogeneous[..., 2], 1)[..., None]
     images = homogeneous[..., :2] / depths
@@ -74,7 +74,9 @@ def project_features(means: np.ndarray, covariances: np.ndarray, projections: np
     These are the factors of Hornegger's eq. 1.
     """
     images, jacobians, in_front = project_points(means, projections)
-    return Projected(images, jacobians @ covariances @ jacobians.mT + noise**2 * np.eye(2), jacobians, in_front)
+    return Projected(
+        images, jacobians @ covariances @ jacobians.swapaxes(-1, -2) + noise**2 * np.eye(2), jacobians, in_front
+    )
 
 
 def viewing_directions(projections: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -116,7 +118,7 @@ def moments(points: np.ndarray, shares: np.ndarray) -> Moments:
     normalised = shares / np.maximum(weights, 1e-300)
     means = normalised.T @ points
     offsets = points - means[:, None]
-    return Moments(weights, means, (offsets * normalised.T[..., None]).mT @ offsets)
+    return Moments(weights, means, (offsets * normalised.T[..., None]).swapaxes(-1, -2) @ offsets)
 
 
 def update_features(
@@ -143,7 +145,9 @@ def inverse_2x2(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _mean_steps(features: Projected, seen: Moments) -> np.ndarray:
     """Hornegger's section 4.2.4: (Σ w Jᵀ D⁻¹ J)⁻¹ Σ w Jᵀ D⁻¹ (o − π(μ)). A depth that no view constrains stays."""
-    weighted = seen.weights[..., None, None] * features.jacobians.mT @ inverse_2x2(features.covariances)[0]
+    weighted = (
+        seen.weights[..., None, None] * features.jacobians.swapaxes(-1, -2) @ inverse_2x2(features.covariances)[0]
+    )
     information = (weighted @ features.jacobians).sum(0)
     pull = (weighted @ (seen.means - features.means)[..., None]).sum(0)
     return (np.linalg.pinv(information, MIN_INFORMATION_SHARE, hermitian=True) @ pull)[..., 0]
@@ -151,11 +155,11 @@ def _mean_steps(features: Projected, seen: Moments) -> np.ndarray:
 
 def _updated_covariances(covariances: np.ndarray, features: Projected, seen: Moments) -> np.ndarray:
     """The paper has no closed form. With the 3-D point as a second hidden variable, Σ becomes its expected scatter."""
-    gains = covariances @ features.jacobians.mT @ inverse_2x2(features.covariances)[0]
+    gains = covariances @ features.jacobians.swapaxes(-1, -2) @ inverse_2x2(features.covariances)[0]
     shares = seen.weights / np.maximum(seen.weights.sum(0), 1e-300)
     excess = shares[..., None, None] * (_scatters_about(features, seen) - features.covariances)
-    updated = covariances + (gains @ excess @ gains.mT).sum(0)
-    return (updated + updated.mT) / 2
+    updated = covariances + (gains @ excess @ gains.swapaxes(-1, -2)).sum(0)
+    return (updated + updated.swapaxes(-1, -2)) / 2
 
 
 def _scatters_about(features: Projected, seen: Moments) -> np.ndarray:

@@ -44,7 +44,7 @@ def _twins(density: StructureDensity, counts: np.ndarray, noise: float) -> np.nd
     """Which features (n_groups, n_features) are one: they lie close, and seldom have a point each in one view."""
     offsets = (density.means[:, None] - density.means)[..., None]
     spreads = density.covariances[:, None] + density.covariances + 2 * noise**2 * np.eye(3)
-    close = (offsets.mT @ np.linalg.solve(spreads, offsets))[..., 0, 0] < MAX_TWIN_DISTANCE**2
+    close = (offsets.swapaxes(-1, -2) @ np.linalg.solve(spreads, offsets))[..., 0, 0] < MAX_TWIN_DISTANCE**2
     groups, totals = [], counts.sum(0)
     free = totals > 0
     for n in np.argsort(-totals, kind="stable"):
@@ -60,7 +60,9 @@ def _merged(density: StructureDensity, groups: np.ndarray, totals: np.ndarray) -
     weights = groups * totals / (groups @ totals)[:, None]
     means = weights @ density.means
     offsets = density.means - means[:, None]
-    covariances = np.tensordot(weights, density.covariances, 1) + (weights[..., None] * offsets).mT @ offsets
+    covariances = (
+        np.tensordot(weights, density.covariances, 1) + (weights[..., None] * offsets).swapaxes(-1, -2) @ offsets
+    )
     components = np.r_[weights.argmax(1), len(density.means)]
     return replace(
         density,

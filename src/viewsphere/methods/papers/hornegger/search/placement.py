@@ -66,7 +66,7 @@ class PoseScorer:
         if prepared.focal_is_free and np.count_nonzero(rates) > 3:
             T_camera_centred = _refitted(T_camera_centred, self.means[rates > 0], features.means[rates > 0], prepared)
         by_twist = _point_jacobians(T_camera_centred, self.means, density.centre, scale, prepared.inverse_focal)
-        information = by_twist.mT @ inverse_2x2(features.covariances)[0] @ by_twist
+        information = by_twist.swapaxes(-1, -2) @ inverse_2x2(features.covariances)[0] @ by_twist
         prior = self._prior_information(prepared, T_camera_centred, scale)
         covariance = np.linalg.inv(prior + np.tensordot(np.minimum(shares[:, :-1].sum(0), 1), information, 1))
 
@@ -153,7 +153,7 @@ def _point_jacobians(
 ) -> np.ndarray:
     """Of each feature's image by the twist (n, 2, 6)."""
     arms = (means + centre) @ T_camera_centred.rotation.T
-    by_turn = np.cross(np.eye(3), arms[:, None]).mT
+    by_turn = np.cross(np.eye(3), arms[:, None]).swapaxes(-1, -2)
     shifts = np.broadcast_to(np.eye(3), by_turn.shape)
     if not inverse_focal:
         return np.dstack([shifts[:, :2, :2], scale * arms[:, :2, None], scale * by_turn[:, :2]])
