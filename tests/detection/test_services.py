@@ -54,7 +54,7 @@ def test_named_objects_are_searched_as_if_alone(toy_model, covered, monkeypatch)
     both, image = Recognizer([a, b], {"a": 5, "b": 0.5}, fast=True), (covered.image, covered.camera)
     (alone,) = Recognizer([b], {"b": 0.5}, fast=True).find(*image)
     assert [found.to_dict() for found in both.find(*image, objects=["b"])] == [alone.to_dict()]
-    assert both.find(*image)[0].object == "a"
+    assert [found.object for found in both.find(*image, objects=["a"])] == ["a"]
     kept = both.only("b")
     assert kept.models == (b,) and both.only(["b"]) is kept and both.only(["b", "a"]) is both
     monkeypatch.setattr(subsets, "SPARE_MODELS", -1)

@@ -79,6 +79,7 @@ def test_a_users_own_fonts_are_found(tmp_path, monkeypatch, look_again):
     assert str(tmp_path / "fonts/Own.otf") in fonts._fonts()
 
 
+@pytest.mark.skipif(not fonts.HAS_FONTS, reason="OpenCV 4 spells such a name out.")
 def test_the_numbers_follow_a_name_that_runs_leftwards_in_their_own_order():
     name, rest = "كوب", " #1 0.95"
     assert (drawn(name, rest)[:, 4 + line_width(name, "", 20) :][:, 2:100] == drawn("", rest)[:, 6:104]).all()

@@ -7,11 +7,13 @@ from scipy.special import expit, logit
 
 import viewsphere
 from viewsphere import Camera, Detection, InputError, Pose, Recognizer, Refit, Tracker
+from viewsphere.detection.decide import decide
 from viewsphere.evaluation.evaluate import Evaluation
 from viewsphere.evaluation.refit import held_back
 from viewsphere.evaluation.scores import Errors, Outcome, score
 from viewsphere.io.datasets.bop import Truth
 from viewsphere.io.media.photo import ArrayPhoto
+from viewsphere.methods.interface import Hypothesis
 
 
 def outcomes(count, slope, offset, factor):
@@ -59,9 +61,8 @@ def test_every_search_uses_the_refit(toy_model, toy_views):
         (before,), (after,) = search(plain), search(refitted)
         assert logit(after.probability) == pytest.approx(0.2 * logit(before.probability) + 0.5 + 0.8 * np.log(2))
         np.testing.assert_allclose(after.covariance, 4 * before.covariance)
-    twins = [toy_model.renamed(name) for name in "ab"]
-    rivals = Recognizer(twins, fast=True, refit=Refit(1, 5, 1, False)).find(view.image, view.camera, 0.01)
-    assert len(rivals) == 2 and sum(one.probability for one in rivals) == pytest.approx(1)
+    rivals = [Hypothesis(toy_model.renamed(name), None, 3.0) for name in "ab"]
+    assert [verdict.probability for verdict in decide([rivals], Refit(1, 5, 1, False))] == pytest.approx([0.5, 0.5])
     with pytest.raises(InputError, match="with the network"):
         Recognizer([toy_model], fast=True, refit=Refit(1, 0, 1, True))
 

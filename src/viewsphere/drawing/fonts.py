@@ -12,7 +12,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from viewsphere.imaging.opencv_versions import BUILT_IN, HAS_FONTS, face
+from viewsphere.compute.opencv_versions import BUILT_IN, HAS_FONTS, face
 
 # No font has this, so it shows what is drawn for a character that a font lacks.
 _NO_CHARACTER = "\U0010ffff"

@@ -9,9 +9,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from viewsphere.compute.opencv_versions import BUILT_IN, put_text, text_width
 from viewsphere.drawing.fonts import fonts_with, has, in_use
 from viewsphere.errors import escaped
-from viewsphere.imaging.opencv_versions import BUILT_IN, put_text, text_width
 
 Run = tuple[str, str]
 """Text, and the font that it is drawn in."""

@@ -8,8 +8,8 @@ from PIL import Image
 
 from viewsphere.capture.calibration.board import SQUARES, board
 from viewsphere.capture.calibration.marker import FAMILIES
+from viewsphere.compute.opencv_versions import aruco_dictionary, put_text
 from viewsphere.errors import InputError
-from viewsphere.imaging.opencv_versions import aruco_dictionary, put_text
 from viewsphere.io.files import replacing
 
 PX_PER_MM = 12

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from rich.cells import cell_len, set_cell_size
 
+from viewsphere.compute.opencv_versions import put_text
 from viewsphere.evaluation.evaluate import Evaluation
 from viewsphere.evaluation.refit import held_back
 from viewsphere.evaluation.scores import Bin, Outcome, Scores, score
-from viewsphere.imaging.opencv_versions import put_text
 
 COUNTS = ("objects", "found", "false")
 SHARES = {

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from viewsphere.compute.kernels import kernel
+from viewsphere.compute.opencv_versions import undistorted
 from viewsphere.errors import InputError
 
 CameraOrigin = Literal["given", "exif", "estimated", "assumed"]
@@ -127,7 +128,7 @@ class Camera:
         """The points (..., 3) at z = 1 that project to pixels (..., 2)."""
         pixels = np.asarray(pixels, np.float64)
         if pixels.size and (self.distortion or self.fisheye):
-            undistort = cv2.fisheye.undistortPoints if self.fisheye else cv2.undistortPoints
+            undistort = cv2.fisheye.undistortPoints if self.fisheye else undistorted
             until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-8)
             flat = np.ascontiguousarray(pixels).reshape(-1, 1, 2)
             plane = undistort(flat, self.matrix, self.coefficients, criteria=until).reshape(pixels.shape)

@@ -69,7 +69,7 @@ def test_a_turned_camera_sees_each_point_where_the_turned_picture_shows_it(tmp_p
     [
         ("grey.png", Image.fromarray(GREY), np.dstack([GREY] * 3)),
         ("sixteen.png", Image.fromarray(GREY * np.uint16(257)), np.dstack([GREY] * 3)),
-        ("twelve.tif", Image.fromarray(GREY * np.uint16(16)), np.dstack([GREY] * 3)),
+        ("twelve.tif", Image.fromarray(np.uint16(GREY) * 16), np.dstack([GREY] * 3)),
         ("float.tif", Image.fromarray(GREY / np.float32(255)), np.dstack([GREY] * 3)),
         ("palette.png", Image.fromarray(PICTURE).quantize(256), PICTURE),
         ("cmyk.jpg", Image.fromarray(PICTURE).convert("CMYK"), PICTURE),

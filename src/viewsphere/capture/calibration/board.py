@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 
 from viewsphere.capture.frames import Frame
+from viewsphere.compute.opencv_versions import FISHEYE_FLAGS, aruco_dictionary
 from viewsphere.compute.threads import batched_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import rotation_from_vector
-from viewsphere.imaging.opencv_versions import FISHEYE_FLAGS, aruco_dictionary
 
 SQUARES = (7, 9)
 MIN_CORNERS, MIN_VIEWS = 12, 6

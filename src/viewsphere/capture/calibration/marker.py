@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from viewsphere.compute.opencv_versions import detect_markers
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.view import View
-from viewsphere.imaging.opencv_versions import detect_markers
 
 # Each family's largest dictionary holds its smaller ones. Our own sheet uses the first.
 FAMILIES = "4X4_1000", "5X5_1000", "6X6_1000", "7X7_1000", "ARUCO_ORIGINAL", "APRILTAG_36h11"

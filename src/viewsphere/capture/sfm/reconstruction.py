@@ -13,9 +13,9 @@ from viewsphere.capture.sfm.bundle import Bundle, Observations, errors_px
 from viewsphere.capture.sfm.consensus import consensus
 from viewsphere.capture.sfm.shots import Shot
 from viewsphere.capture.sfm.triangulation import triangulate
+from viewsphere.compute.opencv_versions import without_polishing
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, rotation_from_vector
-from viewsphere.imaging.opencv_versions import without_polishing
 
 MAX_ERROR_PX = 2.5
 NOISE_PX = 0.7

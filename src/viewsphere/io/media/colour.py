@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from viewsphere.compute.opencv_versions import looked_up
 from viewsphere.compute.threads import parallel_map
 from viewsphere.imaging.reduction import reduced_in_bands
 from viewsphere.io.media import hdr
@@ -91,7 +92,7 @@ def _matrix_shortcut(profile: bytes) -> Conversion | None:
     to_light = np.rint(LIGHT_STEPS * linear_light(np.arange(256))).astype(np.uint16)
     between_levels = LIGHT_STEPS * linear_light(np.arange(255) + 0.5)
     to_level = between_levels.searchsorted(np.arange(LIGHT_STEPS + 1)).astype(np.uint8)
-    return lambda rgb: cv2.LUT(cv2.transform(cv2.LUT(rgb, to_light), matrix), to_level)
+    return lambda rgb: looked_up(cv2.transform(cv2.LUT(rgb, to_light), matrix), to_level)
 
 
 @lru_cache(8)

@@ -5,6 +5,7 @@ from functools import cache
 import cv2
 import numpy as np
 
+from viewsphere.compute.opencv_versions import looked_up
 from viewsphere.compute.threads import parallel_map
 
 # Transfer characteristics as ITU-T H.273 numbers them, in video and HEIC alike.
@@ -28,7 +29,7 @@ def tone_map(signal: np.ndarray, transfer: int) -> np.ndarray:
 
 
 def _tone_map_band(signal: np.ndarray, transfer: int) -> np.ndarray:
-    light = cv2.LUT(signal, _linear(transfer))
+    light = looked_up(signal, _linear(transfer))
     red, green, blue = planes = cv2.split(cv2.transform(light, _709_FROM_2020))
     gain: np.ndarray | np.float32 = np.float32(1)
     if transfer == HLG:
@@ -37,7 +38,7 @@ def _tone_map_band(signal: np.ndarray, transfer: int) -> np.ndarray:
     peak = np.maximum(gain * np.maximum(np.maximum(red, green), blue), KNEE)
     gain = gain * (KNEE + (peak - KNEE) / (1 + (peak - KNEE) / (1 - KNEE))) / peak
     levels = [cv2.multiply(plane, gain, scale=65535, dtype=cv2.CV_16U) for plane in planes]
-    return cv2.LUT(cv2.merge(levels), _srgb_table())
+    return looked_up(cv2.merge(levels), _srgb_table())
 
 
 @cache

@@ -74,3 +74,15 @@ def without_polishing(options: Any) -> None:
     """Of `cv2.UsacParams`. Early releases cannot leave it out, and only take longer."""
     if hasattr(options, "final_polisher"):
         options.final_polisher = cv2.NONE_POLISHER
+
+
+def undistorted(pixels: np.ndarray, matrix: np.ndarray, coefficients: np.ndarray, criteria: tuple) -> np.ndarray:
+    """`cv2.undistortPoints`, with criteria for its iterations."""
+    if RELEASE >= (5, 0):
+        return cv2.undistortPoints(pixels, matrix, coefficients, criteria=criteria)
+    return vars(cv2)["undistortPointsIter"](pixels, matrix, coefficients, None, None, criteria)
+
+
+def looked_up(levels: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """`cv2.LUT`, for 16-bit levels."""
+    return cv2.LUT(levels, table) if RELEASE >= (5, 0) else table.take(levels)
