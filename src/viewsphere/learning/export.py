@@ -73,7 +73,7 @@ def _weighted_colours(mesh: Mesh, normals: np.ndarray, cutout: np.ndarray, proje
     planes = np.dstack([cutout[..., :3], core, depth]).astype(float)
     planes[~(core & np.isfinite(depth))] = 0
     samples = np.transpose([map_coordinates(plane, pixels.T[::-1], order=1) for plane in planes.transpose(2, 0, 1)])
-    rays = np.linalg.lstsq(projection[:, :3], -projection[:, 3])[0] - mesh.vertices
+    rays = np.linalg.lstsq(projection[:, :3], -projection[:, 3], rcond=None)[0] - mesh.vertices
     facing = np.maximum((normals * rays).sum(1) / np.linalg.norm(rays, axis=1), 0)
     in_view = (z - DEPTH_TOLERANCE * mesh.radius) * samples[:, 3] < samples[:, 4]
     return samples[:, :4] * (in_view * facing**4)[:, None]

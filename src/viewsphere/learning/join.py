@@ -220,7 +220,7 @@ def _colour_correlation(first: Sequence[View], second: Sequence[View], shape: Me
     # what the normals explain of it does not count at all.
     logs, normals = np.log(colours[:, shared] + 10), np.c_[vertex_normals(shape)[shared], np.ones(shared.sum())]
     brightness = logs.mean(2).T
-    shading = normals @ np.linalg.lstsq(normals, brightness)[0]
+    shading = normals @ np.linalg.lstsq(normals, brightness, rcond=None)[0]
     a, b = logs - (0.75 * brightness + 0.25 * shading).T[..., None]
     a, b = a - a.mean(0), b - b.mean(0)
     # Two plain surfaces agree: variation below this floor is shading and noise.

@@ -113,7 +113,7 @@ def _background(photo: np.ndarray) -> tuple[np.ndarray, float]:
     misses = np.abs(samples[border] - np.median(samples[border], axis=0)).max(1)
     for _ in range(3):
         fitting = border[misses <= 3 * np.median(misses) + 2]
-        fitted = terms @ np.linalg.lstsq(terms[fitting], samples[fitting])[0]
+        fitted = terms @ np.linalg.lstsq(terms[fitting], samples[fitting], rcond=None)[0]
         misses = np.abs(samples[border] - fitted[border]).max(1)
     background = fitted.reshape(size, size, 3).clip(0, 255).round().astype(np.uint8)
     return cv2.resize(background, photo.shape[1::-1]), float(np.quantile(misses, 0.7))

@@ -83,7 +83,7 @@ def _common_sphere(views: Sequence[View], points: np.ndarray, hints: Sequence[Vi
         middle = (np.cumsum(weights[order], axis=0) < weights.sum() / 2).sum(0)
         trust = np.radians(5) ** 2
         matrix, vector = matrix + trust * np.eye(3), vector + trust * points[order[middle, range(3)], range(3)]
-    centre = np.linalg.lstsq(matrix, vector)[0]
+    centre = np.linalg.lstsq(matrix, vector, rcond=None)[0]
     if _centrality(views, centre[None])[0] < (0.02 if hints else 0.15):
         raise CaptureError(ADRIFT)
     fields = [min(np.sqrt(view.camera.width * view.camera.height) / 2 / view.camera.fx, 0.65) for view in views]

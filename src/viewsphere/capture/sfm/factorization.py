@@ -35,7 +35,9 @@ def _metric(motion: np.ndarray, centroids: np.ndarray) -> np.ndarray:
     by_m, by_n = product(m, m) / (1 + x * x), product(n, n) / (1 + y * y)
     equations = np.r_[by_m - by_n, product(m, n) - x * y * (by_m + by_n) / 2, [(by_m + by_n).mean(0) / 2]]
     metric = np.empty((3, 3))
-    metric[rows, columns] = metric[columns, rows] = np.linalg.lstsq(equations, np.eye(len(equations))[-1])[0]
+    metric[rows, columns] = metric[columns, rows] = np.linalg.lstsq(equations, np.eye(len(equations))[-1], rcond=None)[
+        0
+    ]
     return metric
 
 
