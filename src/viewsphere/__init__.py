@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from viewsphere.compute.threads import use_threads as use_threads
     from viewsphere.detection.detection import Detection as Detection
+    from viewsphere.detection.explain import Explainer as Explainer
     from viewsphere.detection.recognizer import Recognizer as Recognizer
     from viewsphere.detection.refit import Refit as Refit
     from viewsphere.drawing.overlay import draw as draw
@@ -48,6 +49,7 @@ _MODULES = {
     "Camera": "geometry.camera",
     "CaptureError": "errors",
     "Detection": "detection.detection",
+    "Explainer": "detection.explain",
     "InputError": "errors",
     "Model": "model",
     "Pose": "geometry.pose",

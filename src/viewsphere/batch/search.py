@@ -12,6 +12,7 @@ from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.memory import is_out_of_memory
 from viewsphere.compute.threads import streamed_map
 from viewsphere.detection.detection import Detection
+from viewsphere.detection.explain import Explainer, Miss
 from viewsphere.detection.large_images import Find, find_in_reduced, held_size
 from viewsphere.detection.recognizer import Recognizer
 from viewsphere.errors import ViewsphereError
@@ -38,6 +39,8 @@ class Searched:
     detections: Sequence[Detection] = ()
     sent_depth: np.ndarray | None = field(default=None, repr=False)
     """On a worker of a cluster, whose frame is only pixels."""
+    misses: Sequence[Miss] | None = None
+    """If they were asked for."""
 
     @property
     def picture_size(self) -> Size:
@@ -138,6 +141,17 @@ def searched(find: Find, region: Sequence[float] | None, job: Searched | Unreada
         failure = Unreadable.of(job.frame.path, job.frame.index, error)
         # What is wrong with a camera or a region is said without knowing the file.
         return failure if str(failure.path) in failure.reason else replace(failure, reason=f"{failure.path}: {error}")
+
+
+def explained(result: Searched | Unreadable, explainer: Explainer, min_probability: float) -> Searched | Unreadable:
+    if isinstance(result, Unreadable):
+        return result
+    try:
+        result = replace(result, pixels=result.picture)
+        camera = result.camera.resized(*result.picture_size)
+        return replace(result, misses=explainer.misses(result.picture, camera, result.detections, min_probability))
+    except Exception as error:
+        return Unreadable.of(result.frame.path, result.frame.index, error)
 
 
 def _share_of_memory(job: Searched | Unreadable) -> float:

@@ -51,6 +51,7 @@ def find(
     min_probability: float = 0.5,
     draw: Path | None = None,
     differences: bool = False,
+    explain: bool = False,
     prior: Priors = None,
     region: Region = None,
     distances: Distances = None,
@@ -79,6 +80,8 @@ def find(
         Save the input with the detections drawn on it: a picture, a video, or a folder for several.
     differences
         With --draw, tint the places where each detection differs from its model, in place of its box and axes.
+    explain
+        Say why each model that is not found fell short. With --draw, also show it. This takes far longer.
     masks
         With --json, add each detection's visible pixels, in COCO's run-length encoding.
     bop
@@ -91,10 +94,11 @@ def find(
         Search on the Dask cluster at this address, such as tcp://127.0.0.1:8786.
     """
     from viewsphere.batch.outputs import Outputs
-    from viewsphere.batch.search import Searched, Unreadable, open_sources
-    from viewsphere.cli.lines import searched_json
+    from viewsphere.batch.search import Searched, Unreadable, explained, open_sources
+    from viewsphere.cli.lines import miss_lines, searched_json
     from viewsphere.cli.table import DetectionTable
     from viewsphere.compute.threads import use_threads
+    from viewsphere.detection.explain import Explainer
     from viewsphere.drawing.drawings import drawings
     from viewsphere.io.datasets.bop import split_by_sensor
 
@@ -124,9 +128,11 @@ def find(
             if as_json:
                 say_json(searched_json(result, masks) | {"network": not recognizer.fast})
             elif isinstance(result, Searched):
-                say(*table.rows(result))
+                say(*table.rows(result), *miss_lines(result))
 
         results = _searcher(scheduler)(opened, recognizer, calibration, min_probability, **vars(limits))
+        if explain:
+            results = map(partial(explained, explainer=Explainer(recognizer), min_probability=min_probability), results)
         for done, result in enumerate(results, 1):
             failure = result if isinstance(result, Unreadable) else _failure_of(show, result)
             if failure:
@@ -141,6 +147,8 @@ def find(
             progress("Searching", done, total)
     for note in [] if as_json else [*table.notes(), network_note(recognizer.fast)]:
         notice(note)
+    if explain and not (draw or as_json):
+        notice("Add --draw to see each miss beside its model.")
     return 1 if failures else 0
 
 

@@ -16,7 +16,12 @@ def searched_json(result: Searched | Unreadable, with_masks: bool = False) -> di
     if isinstance(result, Unreadable):
         return {"source": str(result.path), "frame": result.frame, "detections": [], "error": result.reason}
     detections = [detection.to_dict(with_masks) for detection in result.detections]
-    return _frame_json(result.frame) | {"detections": detections, "camera": camera_json(result.camera)}
+    misses = {} if result.misses is None else {"misses": [miss.to_dict() for miss in result.misses]}
+    return _frame_json(result.frame) | {"detections": detections, "camera": camera_json(result.camera)} | misses
+
+
+def miss_lines(result: Searched) -> list[str]:
+    return [f"  {miss.object} has probability {miss.probability:.2f}. {miss.text}" for miss in result.misses or ()]
 
 
 def tracked_json(result: "TrackedFrame", source_name: str | None = None) -> dict[str, Any]:

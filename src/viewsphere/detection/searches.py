@@ -26,6 +26,7 @@ class Searches:
         network: PatchNetwork | None = None,
         refit: Refit | None = None,
     ) -> None:
+        self.network = network
         self.refit, self.covariance_factor = refit, refit.covariance_factor if refit else 1.0
         self.log_priors = dict(zip(models, log_priors(priors, [m.name for m in models]).tolist(), strict=True))
         self.has_even_priors = not np.ptp(np.exp(list(self.log_priors.values())))

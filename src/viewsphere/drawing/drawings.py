@@ -10,6 +10,7 @@ from itertools import count
 from pathlib import Path
 
 from viewsphere.batch.search import Searched
+from viewsphere.drawing.explanation import MAX_ROWS, with_misses
 from viewsphere.drawing.overlay import draw
 from viewsphere.errors import InputError
 from viewsphere.io.media.drawn import PICTURE_SUFFIXES, VIDEO_SUFFIXES, check_drawing, drawing_writer, write_drawing
@@ -35,6 +36,10 @@ def drawings(out: Path, sources: Sequence[Media], differences: bool = False) -> 
             nonlocal writer, start
             shown = [replace(found, camera=found.camera.resized(*result.picture_size)) for found in result.detections]
             frame, picture = result.frame, draw(result.picture, shown, differences=differences)
+            if result.misses is not None:
+                # A video's frames keep one size.
+                rows = len(result.misses) + len({found.object for found in shown}) * (frame.path in rates)
+                picture = with_misses(picture, result.picture, result.misses, min(rows, MAX_ROWS)) if rows else picture
             if frame.path not in rates:
                 write_drawing(targets[frame.path], picture)
                 return

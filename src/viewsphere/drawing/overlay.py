@@ -44,7 +44,7 @@ def draw(image: np.ndarray, detections: Iterable[Detection], *, differences: boo
         if (size := (detection.camera.width, detection.camera.height)) != canvas.shape[1::-1]:
             raise InputError(f"Draw on the image that was searched, which is {size[0]}×{size[1]}.")
         if differences:
-            _tint_differences(canvas, image, detection)
+            tint_differences(canvas, image, detection)
             _draw_own_outline(canvas, detection, width)
             continue
         shape = detection.model.shape
@@ -85,7 +85,7 @@ def _trace(
     cv2.polylines(canvas, lines, True, colour, width, cv2.LINE_AA, _SHIFT)
 
 
-def _tint_differences(canvas: np.ndarray, image: np.ndarray, detection: Detection) -> None:
+def tint_differences(canvas: np.ndarray, image: np.ndarray, detection: Detection) -> None:
     """Over grey, so that the object's own colours are not taken for the tint."""
     if (difference := detection.difference) is None:
         return

@@ -10,6 +10,9 @@ import numpy as np
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, turn_towards
 
+# Views at 45° steps, the sparsest capture that learns, leave no direction on their circle further off than this.
+COVERED_DEG = 23
+
 
 @dataclass(frozen=True, eq=False)
 class View:

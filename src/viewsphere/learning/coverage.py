@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from viewsphere.geometry.pose import sphere_directions
+from viewsphere.geometry.view import COVERED_DEG
 from viewsphere.model import Model, Survey
 
-# Views at 45° steps, the sparsest capture that learns, leave no direction on their circle further off than this.
-COVERED_DEG = 23
 # A band of heights with less than this share covered is worth another lap.
 WELL_COVERED = 0.85
 # The lowest and highest elevation of each band, and how to film it.
