@@ -17,6 +17,7 @@ from viewsphere.compute.lanes import (
     log,
     numbers,
     store,
+    store_words,
     total,
     where,
 )
@@ -65,6 +66,19 @@ def test_lanes_compute_what_numpy_does():
         values[39 - lane] * (a > 0), np.r_[values[30:], np.zeros(6)],
     ]  # fmt: skip
     np.testing.assert_allclose(out, expected, atol=1e-4)
+
+
+@kernel
+def copy_words(source, count, out):
+    store_words(out, 1, load_words(source, 2, numbers() < count) + 1, numbers() <= count)
+
+
+@pytest.mark.parametrize("count", [0, 5, WIDTH])
+def test_a_mask_decides_which_words_are_read_and_written(count):
+    source, out = np.arange(10, 12 + count, dtype=np.int32), np.full(WIDTH + 2, -1, np.int32)
+    copy_words(source, count, out)
+    written = [*source[2:] + 1, 1][:WIDTH]
+    assert out.tolist() == [-1, *written, *[-1] * (WIDTH + 1 - len(written))]
 
 
 def test_a_table_in_blocks_has_a_row_to_a_lane():

@@ -11,6 +11,7 @@ All that writes such instructions stays in this one file, because the kernel cac
 
 import math
 import operator
+import platform
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -20,9 +21,10 @@ from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
 from viewsphere.compute.kernels import inlined
-from viewsphere.compute.numba_internals import declared, frozen, item_pointer, members, pointers_at
+from viewsphere.compute.numba_internals import declared, frozen, item_pointer, members, pointers_at, zero_on_stack
 
 WIDTH = 16
+IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
 Lanes: TypeAlias = Any
 Triple: TypeAlias = tuple[Lanes, Lanes, Lanes]
 
@@ -142,8 +144,28 @@ class _Call:
     def gathered(self, element: ir.Type) -> ir.Value:
         """For the arguments (array, positions, wanted). Positions count 32-bit words from the array's start."""
         pointers = pointers_at(self.builder, self.first_word(), _I32, self.vector(1, _INT))
-        zeros = self.of(element)(None)
-        return self.llvm("masked.gather", zeros.type, pointers, _I32(1), self.vector(2, _BOOL), zeros)
+        zeros, wanted = self.of(element)(None), self.vector(2, _BOOL)
+        if IS_ARM:
+            # NEON has no gather, and LLVM would branch at every lane. So unwanted lanes read a zero of their own.
+            spare = self.spread(zero_on_stack(self.builder, _I64))
+            pointers, wanted = self.builder.select(wanted, pointers, spare), wanted.type([1] * self.width)
+        return self.llvm("masked.gather", zeros.type, pointers, _I32(1), wanted, zeros)
+
+    def masked(self, wanted: ir.Value, emit: Callable[[ir.Value], ir.Value]) -> ir.Value | None:
+        """A load or store under a mask. NEON has none, so there the usual case, all lanes, gets a path of its own."""
+        if not IS_ARM:
+            return emit(wanted)
+        builder, results = self.builder, []
+        with builder.if_else(self.llvm("vector.reduce.and", _ELEMENTS[_BOOL], wanted), likely=True) as branches:
+            for branch, mask in zip(branches, (wanted.type([1] * self.width), wanted), strict=True):
+                with branch:
+                    results.append((emit(mask), builder.block))
+        if results[0][0].type == ir.VoidType():
+            return None
+        joined = builder.phi(results[0][0].type)
+        for result in results:
+            joined.add_incoming(*result)
+        return joined
 
 
 def _writing(emit: Callable[[_Call], Any]) -> Callable[..., Any]:
@@ -245,7 +267,8 @@ def load_words(_: Any, array: Any, position: Any, wanted: Any) -> Any:
 
     def emit(call: _Call) -> ir.Value:
         zeros = call.of(_ELEMENTS[kind])(None)
-        return call.llvm("masked.load", zeros.type, call.words(), _I32(1), call.vector(2, _BOOL), zeros)
+        words, wanted = call.words(), call.vector(2, _BOOL)
+        return call.masked(wanted, lambda mask: call.llvm("masked.load", zeros.type, words, _I32(1), mask, zeros))
 
     return _LanesType(kind)(array, types.intp, wanted), _writing(emit)
 
@@ -256,7 +279,8 @@ def store_words(_: Any, array: Any, position: Any, value: Any, wanted: Any) -> A
 
     def emit(call: _Call) -> None:
         vector = call.vector(2, _kind(array.dtype))
-        call.llvm("masked.store", ir.VoidType(), vector, call.words(), _I32(1), call.vector(3, _BOOL))
+        words, wanted = call.words(), call.vector(3, _BOOL)
+        call.masked(wanted, lambda mask: call.llvm("masked.store", ir.VoidType(), vector, words, _I32(1), mask))
 
     return types.void(array, types.intp, value, wanted), _writing(emit)
 
@@ -287,12 +311,25 @@ def gather_pairs(_: Any, array: Any, positions: Any, wanted: Any) -> Any:
 def pair_products(_: Any, first: Any, second: Any) -> Any:
     """With two int16 in each int32: the product of the first halves plus that of the second. One instruction on x86."""
 
+    narrow, wide = (ir.VectorType(element, 2 * WIDTH) for element in (_I16, _I32))
+
     def emit(call: _Call) -> ir.Value:
-        narrow, wide = (ir.VectorType(element, 2 * WIDTH) for element in (_I16, _I32))
         a, b = (call.builder.sext(call.builder.bitcast(call.vector(n, _INT), narrow), wide) for n in (0, 1))
         return call.builder.add(*call.alternate(call.builder.mul(a, b)))
 
-    return _LanesType(_INT)(first, second), _writing(emit)
+    def halves(call: _Call, number: int) -> list[ir.Value]:
+        builder, value = call.builder, call.values[number]
+        if isinstance(call.types[number], _LanesType):
+            parts = call.alternate(builder.bitcast(value, narrow))
+        else:
+            parts = [call.spread(builder.trunc(builder.lshr(value, value.type(bits)), _I16)) for bits in (0, 16)]
+        return [builder.sext(part, call.of(_I32)) for part in parts]
+
+    def emit_for_neon(call: _Call) -> ir.Value:
+        """It multiplies and adds in one step if the halves are parted first. Parting the products takes four more."""
+        return call.builder.add(*map(call.builder.mul, halves(call, 0), halves(call, 1)))
+
+    return _LanesType(_INT)(first, second), _writing(emit_for_neon if IS_ARM else emit)
 
 
 @_primitive

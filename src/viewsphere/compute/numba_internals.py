@@ -108,6 +108,12 @@ def pointers_at(builder: ir.IRBuilder, start: ir.Value, element: ir.Type, positi
     return pointers
 
 
+def zero_on_stack(builder: ir.IRBuilder, kind: ir.Type) -> ir.Value:
+    """A pointer to it."""
+    typed = cgutils.alloca_once(builder, kind, zfill=True)
+    return _inserted(builder, ir.instructions.CastInstr(builder.block, "bitcast", typed, POINTER))
+
+
 def frozen(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     """LLVM's `freeze`, for which llvmlite has no method."""
     return _inserted(builder, ir.instructions.Instruction(builder.block, value.type, "freeze", [value]))

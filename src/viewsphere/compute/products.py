@@ -12,6 +12,7 @@ import numpy as np
 
 from viewsphere.compute.kernels import inlined, kernel
 from viewsphere.compute.lanes import (
+    IS_ARM,
     WIDTH,
     full,
     greatest,
@@ -27,8 +28,8 @@ from viewsphere.compute.threads import parallel_map
 
 # Rows reach ±64, and the entries of matrices ±8.
 STEPS, _MATRIX_BITS, _LARGEST = 512, 12, 32767
-# This many rows share each load from the matrix, and keep two vector units busy.
-_BATCH = 8
+# This many rows share each load from the matrix, and keep two vector units busy. NEON has registers for fewer.
+_BATCH = 6 if IS_ARM else 8
 _LOWEST = -(2**31)
 
 
@@ -191,5 +192,6 @@ def _multiply_batch(rows: Rows, first: int, matrices: Matrices, sums: np.ndarray
             s7 += pair_products(pairs[np.uint64(r7 + offset)], entries)
         column = (panel - matrices.starts[matrix]) * WIDTH
         for n, value in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-            store(sums, (n, column), value)
+            if n < _BATCH:
+                store(sums, (n, column), value)
     return last + 1 - first
