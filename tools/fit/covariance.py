@@ -9,12 +9,18 @@ from scipy.stats import chi2
 
 from tools.fit.harvest import Harvest, PoseSample
 from tools.fit.inputs import check_enough
+from viewsphere.methods.default.probes import ModelKind
 from viewsphere.methods.default.uncertainty import FLOORS, PARTS, TERMS
 
 # Errors have heavy tails: Student's t with these degrees of freedom sets the proportions.
 FREEDOM = 4
 # The precision of the prior on each standardised weight but the constants.
 PRECISION = 15.0
+# Only these terms move the floors. What a mesh or a calibration gets wrong is the same in a large, sharp picture,
+# where made scenes would teach that the error all but vanishes.
+FLOOR_TERMS = ("constant", "painted_mesh", "bare_mesh", "in_view", "doubt")
+# A made scene is drawn from the very mesh, so for meshes it counts as this share of a real one.
+MADE_MESH_WEIGHT = 0.15
 COVERAGE = 0.95
 REGION = chi2.ppf(COVERAGE, 6)
 
@@ -24,13 +30,15 @@ def fit_covariance(harvests: Sequence[Harvest]) -> np.ndarray:
     groups = [(one.source.startswith("real") and one.source, pose.kind) for one in harvests for pose in one.poses]
     poses = [pose for one in harvests for pose in one.poses]
     check_enough(poses, "found objects")
-    terms, parts, twists, _ = map(np.array, zip(*poses, strict=True))
+    terms, parts, twists, kinds = map(np.array, zip(*poses, strict=True))
     counts = Counter(groups)
     weights = np.array([1 / (counts[group] + 50) for group in groups])
+    weights[[not is_real and kind != ModelKind.FILMED for is_real, kind in groups]] *= MADE_MESH_WEIGHT
     weights /= weights.mean()
     mean, deviation = terms.mean(0), terms.std(0) + 1e-2
     mean[0], deviation[0] = 0, 1
     x, precisions = (terms - mean) / deviation, np.r_[0.01, np.full(len(TERMS) - 1, PRECISION)][:, None]
+    is_free = np.isin(TERMS, FLOOR_TERMS)[:, None] | (np.arange(PARTS) < FLOORS)
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         values = flat.reshape(-1, PARTS)
@@ -41,7 +49,7 @@ def fit_covariance(harvests: Sequence[Harvest]) -> np.ndarray:
         misfit = (FREEDOM + 6) * np.log1p(squared / FREEDOM) - np.linalg.slogdet(inverse)[1]
         slope = inverse - ((FREEDOM + 6) / (FREEDOM + squared))[:, None, None] * solved[:, None] * solved[..., None]
         gradient = x.T @ (weights[:, None] * np.einsum("nij,npij->np", slope, scaled)) + 2 * precisions * values
-        return weights @ misfit + (precisions * values**2).sum(), gradient.ravel()
+        return weights @ misfit + (precisions * values**2).sum(), (gradient * is_free).ravel()
 
     start = np.zeros((len(TERMS), PARTS))
     start[0, FLOORS:] = -9
@@ -49,7 +57,14 @@ def fit_covariance(harvests: Sequence[Harvest]) -> np.ndarray:
     fitted = fitted / deviation[:, None]
     fitted[0] -= mean @ fitted
     squared = misfits(poses, fitted)
-    fitted[0] += np.log(np.quantile(squared, COVERAGE, weights=weights, method="inverted_cdf") / REGION)
+
+    def shortfall(chosen: np.ndarray) -> float:
+        """The logarithm of the factor that gives these poses their coverage."""
+        return np.log(np.quantile(squared[chosen], COVERAGE, weights=weights[chosen], method="inverted_cdf") / REGION)
+
+    of_filmed, of_meshes = shortfall(kinds == ModelKind.FILMED), shortfall(kinds != ModelKind.FILMED)
+    fitted[0] += of_filmed
+    fitted[[TERMS.index("painted_mesh"), TERMS.index("bare_mesh")]] += of_meshes - of_filmed
     return fitted
 
 

@@ -7,8 +7,18 @@ import numpy as np
 
 from tools.fit.harvest import ERRORS, Harvest
 from tools.fit.inputs import check_enough
-from tools.fit.regression import fitted_scorer, logistic_line, logistic_offset
-from viewsphere.methods.default.evidence import FINAL_TERMS, RIGHT_PLACE, RIGHT_POSE, TERMS_OF, Scorer, Scorers
+from tools.fit.regression import averaged, fitted_scorer, logistic_line, logistic_offset, on_columns
+from viewsphere.methods.default.cues.features import FEATURE_TERMS
+from viewsphere.methods.default.evidence import (
+    FINAL_TERMS,
+    NETWORK_TERMS,
+    RIGHT_PLACE,
+    RIGHT_POSE,
+    TERMS_OF,
+    ContextTerms,
+    Scorer,
+    Scorers,
+)
 from viewsphere.methods.default.final import evidence_of
 from viewsphere.methods.priors import USUAL_MODELS
 
@@ -18,6 +28,11 @@ KEPT_SHARE = 0.995
 FINAL_FLOOR = -6.0
 # Real frames are few, and each counts as this many made scenes.
 REAL_WEIGHT = 2
+# A hidden layer says anything about what is unlike its scenes, and real pictures often are. So a plain regression
+# has this share of the last two scorers. Of the very last, the second share is of one that hears only the network,
+# whose features suffer least from another camera.
+LINEAR_SHARE, NETWORK_ALONE_SHARE = 0.3, 0.35
+NETWORK_ALONE = (*ContextTerms._fields, "in_view", "plain", "textured", "colourfulness", *FEATURE_TERMS)
 # The first round's guess, which only has to bring right poses to the final stage now and then.
 PLAIN_WEIGHTS = {
     "constant": -6, "too_small": -20, "outline_found": 9, "outline_roundness": 2, "outline_leak": -8,
@@ -78,7 +93,18 @@ def _final_scorer(harvests: Sequence[Harvest], count: int) -> Scorer:
     weights = np.concatenate([one.finals.labels.counts * _weight(one) for one in harvests])
     known = np.isfinite(terms).all(1)
     check_enough(terms[known], "final poses")
-    return fitted_scorer(terms[known], targets[known], weights[known])._replace(floor=FINAL_FLOOR)
+    terms, targets, weights = terms[known], targets[known], weights[known]
+    scorer = _steady_scorer(terms, targets, weights)
+    if count > len(FINAL_TERMS):
+        columns = np.isin(NETWORK_TERMS, NETWORK_ALONE)
+        alone = on_columns(fitted_scorer(terms[:, columns], targets, weights), columns)
+        scorer = averaged([scorer, alone], [1 - NETWORK_ALONE_SHARE, NETWORK_ALONE_SHARE])
+    return scorer._replace(floor=FINAL_FLOOR)
+
+
+def _steady_scorer(terms: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Scorer:
+    both = [fitted_scorer(terms, targets, weights), fitted_scorer(terms, targets, weights, units=0)]
+    return averaged(both, [1 - LINEAR_SHARE, LINEAR_SHARE])
 
 
 class Leaders(NamedTuple):

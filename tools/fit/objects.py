@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,6 +83,12 @@ class Thing:
     frames: list[Frame] = field(default_factory=list)
     family: str = ""
     """Things of one family may show in each other's frames, where no truth says so."""
+
+    @cached_property
+    def proportions(self) -> np.ndarray:
+        """In radii: the surface's deviation along each principal axis, and that of its distance from the centre."""
+        vertices = self.subjects[0].model.unit_shape.vertices
+        return np.r_[np.sqrt(np.linalg.eigvalsh(np.cov(vertices.T)).clip(0)), np.linalg.norm(vertices, axis=1).std()]
 
 
 Learner = Callable[[str, Callable[[], Model]], Model | None]

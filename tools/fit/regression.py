@@ -1,5 +1,7 @@
 """Fitting a `Scorer`: logistic regression with one hidden layer."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.optimize import brentq, minimize
 from scipy.special import expit
@@ -51,6 +53,23 @@ def fitted_scorer(
     first = first / deviation[:, None]
     first[0] -= mean @ first
     return Scorer(first[:, :outputs], first[:, outputs:], output, -np.inf)
+
+
+def on_columns(scorer: Scorer, columns: np.ndarray) -> Scorer:
+    """One that was fitted on some of the terms, marked in `columns`, as one of them all."""
+    spread = np.eye(len(columns))[:, columns]
+    return scorer._replace(linear=spread @ scorer.linear, hidden=spread @ scorer.hidden)
+
+
+def averaged(scorers: Sequence[Scorer], shares: Sequence[float]) -> Scorer:
+    """Its log-odds are the weighted sum of theirs."""
+    pairs = list(zip(scorers, shares, strict=True))
+    return Scorer(
+        sum(share * scorer.linear for scorer, share in pairs),
+        np.hstack([scorer.hidden for scorer in scorers]),
+        np.vstack([share * scorer.output for scorer, share in pairs]),
+        -np.inf,
+    )
 
 
 def logistic_weights(terms: np.ndarray, targets: np.ndarray) -> np.ndarray:

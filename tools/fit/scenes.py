@@ -25,6 +25,10 @@ PRESENT = 0.4
 FRAME_SHARE, THUMBNAIL_SHARE = 0.28, 0.16
 # Of the scenes: those by another camera. Of the absent objects: those for which a look-alike stands.
 OTHER_CAMERA_SHARE, LOOK_ALIKE_SHARE = 0.6, 0.2
+# Of the libraries: those whose objects, and the strangers beside them, have much the same shape.
+CONFUSING_SHARE = 0.5
+# Of the libraries for the frames of one object: those that lack it.
+UNKNOWN_SHARE = 0.35
 SPOTLIT_SHARE = 0.3
 # A filmed model holds the object as it really is, so it differs from it by only this share of what a mesh does.
 FILMED_WEAR = 0.3
@@ -50,15 +54,24 @@ def batch(things: Sequence[Thing], photos: Sequence[Path], rng: np.random.Genera
     size, kind = min(rng.choice(LIBRARY_SIZES), len(things)), rng.random()
     chosen = [things[n] for n in rng.permutation(len(things))]
     recorded = [thing for thing in chosen if thing.frames]
+    is_confusing = rng.random() < CONFUSING_SHARE
     if kind < FRAME_SHARE and recorded:
         counts = np.array([len(thing.frames) for thing in recorded]) ** 0.7
-        return _of_frames(recorded[rng.choice(len(recorded), p=counts / counts.sum())], chosen, rng)
+        first = recorded[rng.choice(len(recorded), p=counts / counts.sum())]
+        return _of_frames(first, _by_likeness(chosen, first) if is_confusing else chosen, rng)
+    if is_confusing:
+        nearest = _by_likeness(chosen, chosen[0])[: 2 * size + 1]
+        chosen = [nearest[n] for n in rng.permutation(len(nearest))]
     subjects = [(thing, _one_of(thing.subjects, rng)) for thing in chosen[:size]]
     others = chosen[size:] or chosen
     compose, count = (
         (_thumbnail, THUMBNAILS_PER_LIBRARY) if kind > 1 - THUMBNAIL_SHARE else (_composed, SCENES_PER_LIBRARY)
     )
     return Batch([s for _, s in subjects], [compose(subjects, others, photos, rng) for _ in range(count)])
+
+
+def _by_likeness(things: list[Thing], first: Thing) -> list[Thing]:
+    return sorted(things, key=lambda thing: np.linalg.norm(thing.proportions - first.proportions))
 
 
 def _one_of(items: Sequence, rng: np.random.Generator):
@@ -75,7 +88,9 @@ def _of_frames(first: Thing, things: list[Thing], rng: np.random.Generator) -> B
         return subject.model.densities.kind == leader.model.densities.kind and subject.recording == leader.recording
 
     library = [s for thing in things if thing.name in shown for s in thing.subjects if is_like_leader(s)] or [leader]
-    absent = [thing for thing in things if thing.family != first.family][: rng.poisson(min(len(library), 4))]
+    absent = [thing for thing in things if thing.family != first.family][: rng.poisson(min(len(library) + 2, 4))]
+    if len(library) == 1 and absent and rng.random() < UNKNOWN_SHARE:
+        library = []
     library += [_one_of(thing.subjects, rng) for thing in absent]
     frames = [frame for frame in frames if frame.unlearned or leader.recording != recording]
     chosen = rng.permutation(len(frames))[:SCENES_PER_LIBRARY]

@@ -30,9 +30,13 @@ class Budget(NamedTuple):
         return proposed.first(int(self.size * effort), self.per_cluster)
 
     def best(self, scored: Scored, effort: float, floor: float) -> Scored:
+        return scored.best(int(self.size * effort), self.per_cluster, floor)
+
+    def best_and_likely(self, scored: Scored, effort: float, floor: float) -> Scored:
         """Candidates that are already likely enter however many they are, so that no copy is turned away."""
-        likely = np.count_nonzero(scored.log_odds > 0)
-        return scored.best(int(self.size * effort + likely), self.per_cluster, floor)
+        size = int(self.size * effort)
+        best = scored.best(size + np.count_nonzero(scored.log_odds > 0), self.per_cluster, floor)
+        return best.take(slice(size + np.count_nonzero(best.log_odds > 0)))
 
 
 class Effort(NamedTuple):
@@ -97,7 +101,7 @@ class Cascade:
         for number in range(1, len(STAGES)):
             floor = scorers[number - 1].floor
             factor = effort.late if number == len(STAGES) - 1 else effort.early
-            admitted = STAGES[number].budget.best(results[-1], factor, floor).candidates
+            admitted = STAGES[number].budget.best_and_likely(results[-1], factor, floor).candidates
             results.append(unsuppressed(self.stage(image, admitted, number, scorers), self._spreads))
             log.debug("Stage %d: %d distinct, above %.1f and within the budget; %d not suppressed by a clear leader",
                       number + 1, len(admitted.model), floor, len(results[-1].log_odds))  # fmt: skip

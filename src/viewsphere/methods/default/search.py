@@ -103,7 +103,7 @@ class DefaultSearch(Search):
         # The voted poses are few, and go first.
         proposed = Candidates.joined([voted, proposed])
         stages = self._cascade.run(image, windows, proposed, effort, self._scorers)
-        admitted = FINAL.best(stages[-1], effort.late, self._scorers.third.floor)
+        admitted = FINAL.best_and_likely(stages[-1], effort.late, self._scorers.third.floor)
         if hints.max_count is not None:
             admitted = admitted.take(slice(FINAL.per_cluster * hints.max_count + SPARE_CANDIDATES))
         rows = range(len(admitted.log_odds))
