@@ -24,7 +24,7 @@ def main(
     meshes: Folders = (),
     photos: Folders = (),
     bop: Folders = (),
-    scenes: int = 3000,
+    scenes: int = 3600,
     work: Path | None = None,
     out: Path = SHIPPED,
 ) -> None:

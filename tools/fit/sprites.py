@@ -16,6 +16,8 @@ from viewsphere.geometry.view import View
 # A sprite's half width over the object's radius.
 MARGIN = 1.3
 GAMMA = 2.2
+# The mean share of white light that a real surface adds to a scan's colour.
+VEIL = 0.008
 # In grey levels: the mean step between neighbours of an object with a print, and the mean chroma of a colourful one.
 PRINTED, COLOURFUL = 6, 45
 
@@ -92,6 +94,9 @@ def worn(sprite: Sprite, most: float, rng: np.random.Generator) -> Sprite:
     grey = colours.mean(2, keepdims=True)
     saturation, gain = np.float32(np.exp(rng.normal(0, 0.25 * most))), np.float32(np.exp(rng.normal(0, 0.2)))
     colours = (grey + saturation * (colours - grey)).clip(0) * gain
+    # Any real surface also reflects a little white, which a scan's colours often lack.
+    veil = np.float32(most * rng.exponential(VEIL) * 255**GAMMA)
+    colours = (colours**GAMMA + veil) ** (1 / GAMMA)
     if rng.random() < 0.4:
         darkness = np.float32(rng.uniform(0.15, 0.45))
         colours *= 1 - darkness * (_smooth_field(size, 3, 1, rng) * rng.uniform(3, 20)).clip(0, 1)

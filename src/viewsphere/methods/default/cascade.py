@@ -53,17 +53,17 @@ class Stage(NamedTuple):
     schedule: Schedule
 
 
-SHORTLISTED_WINDOWS = 400
+SHORTLISTED_WINDOWS = 350
 STAGES = (
-    Stage(Budget(1200, 120), COARSE, Schedule(1, 3, np.array([2.0, 1.4, 1.0]))),
-    Stage(Budget(200, 48), COARSE, Schedule(2, 3, np.array([1.5, 1.0, 0.7]))),
-    Stage(Budget(48, 14), MEDIUM, Schedule(3, 3, np.array([1.5, 1.0, 0.7]))),
+    Stage(Budget(600, 96), COARSE, Schedule(1, 3, np.array([2.0, 1.4, 1.0]))),
+    Stage(Budget(160, 48), COARSE, Schedule(2, 3, np.array([1.5, 1.0, 0.7]))),
+    Stage(Budget(40, 14), MEDIUM, Schedule(3, 3, np.array([1.5, 1.0, 0.7]))),
 )
 # A cluster that looks like the object but not clearly so is searched again, with many more poses for it alone.
-DOUBTFUL_CLUSTERS, SECOND_LOOK = Budget(3, 1), Budget(200, 200)
-DOUBTFUL_LOG_ODDS = -7
+DOUBTFUL_CLUSTERS, SECOND_LOOK = Budget(2, 1), Budget(150, 150)
+DOUBTFUL_LOG_ODDS = -4
 # The poses that are nudged after the last stage, and how many of each one's nudges go through it again.
-NUDGED, KEPT_NUDGES = Budget(6, 2), 3
+NUDGED, KEPT_NUDGES = Budget(4, 2), 3
 # Fewer rounds of probes than this are not worth another thread.
 JOB_PROBES = 6000
 # A pose that has drifted nearer than this many radii has the camera all but inside the object.

@@ -31,20 +31,23 @@ log = logging.getLogger(__name__)
 
 # Counts are for one model and a 640×480 image, which is an effort of 1.
 KEYPOINT_MATCHES, VOTED_POSES, USUAL_PIXELS = 300, 24, 640 * 480
-FINAL = Budget(8, 5)
+FINAL = Budget(6, 4)
 # The final stage may change the order, so it sees this many more than a greatest count needs.
 SPARE_CANDIDATES = 2
 # The network sees at most this many poses, and this many of one object at one place.
 NETWORK = Budget(4, 3)
-# In the fit's scenes it lifts under one in a hundred from below the first log-odds, and drops none from the second.
-HOPELESS_LOG_ODDS, CERTAIN_LOG_ODDS = -3.5, 4.0
+# It seldom lifts a pose from below these log-odds. A mesh's colours are the further from the real object's, so the
+# other cues underrate it more often.
+HOPELESS_LOG_ODDS = {ModelKind.FILMED: -3.0, ModelKind.PAINTED: -5.5, ModelKind.BARE: -4.0}
+# In the fit's scenes it drops none from above these.
+CERTAIN_LOG_ODDS = 4.0
 # A search without the network is for those in a hurry, and tries this share of the poses.
-FAST_EFFORT = 0.6
+FAST_EFFORT = 0.7
 # More models than this add no rivals, because about as many get past the screen.
 # A small image still needs the second value.
 MAX_RIVAL_MODELS, SMALL_EFFORT = 25, 0.7
 # Templates tell less of a mesh than of a filmed object, so each counts as this many models where poses are proposed.
-PROPOSAL_WEIGHTS, MAX_PROPOSAL_WEIGHT = {ModelKind.FILMED: 1, ModelKind.PAINTED: 4, ModelKind.BARE: 48}, 100
+PROPOSAL_WEIGHTS, MAX_PROPOSAL_WEIGHT = {ModelKind.FILMED: 1, ModelKind.PAINTED: 6, ModelKind.BARE: 100}, 130
 # But a thumbnail has few windows. Its effort is at most in proportion to them, and at least the second value.
 EFFORT_PER_PIXEL, LEAST_EFFORT = 10 / USUAL_PIXELS, 0.25
 
@@ -145,8 +148,8 @@ class DefaultSearch(Search):
         )
         settled = (overlapping & (evidence > CERTAIN_LOG_ODDS)).any(1) & ~rivalled
         count = int(NETWORK.size * effort) + int((evidence > 0).sum())
-        unsettled = np.where(settled, -np.inf, evidence)
-        return candidates.best(unsettled, count, NETWORK.per_cluster, HOPELESS_LOG_ODDS).tolist()
+        hopeless = evidence < [HOPELESS_LOG_ODDS[self._models[number].densities.kind] for number in candidates.model]
+        return candidates.best(np.where(settled | hopeless, -np.inf, evidence), count, NETWORK.per_cluster).tolist()
 
     def _match_and_vote(self, image: PreparedImage, effort: float) -> tuple[PreparedImage, Candidates]:
         matches = self._features.match(image.pyramid, int(KEYPOINT_MATCHES * effort))

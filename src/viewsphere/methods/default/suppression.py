@@ -10,7 +10,7 @@ from viewsphere.geometry.vectors import dot, turned, turned_back
 from viewsphere.methods.default.candidates import Candidates, Scored
 
 # Only a leader above the first value suppresses any. On held-back scenes, no later stage made up the second.
-CLEAR_LOG_ODDS, HOPELESS_LOG_ODDS = 4.0, 6.0
+CLEAR_LOG_ODDS, HOPELESS_LOG_ODDS = 1.5, 4.0
 # Up to the first Bhattacharyya distance, two outlines are the same. Two rods that cross are further apart.
 # Up to the second, they overlap by about half.
 SAME_OUTLINE, OVERLAPPING = 0.15, 0.5
