@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from viewsphere.io.camera_file import read_camera as read_camera
     from viewsphere.io.media.sources import read_image as read_image
     from viewsphere.io.model_file import load as load
+    from viewsphere.io.model_file import load_for_search as load_for_search
     from viewsphere.io.model_file import save as save
     from viewsphere.io.refit_file import load_refit as load_refit
     from viewsphere.io.refit_file import save_refit as save_refit
@@ -65,6 +66,7 @@ _MODULES = {
     "export": "learning.export",
     "learn": "learning.learn",
     "load": "io.model_file",
+    "load_for_search": "io.model_file",
     "load_refit": "io.refit_file",
     "prepare": "preparation",
     "read_camera": "io.camera_file",

@@ -21,6 +21,8 @@ Unit = Literal["m", "diameter"]
 
 Densities = TypeVar("Densities", bound=ArrayRecord)
 MAX_NAME_LENGTH = 255
+# With more models than this, an image has candidates for few of them, and the others are best left unread.
+LARGE_LIBRARY = 128
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,9 @@
 """Keeping freed memory for the next array, and running out of it."""
 
+import math
+import mmap
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +14,9 @@ _LIMIT_FILES = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/me
 # The interpreter, its libraries and the kernels.
 RESIDENT_BYTES = 300_000_000
 
+Allocator = Callable[[tuple[int, ...], type], np.ndarray]
+"""`np.empty` or `sparse_zeros`."""
+
 
 def keep_freed_memory() -> None:
     """Spare a page fault for every 4 kB of the temporary arrays that each frame needs anew.
@@ -19,6 +25,13 @@ def keep_freed_memory() -> None:
     M_MMAP_THRESHOLD in mallopt(3). This block is never touched, so it costs nothing, here or with other allocators.
     """
     np.empty(31 << 20, np.uint8)
+
+
+def sparse_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """Takes memory only where it is written. NumPy asks for huge pages, so that each write would take 2 MB."""
+    count = math.prod(shape)
+    pages = mmap.mmap(-1, max(count * np.dtype(dtype).itemsize, 1), access=mmap.ACCESS_COPY)
+    return np.frombuffer(pages, dtype, count).reshape(shape)
 
 
 def check_room_for(size_bytes: float) -> None:

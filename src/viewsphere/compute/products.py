@@ -24,6 +24,7 @@ from viewsphere.compute.lanes import (
     where,
     whole_blocks,
 )
+from viewsphere.compute.memory import Allocator
 from viewsphere.compute.threads import parallel_map
 
 # Rows reach ±64, and the entries of matrices ±8.
@@ -76,33 +77,44 @@ class Matrices(NamedTuple):
     @staticmethod
     def made(columns_of: Callable[[int], np.ndarray], widths: np.ndarray, height: int, parts: int = 1) -> "Matrices":
         """As `of`, without holding them all as floats."""
+        matrices = Matrices.blank(widths, height, parts)
+        numbers, worthwhile = range(len(widths)), widths.mean() * height > 20_000
+        parallel_map(lambda number: matrices.fill(number, columns_of(number)), numbers, worthwhile)
+        return matrices
+
+    @staticmethod
+    def blank(widths: np.ndarray, height: int, parts: int = 1, allocate: Allocator = np.empty) -> "Matrices":
+        """Each must be filled before it is used."""
         counts = parts * whole_blocks(widths)
         starts = np.append(0, counts.cumsum())
-        panels = np.empty((starts[-1], height // 2, WIDTH), np.int32)
-
-        def pack(number: int) -> None:
-            count, columns = counts[number], np.zeros((parts, counts[number] // parts * WIDTH, height), np.int16)
-            columns[:, : widths[number]] = rounded(columns_of(number), 2**_MATRIX_BITS)
-            panels[starts[number] :][:count] = columns.view(np.int32).reshape(count, WIDTH, height // 2).swapaxes(1, 2)
-
-        parallel_map(pack, range(len(widths)), worthwhile=widths.mean() * height > 20_000)
+        panels = allocate((starts[-1], height // 2, WIDTH), np.int32)
         return Matrices(panels, starts, widths, parts, int(counts.max()) * WIDTH)
+
+    def fill(self, number: int, columns: np.ndarray) -> None:
+        """int16 columns are taken to be `in_matrix_steps` already."""
+        panels = self.panels[self.starts[number] : self.starts[number + 1]]
+        padded = np.zeros((self.parts, len(panels) // self.parts * WIDTH, 2 * panels.shape[1]), np.int16)
+        padded[:, : self.widths[number]] = columns if columns.dtype == np.int16 else in_matrix_steps(columns)
+        panels[:] = padded.view(np.int32).reshape(len(panels), WIDTH, panels.shape[1]).swapaxes(1, 2)
 
 
 def in_steps(values: np.ndarray) -> np.ndarray:
     return rounded(values, STEPS)
 
 
-def as_vectors(tables: Sequence[np.ndarray]) -> np.ndarray:
-    """The rows of tables (n, length), one after the other, in the form that `dot` takes."""
-    starts, length = np.cumsum([0, *map(len, tables)]).tolist(), tables[0].shape[1]
-    padded = np.zeros((starts[-1], whole_blocks(length // 2) * 2 * WIDTH), np.int16)
+def in_matrix_steps(values: np.ndarray) -> np.ndarray:
+    return rounded(values, 2**_MATRIX_BITS)
 
-    def pack(number: int) -> None:
-        padded[starts[number] : starts[number + 1], :length] = rounded(tables[number], 2**_MATRIX_BITS)
 
-    parallel_map(pack, range(len(tables)))
+def as_vectors(table: np.ndarray) -> np.ndarray:
+    """The rows of a table (n, length) in the form that `dot` takes."""
+    padded = np.zeros((len(table), 2 * vector_words(table.shape[1])), np.int16)
+    padded[:, : table.shape[1]] = in_matrix_steps(table)
     return padded.view(np.int32)
+
+
+def vector_words(length: int) -> int:
+    return whole_blocks(length // 2) * WIDTH
 
 
 def rounded(values: np.ndarray, steps: int) -> np.ndarray:

@@ -21,7 +21,7 @@ CAPTIONS = "best candidate", "nearest stored view", "magenta: differs"
 
 def with_misses(canvas: np.ndarray, image: np.ndarray, misses: Sequence[Miss], rows: int) -> np.ndarray:
     """The number of rows is fixed, so that the frames of a video keep one size."""
-    panel = np.full((TILE_PX * rows, WIDTH_PX, 3), LABEL, np.uint8)
+    panel: np.ndarray = np.full((TILE_PX * rows, WIDTH_PX, 3), LABEL, np.uint8)
     for row, miss in enumerate(misses[:rows]):
         _draw_row(panel[row * TILE_PX :][:TILE_PX], image, miss)
     width = max(canvas.shape[1], WIDTH_PX)

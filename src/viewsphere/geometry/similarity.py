@@ -21,7 +21,7 @@ class Similarity(ArrayRecord):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        rigid = np.abs(self.rotation).max() < 2 and np.allclose(self.rotation @ self.rotation.T, np.eye(3), atol=1e-6)
+        rigid = np.abs(self.rotation).max() < 2 and np.abs(self.rotation @ self.rotation.T - np.eye(3)).max() < 1e-5
         if not (1e-12 < self.scale < 1e12 and rigid and np.linalg.det(self.rotation) > 0):
             raise InputError("A change of frame needs a positive scale and a rotation that does not mirror.")
 

@@ -1,9 +1,12 @@
 """The model file: a zip of a JSON header and NumPy arrays. docs/conventions.md describes it."""
 
+import errno
 import io
 import zipfile
 import zlib
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,7 +21,7 @@ from viewsphere.io.files import PathLike, check_output, read_bytes, replacing
 from viewsphere.io.limits import MAX_MODEL_ARRAYS, MAX_MODEL_BYTES
 from viewsphere.io.records import read_record, record_entries
 from viewsphere.methods.registry import method_named
-from viewsphere.model import Model, Survey, Unit, checked_name
+from viewsphere.model import LARGE_LIBRARY, Model, Survey, Unit, checked_name
 
 SUFFIX = ".vsm"
 FORMAT, VERSION = "viewsphere-model", 2
@@ -81,17 +84,44 @@ def load(path: PathLike) -> Model:
 
 
 def load_for_search(paths: Iterable[PathLike]) -> list[Model]:
-    """The models in these files and folders, without their surveys, which no search reads."""
-    return parallel_map(lambda path: _model(path, _unpack(path, leaving="survey/")), _model_paths(paths))
+    """The models in these files and folders, without their surveys, which no search reads.
+
+    Of a large library, most of each model stays in its file until a search has a candidate for it.
+    """
+    found = _model_paths(paths)
+    if len(found) > LARGE_LIBRARY:
+        return parallel_map(_deferring_model, found)
+    return parallel_map(lambda path: _model(path, _unpack(path, leaving="survey/")), found)
 
 
-def _model(path: Path, entries: dict[str, bytes]) -> Model:
-    header = _header(path, entries)
+def _deferring_model(path: Path) -> Model:
+    with _opened(path, leaving="survey/") as entries:
+        return _model(path, entries, partial(_read_later, path.absolute(), entries.checksum("densities/")))
+
+
+def _read_later(path: Path, checksum: int, kind: Any, prefix: str) -> Any:
+    with _opened(path) as entries:
+        if entries.checksum("densities/") != checksum:
+            raise InputError(f"{path} has been learned anew since the models were loaded. Load them again.")
+        with _naming_version(path):
+            return read_record(kind, prefix, entries)
+
+
+@contextmanager
+def _naming_version(path: Path) -> Iterator[None]:
     try:
-        parts = {part: read_record(kind, part, entries) for part, kind in _parts(header.method).items()}
-        name = escaped(path.stem) if header.name is None else checked_name(header.name)
+        yield
     except InputError as error:
+        if str(path) in str(error):
+            raise
         raise InputError(f"{path} is damaged or comes from another version. Learn it again. {error}") from error
+
+
+def _model(path: Path, entries: Mapping[str, bytes], read_later: Callable[[Any, str], Any] | None = None) -> Model:
+    header = _header(path, entries)
+    with _naming_version(path):
+        parts = {part: read_record(kind, part, entries, read_later) for part, kind in _parts(header.method).items()}
+        name = escaped(path.stem) if header.name is None else checked_name(header.name)
     named = header.name is not None
     return Model(name, header.method, header.unit, **parts, named=named, scale_deviation=header.scale_deviation)
 
@@ -119,31 +149,73 @@ def _parts(method: str) -> dict[str, Any]:
     }
 
 
-def _unpack(path: Path, leaving: str | tuple[str, ...] = ()) -> dict[str, bytes]:
-    if path.is_file():
-        _check_size(path, 0, path.stat().st_size)
-    content = read_bytes(path)
-    if not content.startswith(b"PK"):
-        raise InputError(f"{path} is not a viewsphere model. Make one with `viewsphere learn`.")
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+class _Entries(Mapping[str, bytes]):
+    """Those of an open archive. Each is unpacked and checked when it is asked for."""
+
+    def __init__(self, path: Path, archive: zipfile.ZipFile, leaving: str | tuple[str, ...]) -> None:
+        self._path, self._archive = path, archive
+        self.listed = {entry.filename: entry for entry in archive.infolist() if not entry.filename.startswith(leaving)}
+
+    def __getitem__(self, name: str) -> bytes:
+        entry = self.listed[name]
+        with _naming_damage(self._path):
+            # Reading no further than the listed size bounds what an entry can inflate to.
+            return self._archive.open(entry).read(entry.file_size + 1)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.listed
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.listed)
+
+    def __len__(self) -> int:
+        return len(self.listed)
+
+    def checksum(self, prefix: str) -> int:
+        return hash(tuple((name, entry.CRC) for name, entry in self.listed.items() if name.startswith(prefix)))
+
+
+@contextmanager
+def _opened(path: Path, leaving: str | tuple[str, ...] = ()) -> Iterator[_Entries]:
+    with ExitStack() as stack:
+        with _naming_damage(path):
+            if path.is_file():
+                _check_size(path, 0, path.stat().st_size)
+            # A pipe cannot be sought in.
+            file = stack.enter_context(path.open("rb") if path.is_file() else io.BytesIO(read_bytes(path)))
+            if file.read(2) != b"PK":
+                raise InputError(f"{path} is not a viewsphere model. Make one with `viewsphere learn`.")
+            archive = zipfile.ZipFile(file)
             listed = archive.infolist()
             _check_size(path, len(listed), sum(entry.file_size for entry in listed))
             if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in listed):
                 raise zipfile.BadZipFile("unknown compression")
             # A damaged directory can end early, unnoticed, and the records that it loses may be optional.
-            if content[-22:-18] == b"PK\5\6" and int.from_bytes(content[-12:-10], "little") != len(listed):
+            file.seek(-22, io.SEEK_END)
+            if (end := file.read()).startswith(b"PK\5\6") and int.from_bytes(end[10:12], "little") != len(listed):
                 raise zipfile.BadZipFile("entries are missing")
-            wanted = [entry for entry in listed if not entry.filename.startswith(leaving)]
-            # Reading no further than the listed size bounds what an entry can inflate to.
-            return {entry.filename: archive.open(entry).read(entry.file_size + 1) for entry in wanted}
+        yield _Entries(path, archive, leaving)
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OverflowError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OverflowError, OSError) as error:
+        # A damaged offset may lie before the start of the file.
+        if isinstance(error, OSError) and error.errno != errno.EINVAL:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
         raise InputError(f"{path} is damaged or cut short. Copy it again, or learn it again.") from error
 
 
-def _header(path: Path, entries: dict[str, bytes]) -> _Header:
+def _unpack(path: Path, leaving: str | tuple[str, ...] = ()) -> dict[str, bytes]:
+    with _opened(path, leaving) as entries:
+        return dict(entries)
+
+
+def _header(path: Path, entries: Mapping[str, bytes]) -> _Header:
     try:
         identity = msgspec.json.decode(entries.get(_HEADER, b""), type=_Identity)
     except (ValueError, RecursionError):

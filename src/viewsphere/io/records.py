@@ -3,14 +3,14 @@
 import io
 import math
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from viewsphere.arrays import ArrayRecord
+from viewsphere.arrays import ArrayRecord, Deferred
 from viewsphere.errors import InputError
 
 
@@ -25,8 +25,13 @@ def record_entries(record: ArrayRecord | tuple | None, prefix: str) -> Iterator[
             yield from [(f"{name}.npy", _encode(value))] if "dtype" in f.metadata else record_entries(value, name)
 
 
-def read_record(kind: Any, prefix: str, entries: dict[str, bytes]) -> Any:
-    """The inverse of `record_entries`, guided by the declared type. Each record checks itself as it is made."""
+def read_record(
+    kind: Any, prefix: str, entries: Mapping[str, bytes], read_later: Callable[[Any, str], Any] | None = None
+) -> Any:
+    """The inverse of `record_entries`, guided by the declared type. Each record checks itself as it is made.
+
+    With `read_later`, which takes a type and a prefix, only the overviews of its deferrable fields are read now.
+    """
 
     def present(folder: str) -> bool:
         return any(name.startswith(f"{folder}/") for name in entries)
@@ -38,11 +43,14 @@ def read_record(kind: Any, prefix: str, entries: dict[str, bytes]) -> Any:
         return tuple(members)
     if type(None) in get_args(kind):
         return read_record(get_args(kind)[0], prefix, entries) if present(prefix) else None
-    values = {}
+    values: dict[str, Any] = {}
     for f in fields(kind):
         name = f"{prefix}/{f.name}"
         if "dtype" in f.metadata:
             values[f.name] = _decode(f"{name}.npy", entries, f.metadata["dtype"])
+        elif read_later and "overview" in f.metadata:
+            overview = read_record(f.metadata["overview"], name, entries)
+            values[f.name] = Deferred(overview, partial(read_later, _field_types(kind)[f.name], name))
         else:
             values[f.name] = read_record(_field_types(kind)[f.name], name, entries)
     return kind(**values)
@@ -57,7 +65,7 @@ def _encode(value: np.ndarray) -> bytes:
     return buffer.getvalue()
 
 
-def _decode(name: str, entries: dict[str, bytes], dtype: np.dtype) -> np.ndarray:
+def _decode(name: str, entries: Mapping[str, bytes], dtype: np.dtype) -> np.ndarray:
     """Only the declared type is accepted, so nothing is ever unpickled, and no more is allocated than was read."""
     if name not in entries:
         raise InputError(f"It lacks {name}.")

@@ -116,7 +116,7 @@ def _normalised(mask: np.ndarray, roll: float) -> np.ndarray:
 def _stepped(shape: Mesh, camera: Camera, distances: np.ndarray, pose: Pose) -> Pose:
     """One damped Gauss-Newton step that takes the shape's rim to the mask's. Rim pixels lie half a pixel inside."""
     drawn = rasterise(shape, camera, pose)
-    rows, columns = np.nonzero(drawn.mask & (cv2.erode(drawn.mask.view(np.uint8), None) == 0))
+    rows, columns = np.nonzero(drawn.mask & (cv2.erode(drawn.mask.view(np.uint8), np.ones((3, 3), np.uint8)) == 0))
     if len(rows) < 12:
         return pose
     points = camera.rays(np.c_[columns, rows]) * drawn.depth[rows, columns, None]

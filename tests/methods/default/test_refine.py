@@ -127,7 +127,8 @@ def test_a_candidate_gets_the_probes_of_its_own_model_and_the_nearest_direction(
     right = ball.probes()
     probes = right * (np.arange(len(rotations)) == 18)[:, None, None]
     kinds = ModelKind.PAINTED, ModelKind.FILMED
-    table = ProbeTable.of(ball.RESOLUTION, [0 * probes[16:], probes], [rotations[16:], rotations], kinds)
+    table = ProbeTable.blank(ball.RESOLUTION, [rotations[16:], rotations], kinds, np.zeros)
+    table.fill(1, ball.RESOLUTION, probes)
     fits = refine(image, table, Candidates.joined(Candidates.at(model, STARTS[:1]) for model in (1, 0)), SCHEDULE)
     np.testing.assert_array_equal(fits.terms[0], fitted(image, STARTS[:1]).terms[0])
     assert terms_of(fits, 1)["painted_mesh"] == 1 and terms_of(fits, 1)["outline_length"] < 1e-5

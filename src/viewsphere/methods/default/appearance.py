@@ -12,7 +12,13 @@ from viewsphere.geometry.pose import look_at, sphere_directions
 from viewsphere.methods.default.placing import place_probes
 from viewsphere.methods.default.probes import COLOUR, COLUMNS, POINT, Resolution
 from viewsphere.methods.default.propose.palette import BINS, learn_palette
-from viewsphere.methods.default.propose.templates import ROLLS, Templates, learn_templates
+from viewsphere.methods.default.propose.templates import (
+    ROLLS,
+    RoughTemplates,
+    Templates,
+    cluster_count,
+    learn_templates,
+)
 from viewsphere.methods.default.rendering import Rendering, ViewBank, render
 
 COARSE = Resolution(size=40, outline=28, inner=16, area=20)
@@ -38,6 +44,8 @@ class AppearanceDensity(ArrayRecord):
         super().__post_init__()
         if not 0 < len(self.anchors) * ROLLS == len(self.templates.cluster):
             raise InputError("An appearance density needs a template for every roll of every anchor.")
+        if len(self.templates.centres) != cluster_count(len(self.templates.cluster)):
+            raise InputError("An appearance density has the wrong number of clusters for its templates.")
         if np.abs(self.anchors).max() > 2 or not np.allclose(
             self.anchors @ self.anchors.swapaxes(-1, -2), np.eye(3), atol=1e-3
         ):
@@ -46,6 +54,20 @@ class AppearanceDensity(ArrayRecord):
             raise InputError("An appearance density has a negative share of a colour.")
         if max(np.abs(probes[..., POINT:COLOUR]).max() for probes in (self.coarse, self.medium)) > 2:
             raise InputError("An appearance density has probes outside its object.")
+
+
+@dataclass(frozen=True, eq=False)
+class AppearanceOverview(ArrayRecord):
+    """What every search needs of an `AppearanceDensity`. The rest only matters once its model has a candidate."""
+
+    templates: RoughTemplates
+    palette: np.ndarray = array("float32", BINS)
+    anchors: np.ndarray = array("float64", "anchors", 3, 3)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not len(self.anchors) or self.palette.min() < 0:
+            raise InputError("An appearance density needs an anchor, and no negative share of a colour.")
 
 
 def learn_appearance(

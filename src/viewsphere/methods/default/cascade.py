@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from viewsphere.arrays import Deferred
+from viewsphere.compute.memory import sparse_zeros
 from viewsphere.compute.threads import parallel_map, parallel_parts
 from viewsphere.methods.default.appearance import COARSE, MEDIUM, AppearanceDensity
 from viewsphere.methods.default.candidates import Candidates, Scored
@@ -16,6 +18,7 @@ from viewsphere.methods.default.propose.proposer import WindowProposer
 from viewsphere.methods.default.propose.windows import Windows
 from viewsphere.methods.default.refine import ProbeTable, Schedule, refine
 from viewsphere.methods.default.suppression import CLEAR_LOG_ODDS, unsuppressed
+from viewsphere.model import LARGE_LIBRARY
 
 log = logging.getLogger(__name__)
 
@@ -73,20 +76,37 @@ NEAREST_DISTANCE = 0.7
 class Cascade:
     """The stages that need no drawing."""
 
-    def __init__(self, densities: Sequence[AppearanceDensity], kinds: Sequence[ModelKind], spreads: np.ndarray) -> None:
-        self._spreads = spreads
-        anchors = [density.anchors for density in densities]
-        self._proposer = WindowProposer(densities)
-        self._tables = {
-            COARSE: ProbeTable.of(COARSE, [density.coarse for density in densities], anchors, kinds),
-            MEDIUM: ProbeTable.of(MEDIUM, [density.medium for density in densities], anchors, kinds),
-        }
+    def __init__(self, densities: Sequence[Deferred], kinds: Sequence[ModelKind], spreads: np.ndarray) -> None:
+        """Of `AppearanceDensity`s. Those of a large library are read and packed when they first have a candidate."""
+        self._densities, self._spreads, is_large = densities, spreads, len(densities) > LARGE_LIBRARY
+        overviews, allocate = [density.overview for density in densities], sparse_zeros if is_large else np.empty
+        anchors = [overview.anchors for overview in overviews]
+        self._proposer = WindowProposer(overviews, allocate)
+        self._tables = {size: ProbeTable.blank(size, anchors, kinds, allocate) for size in (COARSE, MEDIUM)}
+        self._unpacked = set(range(len(densities)))
+        if not is_large:
+            self._pack(np.arange(len(densities)))
+
+    def _pack(self, models: np.ndarray) -> None:
+        """Two threads that pack one model write the same numbers, so they need no lock."""
+
+        def pack(model: int) -> None:
+            density: AppearanceDensity = self._densities[model].read()
+            self._proposer.fill(model, density.templates)
+            self._tables[COARSE].fill(model, COARSE, density.coarse)
+            self._tables[MEDIUM].fill(model, MEDIUM, density.medium)
+            self._unpacked.discard(model)
+
+        if self._unpacked:
+            parallel_map(pack, [model for model in np.unique(models).tolist() if model in self._unpacked])
 
     def propose(self, image: PreparedImage, effort: float, distances: np.ndarray | None) -> tuple[Windows, Candidates]:
         """From the appearance density. `distances` (n_models, 2), in radii, saves the search far outside them."""
         windows = self._proposer.windows(image.pyramid, image.background.is_grey, distances)
         shortlisted, poses = int(SHORTLISTED_WINDOWS * effort), int(STAGES[0].budget.size * effort)
-        return windows, self._proposer.propose(windows, shortlisted, poses)
+        names, models = self._proposer.shortlist(windows, shortlisted)
+        self._pack(models)
+        return windows, self._proposer.score(windows, names, models, poses)
 
     def run(
         self, image: PreparedImage, windows: Windows, proposed: Candidates, effort: Effort, scorers: Sequence[Scorer]
@@ -110,6 +130,7 @@ class Cascade:
 
     def stage(self, image: PreparedImage, candidates: Candidates, number: int, scorers: Sequence[Scorer]) -> Scored:
         _, resolution, schedule = STAGES[number]
+        self._pack(candidates.model)
 
         def refined(part: slice) -> tuple[np.ndarray, ...]:
             fits = refine(image, self._tables[resolution], candidates.take(part), schedule)

@@ -7,8 +7,8 @@ import numpy as np
 
 from viewsphere.compute.kernels import inlined, kernel
 from viewsphere.compute.lanes import WIDTH, full, greatest, load, numbers, store, where
+from viewsphere.compute.memory import Allocator
 from viewsphere.compute.products import rounded
-from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.matches import COLUMNS, Solution, apply_twist, fit_twist
 from viewsphere.geometry.vectors import turned_back
 from viewsphere.imaging.pyramid import PosedLevel, apparent_radius, posed_level
@@ -53,24 +53,19 @@ class ProbeTable(NamedTuple):
     radius_px: float
 
     @staticmethod
-    def of(
-        resolution: Resolution,
-        probes: Sequence[np.ndarray],
-        rotations: Sequence[np.ndarray],
-        kinds: Sequence[ModelKind],
+    def blank(
+        resolution: Resolution, rotations: Sequence[np.ndarray], kinds: Sequence[ModelKind], allocate: Allocator
     ) -> "ProbeTable":
-        """From each model's probes in rows, and the rotations that they are seen at."""
-        (outline, edges, blocks), starts = resolution.ends, np.cumsum([0, *map(len, probes)])
-        table = np.empty((starts[-1], blocks, PROBE_COLUMNS, WIDTH), np.int16)
-
-        def fill(model: int) -> None:
-            table[starts[model] : starts[model + 1]] = resolution.as_blocks(rounded(probes[model], _STEPS))
-
-        parallel_map(fill, range(len(probes)))
+        """From the rotations that each model is seen at. A model must be filled in before it is refined."""
+        (outline, edges, blocks), starts = resolution.ends, np.cumsum([0, *map(len, rotations)])
+        table = allocate((starts[-1], blocks, PROBE_COLUMNS, WIDTH), np.int16)
         directions = np.concatenate([*(-turns[:, 2] for turns in rotations), np.zeros((WIDTH, 3))], dtype=np.float32)
         return ProbeTable(
             table, directions.T.copy(), starts, np.array(kinds, np.int64), outline, edges, resolution.radius_px
         )
+
+    def fill(self, model: int, resolution: Resolution, rows: np.ndarray) -> None:
+        self.probes[self.starts[model] : self.starts[model + 1]] = resolution.as_blocks(rounded(rows, _STEPS))
 
     @staticmethod
     def single(resolution: Resolution, blocks: np.ndarray, kind: ModelKind) -> "ProbeTable":

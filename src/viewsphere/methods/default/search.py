@@ -79,12 +79,12 @@ class DefaultSearch(Search):
         self._rivals = min(weighted * counted / len(models), MAX_PROPOSAL_WEIGHT), counted
         self._haste = 1.0 if network else FAST_EFFORT
         self._radii = np.array([[model.S_object_unit.scale] for model in models])
-        self._cascade = Cascade(
-            [model.densities.appearance for model in models], [model.densities.kind for model in models], self._spreads
-        )
         with_statistics = (network, standardisation or fitted_standardisation()) if network else None
         self.final = FinalStage(self._models, self._spreads, self._scorers, with_statistics)
-        self._features = FeatureIndex([model.densities.structure for model in models])
+        appearances, kinds = zip(*((m.densities.deferred("appearance"), m.densities.kind) for m in models), strict=True)
+        with beside(partial(Cascade, appearances, kinds, self._spreads)) as cascade:
+            self._features = FeatureIndex([model.densities.structure for model in models])
+            self._cascade = cascade()
 
     def find(self, observation: Observation, hints: Hints = NO_HINTS) -> list[Hypothesis]:
         found = self.final.hypotheses(self.trace(observation, hints).fits, observation.camera)

@@ -8,7 +8,7 @@ import numpy as np
 
 from viewsphere.clustering import cluster, normalised
 from viewsphere.compute.kernels import kernel
-from viewsphere.compute.products import STEPS, Matrices, Rows, best_columns, in_steps, multiply
+from viewsphere.compute.products import STEPS, Matrices, Rows, best_columns, in_matrix_steps, in_steps, multiply
 from viewsphere.compute.threads import parallel_map, parallel_parts
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import roll_matrices, turn_towards
@@ -67,20 +67,22 @@ class FeatureIndex:
     """All models' features, filed by descriptor."""
 
     def __init__(self, densities: Sequence[DescribedFeatures]) -> None:
-        columns = ("means", "covariances", "descriptors", "rotations", "radii_px")
-        self._features = DescribedFeatures(*(np.concatenate([getattr(d, name) for d in densities]) for name in columns))
+        self._means, self._covariances, self._rotations, self._radii_px, stored = (
+            np.concatenate([getattr(density, name) for density in densities])
+            for name in ("means", "covariances", "rotations", "radii_px", "descriptors")
+        )
         self._model = np.repeat(np.arange(len(densities)), [len(density.means) for density in densities])
-        stored = self._features.descriptors
         centres = _file_centres(_unit_descriptors(stored[:: len(stored) // 8000 + 1]), len(stored))
         self._centres = Matrices.of([centres])
 
         def filed(part: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             descriptors = _unit_descriptors(part)
             files = best_columns(Rows.of(in_steps(descriptors), WHITENED_SIZE), self._centres, FILINGS)[1]
-            return descriptors, files.ravel().astype(np.int16)
+            return in_matrix_steps(descriptors), files.ravel().astype(np.int16)
 
         parts = parallel_map(filed, np.array_split(stored, len(stored) // JOB_DESCRIPTORS + 1))
         descriptors, files = map(np.concatenate, zip(*parts, strict=True))
+        del parts, stored  # For a large library they are 170 MB, and the files are yet to come.
         sizes = np.bincount(files, minlength=len(centres))
         self._filed, self._starts = files.argsort(kind="stable") // FILINGS, np.append(0, sizes.cumsum())
         members = np.split(self._filed, self._starts[1:-1])
@@ -115,12 +117,11 @@ class FeatureIndex:
 
     def _matches(self, keypoints: Keypoints, lenses: np.ndarray, chosen: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """With the pose that each implies: the feature's own view, rolled to the keypoint's angle and moved there."""
-        features = self._features
-        means, radii_px = features.means[chosen], features.radii_px[chosen, None]
-        rolled = roll_matrices(keypoints.angles) @ features.rotations[chosen]
+        means, radii_px = self._means[chosen], self._radii_px[chosen, None]
+        rolled = roll_matrices(keypoints.angles) @ self._rotations[chosen]
         translations = spheres_at(keypoints.pixels - (rolled @ means[..., None])[:, :2, 0] * radii_px, lenses, radii_px)
         implied = Candidates(self._model[chosen], turn_towards(translations) @ rolled, translations)
-        return as_matches(implied, weights, means, features.covariances[chosen], keypoints.pixels, lenses)
+        return as_matches(implied, weights, means, self._covariances[chosen], keypoints.pixels, lenses)
 
 
 def _file_centres(sample: np.ndarray, count: int) -> np.ndarray:

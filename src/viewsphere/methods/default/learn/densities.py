@@ -1,13 +1,13 @@
 """What the default method learns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from viewsphere.arrays import ArrayRecord, array
+from viewsphere.arrays import ArrayRecord, array, deferrable
 from viewsphere.capture.record import Capture
 from viewsphere.compute.threads import beside
-from viewsphere.methods.default.appearance import AppearanceDensity, learn_appearance
+from viewsphere.methods.default.appearance import AppearanceDensity, AppearanceOverview, learn_appearance
 from viewsphere.methods.default.cues.keypoint_index import learn_described_features
 from viewsphere.methods.default.learn.alignment import NO_CORRECTIONS, Corrections, learn_aligned_bank
 from viewsphere.methods.default.probes import ModelKind
@@ -26,7 +26,7 @@ class MeshOrigin(ArrayRecord):
 
 @dataclass(frozen=True, eq=False)
 class DefaultDensities(ArrayRecord):
-    appearance: AppearanceDensity
+    appearance: AppearanceDensity = field(metadata=deferrable(AppearanceOverview))
     structure: DescribedFeatures
     corrections: Corrections
     noise: PoseNoise = USUAL_NOISE

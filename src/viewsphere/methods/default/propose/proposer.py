@@ -5,14 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from viewsphere.compute.kernels import brief_kernel, kernel
-from viewsphere.compute.products import Matrices, Rows, as_vectors, best_columns, dot, multiply
+from viewsphere.compute.memory import Allocator
+from viewsphere.compute.products import Matrices, Rows, as_vectors, best_columns, dot, multiply, vector_words
 from viewsphere.compute.threads import parallel_parts
 from viewsphere.geometry.pose import turn_towards
 from viewsphere.imaging.pyramid import RectifiedPyramid
-from viewsphere.methods.default.appearance import AppearanceDensity
+from viewsphere.methods.default.appearance import AppearanceOverview
 from viewsphere.methods.default.candidates import Candidates
 from viewsphere.methods.default.propose.screen import Screen, largest
-from viewsphere.methods.default.propose.templates import RANK, ROLL_MATRICES, ROLLS
+from viewsphere.methods.default.propose.templates import (
+    CENTRE_VERSIONS,
+    DIMENSIONS,
+    RANK,
+    ROLL_MATRICES,
+    ROLLS,
+    Templates,
+    cluster_count,
+)
 from viewsphere.methods.default.propose.windows import Windows
 
 CLUSTERS_PER_WINDOW = 3
@@ -29,30 +38,40 @@ SPARE_POSES = 2
 class WindowProposer:
     """Screens half of all windows with a few rough templates, then scores the best and their neighbours in full."""
 
-    def __init__(self, densities: Sequence[AppearanceDensity]) -> None:
-        templates = [density.templates for density in densities]
-        self._screen = Screen(templates)
-        self._palettes = np.array([density.palette for density in densities])
-        self._filters = Matrices.of([model.filters.T for model in templates])
-        self._centres = Matrices.of([model.centres.swapaxes(0, 1) for model in templates])
+    def __init__(self, overviews: Sequence[AppearanceOverview], allocate: Allocator) -> None:
+        """A model must be filled in before its templates are scored."""
+        self._screen = Screen([overview.templates for overview in overviews])
+        self._palettes = np.array([overview.palette for overview in overviews])
+        self._anchors = np.concatenate([overview.anchors for overview in overviews])
+        counts = [ROLLS * len(overview.anchors) for overview in overviews]
+        self._filters = Matrices.blank(np.full(len(counts), RANK), DIMENSIONS, 1, allocate)
+        self._centres = Matrices.blank(np.array(list(map(cluster_count, counts))), RANK, CENTRE_VERSIONS, allocate)
         # Clusters and templates are numbered through all models.
         self._first_cluster = np.append(0, self._centres.widths.cumsum())
-        clusters = np.concatenate(
-            [model.cluster + first for model, first in zip(templates, self._first_cluster, strict=False)]
+        self._first_template = np.cumsum([0, *counts])
+        self._members, self._starts = (
+            allocate((sum(counts),), np.int64),
+            allocate((self._first_cluster[-1] + 1,), np.int64),
         )
-        self._members = clusters.argsort(kind="stable")
-        self._starts = np.searchsorted(clusters[self._members], np.arange(self._first_cluster[-1] + 1))
-        self._coefficients = as_vectors([model.coefficients for model in templates])
-        self._anchors = np.concatenate([density.anchors for density in densities])
+        self._coefficients = allocate((sum(counts), vector_words(RANK)), np.int32)
+
+    def fill(self, model: int, templates: Templates) -> None:
+        first, end = self._first_template[model : model + 2]
+        self._filters.fill(model, templates.filters.T)
+        self._centres.fill(model, templates.centres.swapaxes(0, 1))
+        self._coefficients[first:end] = as_vectors(templates.coefficients)
+        self._members[first:end] = first + templates.cluster.argsort(kind="stable")
+        sizes = np.bincount(templates.cluster, minlength=len(templates.centres))
+        self._starts[self._first_cluster[model] : self._first_cluster[model + 1] + 1] = np.cumsum([first, *sizes])
 
     def windows(self, pyramid: RectifiedPyramid, is_grey: bool, distances: np.ndarray | None) -> Windows:
         return Windows(pyramid, None if is_grey else self._palettes, distances)
 
-    def propose(self, windows: Windows, shortlist: int, count: int) -> Candidates:
-        """Enough for `count` distinct poses, from the best `shortlist` pairs of a window and a model."""
+    def shortlist(self, windows: Windows, shortlist: int) -> tuple[np.ndarray, np.ndarray]:
+        """The names and models of this many of the best pairs of a window and a model, and of their neighbours."""
         names, models, scores = self._screen.best(windows, SCREENED_PER_SHORTLISTED * shortlist)
         best = ranked_with_quotas(scores + windows.colour_bonus(names, models), models, shortlist)[:shortlist]
-        return self.score(windows, *windows.with_neighbours(names[best], models[best]), count)
+        return windows.with_neighbours(names[best], models[best])
 
     def score(self, windows: Windows, names: np.ndarray, models: np.ndarray, count: int) -> Candidates:
         """The best poses for these pairs, best first."""

@@ -14,7 +14,7 @@ from viewsphere.compute.kernels import kernel
 from viewsphere.compute.lanes import WIDTH, as_bits, load, lowest_bit, numbers
 from viewsphere.compute.products import STEPS, Matrices, Rows, as_vectors, best_columns, dot, multiply
 from viewsphere.compute.threads import parallel_parts
-from viewsphere.methods.default.propose.templates import SCREEN_RANK, SCREENS, Templates, clutter_windows
+from viewsphere.methods.default.propose.templates import SCREEN_RANK, SCREENS, RoughTemplates, clutter_windows
 from viewsphere.methods.default.propose.windows import Windows
 
 # Objects share much of their rough look, so the basis grows only with a root of their number, in whole lanes.
@@ -28,9 +28,9 @@ JOB_WINDOWS = 1000
 
 
 class Screen:
-    def __init__(self, templates: Sequence[Templates]) -> None:
+    def __init__(self, templates: Sequence[RoughTemplates]) -> None:
         self._count = count = len(templates)
-        filters = np.hstack([model.filters[:, :SCREEN_RANK] for model in templates], dtype=np.float32)
+        filters = np.hstack([model.filters[:, :SCREEN_RANK] for model in templates]).astype(np.float32)
         axes = _shared_axes(filters, min(max(int(SCREEN_RANK * count**RANK_EXPONENT) // WIDTH, 2) * WIDTH, MAX_RANK))
         screens = np.array([model.screens.T for model in templates], np.float32)
         members = (screens @ axes.reshape(count, SCREEN_RANK, -1)).reshape(count * SCREENS, -1)
@@ -40,7 +40,7 @@ class Screen:
             centres, groups = cluster(members, MAX_GROUPS, np.random.default_rng(0), steps=3)
         order = np.argsort(groups, kind="stable")
         self._filters, self._centres, self._rank = Matrices.of([filters.T]), Matrices.of([centres]), filters.shape[1]
-        self._members, self._models = as_vectors([members[order]]), order // SCREENS
+        self._members, self._models = as_vectors(members[order]), order // SCREENS
         self._starts = np.searchsorted(groups[order], np.arange(len(centres) + 1))
 
     def best(self, windows: Windows, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

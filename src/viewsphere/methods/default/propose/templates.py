@@ -27,7 +27,7 @@ ROLL_MATRICES = roll_matrices(2 * np.pi * np.arange(ROLLS) / ROLLS)
 RANK = 112
 # Rank and number of the few templates that screen every window.
 SCREEN_RANK, SCREENS = 24, 96
-TEMPLATES_PER_CLUSTER = 14
+TEMPLATES_PER_CLUSTER, CENTRE_VERSIONS = 14, 5
 # A half template is scored a little lower, since there are four times as many for clutter to match.
 HALF_WEIGHT = 0.96
 # How much more than in generated clutter each channel varies: a little for all, most for strength and colour,
@@ -51,9 +51,26 @@ class Templates(ArrayRecord):
     """In order of importance."""
     coefficients: np.ndarray = array("float16", "templates", RANK)
     cluster: np.ndarray = array("int32", "templates", indexes="clusters")
-    centres: np.ndarray = array("float16", "clusters", 5, RANK)
+    centres: np.ndarray = array("float16", "clusters", CENTRE_VERSIONS, RANK)
     """Each cluster's mean template: whole, and cut to each of four halves for objects that are partly hidden."""
     screens: np.ndarray = array("float16", SCREEN_RANK, SCREENS)
+
+
+@dataclass(frozen=True, eq=False)
+class RoughTemplates(ArrayRecord):
+    """What the screen needs of `Templates`."""
+
+    filters: np.ndarray = array("float16", DIMENSIONS, RANK)
+    """Only the first SCREEN_RANK columns are kept."""
+    screens: np.ndarray = array("float16", SCREEN_RANK, SCREENS)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "filters", self.filters[:, :SCREEN_RANK].copy())
+
+
+def cluster_count(templates: int) -> int:
+    return max(templates // TEMPLATES_PER_CLUSTER, ROLLS)
 
 
 def learn_templates(renderings: Sequence[Rendering], colour_known: bool, rng: np.random.Generator) -> Templates:
@@ -65,7 +82,7 @@ def learn_templates(renderings: Sequence[Rendering], colour_known: bool, rng: np
     parts = parallel_map(lambda part: normalised(part @ whitening), np.array_split(np.concatenate(means), 4))
     basis = _principal_axes(np.sum(parallel_map(lambda part: part.T @ part, parts), axis=0), rng)
     coefficients = normalised(np.concatenate(parallel_map(lambda part: part @ basis, parts)))
-    centres, nearest = cluster(coefficients, max(len(coefficients) // TEMPLATES_PER_CLUSTER, ROLLS), rng)
+    centres, nearest = cluster(coefficients, cluster_count(len(coefficients)), rng)
     halves = [HALF_WEIGHT * normalised(centres @ (basis.T * mask) @ basis) for mask in _half_masks()]
     screens, _ = cluster(normalised(coefficients[:, :SCREEN_RANK]), SCREENS, rng)
     return Templates(whitening @ basis, coefficients, nearest, np.stack([centres, *halves], axis=1), screens.T)
