@@ -111,15 +111,23 @@ def triangulate(view: View, features: Features, others: list[tuple[View, Feature
     return features.take(kept), origin + depth * ours[kept]
 
 
-def learn_posed(views: list[View]) -> Model:
-    zoom = SMALL_ZOOM if np.median([max(cv2.boundingRect(view.mask)[2:]) for view in views]) < 200 else 1
+def zoom_for(views: list[View]) -> int:
+    return SMALL_ZOOM if np.median([max(cv2.boundingRect(view.mask)[2:]) for view in views]) < 200 else 1
+
+
+def posed_points(views: list[View], zoom: int) -> list[tuple[View, Features, Array]]:
     usable = [(view, features) for view in views if len((features := root_sift(view.image, zoom, view.mask)).pixels)]
     directions = np.array([camera_centre(view.T) / np.linalg.norm(view.T[:3, 3]) for view, _ in usable])
     seen = []
     for (view, features), cosines in zip(usable, directions @ directions.T, strict=True):
         others = [usable[n] for n in np.argsort(-cosines) if cosines[n] < np.cos(np.radians(6))][:16]
-        seen.append((*triangulate(view, features, others), view.K, view.T))
-    return assemble(seen, zoom)
+        seen.append((view, *triangulate(view, features, others)))
+    return seen
+
+
+def learn_posed(views: list[View]) -> Model:
+    zoom = zoom_for(views)
+    return assemble([(*found, view.K, view.T) for view, *found in posed_points(views, zoom)], zoom)
 
 
 def learn_turntable(source: Path) -> Model:
@@ -174,16 +182,17 @@ def usually_in_view(points: Array, cameras: list[tuple[Array, Array]]) -> Array:
     return np.mean(inside, 0) > 0.6
 
 
-def learn_unposed(source: Path, poses: Path | None) -> Model:
+def unposed_points(source: Path, poses: Path | None) -> dict[int, tuple[Features, Array, Array, Array]]:
+    """As `reconstruct`, with the object's points alone."""
     with tempfile.TemporaryDirectory() as work:
         seen = reconstruct(source, Path(work))
-    cameras, cropped = {index: view[2:] for index, view in seen.items()}, []
+    cameras, cropped = {index: view[2:] for index, view in seen.items()}, {}
     if poses:
         write_poses(poses, cameras)
-    for features, points, K, T in seen.values():
+    for index, (features, points, K, T) in seen.items():
         kept = usually_in_view(points, list(cameras.values()))
-        cropped.append((features.take(kept), points[kept], K, T))
-    return assemble(cropped, zoom=1)
+        cropped[index] = features.take(kept), points[kept], K, T
+    return cropped
 
 
 def learn(args: argparse.Namespace) -> Model:
@@ -191,7 +200,7 @@ def learn(args: argparse.Namespace) -> Model:
         return learn_turntable(args.source)
     if is_bop(args.source):
         return learn_posed(list(bop_views(args.source, args.object_id, min_visible=0.3)))
-    return learn_unposed(args.source, args.save_poses)
+    return assemble(list(unposed_points(args.source, args.save_poses).values()), zoom=1)
 
 
 def ratio_test(model: Model, rows: Array, distances: Array, ours: Array) -> Array:
