@@ -1,4 +1,4 @@
-"""viewsphere and two peers on the same data, in one run: accuracy, speed, and our time by stage.
+"""viewsphere and its peers on the same data, in one run: accuracy, speed, and our time by stage.
 
 python benchmarks/side_by_side.py DATA --work WORK --peer-python PEERS/bin/python
 
@@ -14,11 +14,11 @@ from typing import Annotated
 import cyclopts
 from suites import tables
 from suites.inside import WarmTest, learning_stage_s, playing_s
-from suites.program import OURS, OURS_FAST, Program, Suite
+from suites.program import HASTY, OURS, OURS_FAST, Program, Suite
 
 import viewsphere
 
-PEERS, NEEDS_POSES = ("colmap_sift", "line2d"), "line2d"
+PEERS, NEEDS_POSES = ("colmap_sift", "line2d", HASTY), "line2d"
 # Of a larger suite, the first few objects show well enough where learning's time goes.
 OBJECTS_BY_STAGE = 4
 ACCURACY = "px5", "add", "mspd", "mssd", "named", "recall", "false", "ece", "covered"
@@ -46,7 +46,7 @@ def main(
         peer_python: The Python of an environment with peers/requirements.txt. Without it, no peer runs.
         suites: By default, all.
         tests: By default, all.
-        skip: Peers to leave out: colmap_sift, line2d.
+        skip: Peers to leave out: colmap_sift, line2d, orb.
         reuse: Programs that keep the models of an earlier run. PROGRAM=FOLDER takes them from FOLDER/SUITE.
         fast: Also search with viewsphere --fast, on the same models.
         images: Warm calls and stages are timed on this many images of each test, from the first.
@@ -80,6 +80,8 @@ def main(
 
 
 def can_learn(program: str, suite: Suite) -> bool:
+    if program == HASTY and any("--turntable" in arguments for arguments in suite.learn.values()):
+        return False
     return program == OURS or (not suite.has_meshes and (program != NEEDS_POSES or suite.is_posed))
 
 

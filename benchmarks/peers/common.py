@@ -1,4 +1,4 @@
-"""The command line, the readers and the geometry that both peers share."""
+"""The command line, the readers and the geometry that the peers share."""
 
 import argparse
 import json

@@ -17,6 +17,8 @@ from suites.frames import SAME_FRAME, Alignment, align
 from viewsphere.io.mesh_file import MESH_SUFFIXES
 
 OURS, OURS_FAST = "viewsphere", "viewsphere-fast"
+HASTY = "orb"
+"""A peer that misses most objects, so it is not one of like use."""
 TIMEOUT_S = 1800
 # Poses are interpolated across this many frames of a video, and never between photos.
 MAX_VIDEO_GAP = 20

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from scoring import markdown_table
 
 from suites.inside import DECODING, WHOLE
-from suites.program import Program
+from suites.program import HASTY, Program
 from suites.stages import OTHER
 
 TIMES = ("s", "ms", "warm_ms", "first_s")
@@ -21,7 +21,7 @@ def comparison(programs: Sequence[Program], rows: Sequence[str], keys: Sequence[
         for program, known in figures.items():
             name = program.name + " (reused)" * (program.reuses and "s" in keys)
             lines.append([row, name, *(_figure(key, known.get(key)) for key in keys)])
-        peers = [known for program, known in figures.items() if program.is_peer]
+        peers = [known for program, known in figures.items() if program.is_peer and program.name != HASTY]
         for program, known in figures.items():
             if peers and not program.is_peer:
                 lines.append([row, f"faster peer / {program.name}", *(_ratio(key, known, peers) for key in keys)])
