@@ -77,6 +77,10 @@ class _Lone(NamedTuple):
     directions: np.ndarray
     """Of those views (n, 3)."""
 
+    def gap_deg(self, direction: np.ndarray) -> float:
+        """To the nearest view. A method that stores none is taken to know every direction."""
+        return float(np.degrees(np.arccos(min((self.directions @ direction).max(), 1)))) if self.views else 0.0
+
 
 class _Trial(NamedTuple):
     change: Literal["none", "all round", "enlarged", "grey"]
@@ -126,15 +130,14 @@ class Explainer:
             return Miss(model, "absent", _absent_text(lone), probability)
         (candidate,) = conclude([best.verdict], observation, best.searches)
         T = best.verdict.best.T_camera_unit
-        cosines = lone.directions @ (-T.translation @ T.rotation / np.linalg.norm(T.translation))
-        gap_deg = float(np.degrees(np.arccos(min(cosines.max(), 1)))) if lone.views else 0.0
+        direction = -T.translation @ T.rotation / np.linalg.norm(T.translation)
         if is_found:
             cause, text = _outside_cause(candidate, others)
         elif best.log_odds < CLUTTER_LOG_ODDS:
             cause, text = "absent", _absent_text(lone)
         else:
-            cause, text = _cause(best, candidate, gap_deg, probability)
-        nearest = lone.views[cosines.argmax()] if lone.views else None
+            cause, text = _cause(best, candidate, lone, direction, probability)
+        nearest = lone.views[(lone.directions @ direction).argmax()] if lone.views else None
         return Miss(model, cause, text, probability, replace(candidate, model=model), nearest)
 
 
@@ -169,7 +172,9 @@ def _telling(trials: list[_Trial]) -> _Trial | None:
     return next((trial for trial in trials if trial.change == "grey" and trial.log_odds > needed), best)
 
 
-def _cause(trial: _Trial, candidate: Detection, gap_deg: float, probability: float) -> tuple[Cause, str]:
+def _cause(
+    trial: _Trial, candidate: Detection, lone: _Lone, direction: np.ndarray, probability: float
+) -> tuple[Cause, str]:
     footprint, camera = trial.verdict.best.footprint, candidate.camera
     radius_px = camera.fx * footprint.radius / footprint.distance
     inside = ((footprint.pixels > -0.5) & (footprint.pixels + 0.5 < (camera.width, camera.height))).all(1).mean()
@@ -182,7 +187,7 @@ def _cause(trial: _Trial, candidate: Detection, gap_deg: float, probability: flo
         )
     if inside < MIN_INSIDE:
         return "border", f"Only {inside:.0%} of it is within the picture."
-    if gap_deg > COVERED_DEG:
+    if (gap_deg := lone.gap_deg(direction)) > COVERED_DEG:
         return "direction", (
             f"It is seen from a direction that was never filmed, {gap_deg:.0f}° from the nearest view. {teaching}, or "
             "a clip of that side."
@@ -196,6 +201,12 @@ def _cause(trial: _Trial, candidate: Detection, gap_deg: float, probability: flo
         return "hidden", f"About {1 - candidate.visible_fraction:.0%} of it is hidden, or unlike the model."
     if probability >= LIKELY and (candidate.match is None or candidate.match > MIN_MATCH):
         return "threshold", "It is likely there, but less so than the least probability that was asked for."
+    # From behind, an object has much the same outline and colours.
+    if lone.gap_deg(direction * (-1, -1, 1)) > COVERED_DEG:
+        return "direction", (
+            "Its colours fit, but its edges do not. It may be seen from its far side, which was never filmed: add a "
+            "clip of that. Otherwise it has another shape."
+        )
     return "shape", (
         "It has another shape or pattern: its colours fit, but its outline and edges do not. Blur or a wrong "
         "--camera can do that too."

@@ -25,7 +25,7 @@ from viewsphere.io.media.photo import Photo
 from viewsphere.io.model_file import SUFFIX
 from viewsphere.io.quantities import numbers
 from viewsphere.learning.capture import capture_source
-from viewsphere.learning.join import common_shape, placed_capture
+from viewsphere.learning.join import common_shape, nearest_views, placed_capture
 from viewsphere.learning.lost import report_lost_photos
 from viewsphere.learning.mesh import mesh_among
 from viewsphere.learning.options import BOX_LAYOUT, LearnOptions
@@ -110,7 +110,8 @@ def _placed_together(model: Model, source: Source, options: LearnOptions, progre
     capture, shape = capture_source(source, options, progress), model.learned_shape
     progress("Joining the captures", 0, None)
     known = Capture(_extension(model).stored_views(model), shape, [])
-    placed = placed_capture(capture, known, Recognizer([model.moved(model.S_object_learned.inverse())], fast=True))
+    sought = _extension(model).all_round(model).moved(model.S_object_learned.inverse())
+    placed = placed_capture(capture, known, Recognizer([sought], fast=options.fast))
     if isinstance(placed, str):
         raise CaptureError(f"{placed}. Film the same object, and include directions that the model already has")
     report_lost_photos(source, placed.poses)
@@ -175,17 +176,12 @@ def _with_capture(model: Model, capture: Capture, is_filmed: bool, options: Lear
     check = check_model(new, split, symmetry, "Add sharper, closer pictures, in light like that of the first capture.")
     if not split.spare:
         new = learn_from(capture.views)
-    _check_nothing_is_lost(old, new, _nearest(stored, capture))
+    _check_nothing_is_lost(old, new, nearest_views(stored, capture.views, shape.centre, CHECKED_VIEWS))
     added = replace(new, symmetry=symmetry, survey=survey_of(capture, check, split.testing)).moved(S)
     assert added.survey
     survey = with_capture(model.survey, added.survey) if model.survey else added.survey
     kept_shape = model.shape if shape is model.learned_shape else added.shape
     return replace(model, shape=kept_shape, densities=new.densities, symmetry=added.symmetry, survey=survey)
-
-
-def _nearest(stored: list[View], capture: Capture) -> list[View]:
-    old, new = (np.array([view.direction(capture.shape.centre) for view in views]) for views in (stored, capture.views))
-    return [stored[n] for n in np.argsort(-(old @ new.T).max(1))[:CHECKED_VIEWS]]
 
 
 def _check_nothing_is_lost(old: Model, new: Model, views: list[View]) -> None:

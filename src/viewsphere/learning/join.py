@@ -30,14 +30,14 @@ from viewsphere.progress import Progress
 
 _log = logging.getLogger(__name__)
 
-SEARCHED_VIEWS = 24
+SEARCHED_VIEWS, SHARED_VIEWS = 24, 8
 # Sightings agree if they imply rotations between the two frames that are this close.
 AGREEMENT_DEG = 12
 # A group of agreeing sightings needs this many. One with this many times the size of any other has no rival.
 MIN_AGREEING, MIN_LEAD = 4, 2
 # In right joins of rendered and real clips, each shape overlapped the other's masks by 0.88 or more, and colours
 # correlated by 0.84 or more. Half a turn off, objects that are not symmetric correlated by 0.4 at most.
-MIN_OVERLAP, MIN_CORRELATION = 0.82, 0.6
+MIN_OVERLAP, MIN_CORRELATION = 0.85, 0.6
 # A surface is compared where it faces a camera within 60°.
 MIN_FACING = 0.5
 MIN_SHARED_VERTICES = 50
@@ -80,11 +80,9 @@ def placed_capture(capture: Capture, joined: Capture, recognizer: Recognizer) ->
     if not groups:
         return "the object was not recognised in enough of its views"
     placings = [capture.moved(_fit_similarity(group, joined.shape, capture.shape).inverse()) for group in groups]
-    placings = [
-        moved
-        for moved in placings
-        if min(mask_overlap(joined.shape, moved.views), mask_overlap(moved.shape, joined.views)) >= MIN_OVERLAP
-    ]
+    overlaps = [min(_shared_overlap(joined, moved), _shared_overlap(moved, joined)) for moved in placings]
+    _log.debug("Each place's shapes and masks overlap by %s", np.round(overlaps, 2).tolist())
+    placings = [moved for moved, overlap in zip(placings, overlaps, strict=True) if overlap >= MIN_OVERLAP]
     if not placings:
         return "the two shapes differ"
     correlations = [_colour_correlation(joined.views, moved.views, joined.shape) for moved in placings]
@@ -151,13 +149,38 @@ def _depth_inside(shape: Mesh) -> Field:
 
 
 def _sightings(capture: Capture, recognizer: Recognizer) -> list[_Sighting]:
+    """Where the captures share few directions, more views are searched around those that showed the object."""
     shape = capture.shape
-    crops = Crops(
-        spread_views(capture.views, shape.centre, SEARCHED_VIEWS), shape.centre, MARGIN * shape.radius, PICTURE_PX
-    )
-    indices = range(len(crops.views))
-    found = parallel_map(lambda n: recognizer.find(on_plain_background(crops, n), crops.camera(n)), indices)
-    return [(detections[0].T_camera_object, crops.pose(n)) for n, detections in enumerate(found) if detections]
+
+    def search(views: list[View]) -> dict[View, _Sighting]:
+        crops = Crops(views, shape.centre, MARGIN * shape.radius, PICTURE_PX)
+        found = parallel_map(
+            lambda n: recognizer.find(on_plain_background(crops, n), crops.camera(n)), range(len(views))
+        )
+        return {views[n]: (best[0].T_camera_object, crops.pose(n)) for n, best in enumerate(found) if best}
+
+    searched = spread_views(capture.views, shape.centre, SEARCHED_VIEWS)
+    sightings, rest = search(searched), [view for view in capture.views if view not in searched]
+    if rest and 0 < len(sightings) < 2 * MIN_AGREEING:
+        sightings |= search(nearest_views(rest, list(sightings), shape.centre, SEARCHED_VIEWS // 2))
+    return list(sightings.values())
+
+
+def nearest_views(views: Sequence[View], others: Sequence[View], centre: np.ndarray, count: int) -> list[View]:
+    """Those whose directions come closest to any of the others'."""
+    own, theirs = (np.array([view.direction(centre) for view in some]) for some in (views, others))
+    return [views[n] for n in np.argsort(-(own @ theirs.T).max(1), kind="stable")[:count]]
+
+
+def _shared_overlap(first: Capture, second: Capture) -> float:
+    """Of the first's shape with the second's masks, where their directions are nearest.
+
+    Beyond its own views a shape is too full, so what it covers beyond the masks counts half.
+    """
+    views = nearest_views(second.views, first.views, first.shape.centre, SHARED_VIEWS)
+    return (
+        mask_overlap(first.shape, views) + mask_overlap(first.shape, [replace(v, occluded=True) for v in views])
+    ) / 2
 
 
 def largest_groups(sightings: list[_Sighting]) -> tuple[list[_Sighting], list[_Sighting]]:
