@@ -20,7 +20,7 @@ from viewsphere.detection.clusters import clustered
 from viewsphere.detection.conclude import LIKELY, conclude
 from viewsphere.detection.decide import Verdict, decide
 from viewsphere.detection.detection import Detection
-from viewsphere.detection.packed import ModelSummary
+from viewsphere.detection.packed import PickledWithoutModel
 from viewsphere.detection.recognizer import Recognizer
 from viewsphere.detection.searches import Searches
 from viewsphere.errors import InputError
@@ -45,7 +45,7 @@ FREEDOM, MAX_CHI_SQUARED, MAX_GAP = 10, 100.0, 1.0
 
 
 @dataclass(frozen=True, eq=False)
-class FusedDetection:
+class FusedDetection(PickledWithoutModel):
     model: Model = field(repr=False)
     probability: float
     T_rig_object: Pose
@@ -72,9 +72,6 @@ class FusedDetection:
             "covariance": self.covariance.tolist(),
             "views": list(self.views),
         }
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"model": ModelSummary.of(self.model)}
 
 
 class _View(NamedTuple):

@@ -49,6 +49,12 @@ def test_a_pickled_detection_is_small_and_loses_no_result(toy_model, covered):
     assert copy.copy(found).model is toy_model and copy.deepcopy(found).model.densities
 
 
+def test_a_fused_detection_travels_too(toy_model, covered):
+    (fused,) = viewsphere.fuse(Recognizer([toy_model], fast=True), [covered.image], [covered.camera], [np.eye(4)])
+    assert len(content := pickle.dumps(fused)) < 16_000 and pickle.loads(content).to_dict() == fused.to_dict()
+    assert copy.copy(fused).model is toy_model
+
+
 def test_named_objects_are_searched_as_if_alone(toy_model, covered, monkeypatch):
     a, b = toy_model.renamed("a"), toy_model.renamed("b")
     both, image = Recognizer([a, b], {"a": 5, "b": 0.5}, fast=True), (covered.image, covered.camera)

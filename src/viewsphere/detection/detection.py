@@ -1,13 +1,12 @@
 """The result of a search."""
 
-from copy import deepcopy
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from viewsphere.detection.packed import ModelSummary, PackedVisibility
+from viewsphere.detection.packed import PackedVisibility, PickledWithoutModel
 from viewsphere.detection.visibility import Visibility
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
@@ -25,7 +24,7 @@ class Alternative(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Detection:
+class Detection(PickledWithoutModel):
     model: Model = field(repr=False)
     """After pickling, only its `ModelSummary`."""
     probability: float
@@ -110,15 +109,7 @@ class Detection:
         } | ({"mask": mask_rle(self.mask)} if mask else {})
 
     def __getstate__(self) -> dict[str, Any]:
-        light = {"model": ModelSummary.of(self.model), "visibility": self._visibility.packed()}
-        return {f.name: getattr(self, f.name) for f in fields(self)} | light
-
-    def __copy__(self) -> Self:
-        """Unlike a pickle, a copy keeps the model."""
-        return replace(self)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return replace(self, **{f.name: deepcopy(getattr(self, f.name), memo) for f in fields(self)})
+        return super().__getstate__() | {"visibility": self._visibility.packed()}
 
     @cached_property
     def _visibility(self) -> Visibility | PackedVisibility:

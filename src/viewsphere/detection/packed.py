@@ -1,8 +1,9 @@
 """What stands in for a detection's model and visibility in a pickle, which so takes kilobytes and not megabytes."""
 
 import zlib
-from dataclasses import dataclass
-from typing import NamedTuple, NoReturn
+from copy import deepcopy
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple, NoReturn, Self
 
 import cv2
 import numpy as np
@@ -37,6 +38,24 @@ class ModelSummary:
             f"A pickled detection's model has no {name}. Put the whole model back with "
             "dataclasses.replace(detection, model=model)."
         )
+
+
+@dataclass(frozen=True, eq=False)
+class PickledWithoutModel:
+    """The base of results that have a `model`. Their copies keep it, which would otherwise go the way of a pickle."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = self._fields()
+        return state | {"model": ModelSummary.of(state["model"])}
+
+    def __copy__(self) -> Self:
+        return replace(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return replace(self, **deepcopy(self._fields(), memo))
+
+    def _fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 class PackedPlane(NamedTuple):
