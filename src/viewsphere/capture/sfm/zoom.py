@@ -17,6 +17,8 @@ STEPS = 8
 MIN_ZOOM = 1.08
 # A focal length for each shot always fits a little better. A true zoom gains far more.
 MAX_COST_SHARE = 0.75
+# Where perspective is weak it gains little, but a large one still stands out from the scatter between neighbours.
+MIN_CLEAR_ZOOM, MIN_CLARITY = 1.25, 15
 # Shots whose focal lengths differ by less than this share a lens, which is surer than one for each.
 SAME_LENS = 1.02
 
@@ -29,8 +31,11 @@ def follow_zoom(reconstruction: Reconstruction) -> bool:
     zooms, cost_share = _zooms(sample, reconstruction.prior_focals)
     # One shot at either end may be a poor pose.
     widest, longest = np.sort(zooms)[[1, -2]]
-    _log.debug("Focal lengths that differ %.2f-fold would leave %.2f of the cost", longest / widest, cost_share)
-    if longest < MIN_ZOOM * widest or cost_share > MAX_COST_SHARE:
+    clarity = _clarity(zooms)
+    _log.debug("Focal lengths that differ %.2f-fold, with a clarity of %.0f, would leave %.2f of the cost",
+               longest / widest, clarity, cost_share)  # fmt: skip
+    gains = longest > MIN_ZOOM * widest and cost_share < MAX_COST_SHARE
+    if not (gains or (longest > MIN_CLEAR_ZOOM * widest and clarity > MIN_CLARITY)):
         return False
     if reconstruction.shots[sample.shots[0]].optics.fixed:
         raise InputError(
@@ -65,6 +70,13 @@ def _zooms(sample: Sample, prior_focals: np.ndarray) -> tuple[np.ndarray, float]
     own = shared._replace(lenses=lenses, lens_of_shot=lens_of_shot)
     own = adjustment.adjust(own, seen, shots, free, lenses[:, 0], 2 * NOISE_PX, STEPS)
     return own.lenses[:, 0] / lenses[:, 0], sample.cost(own) / sample.cost(shared)
+
+
+def _clarity(zooms: np.ndarray) -> float:
+    """The range of their running median, over how far they stray from the mean of their neighbours."""
+    logs = np.log(zooms.clip(1e-3))
+    smooth = np.median(np.lib.stride_tricks.sliding_window_view(logs, 5), axis=1)
+    return float(np.ptp(smooth) / (np.abs(np.diff(logs, 2)).mean() / 2 + 1e-6))
 
 
 def _stretches(reconstruction: Reconstruction) -> np.ndarray:
