@@ -256,4 +256,9 @@ def _seen_in(
 def _detection(joint: _Joint, probability: float, in_views: dict[int, Detection], searches: Searches) -> FusedDetection:
     model, S, (pose, covariance) = joint.model, joint.model.S_object_unit, joint.estimate
     covariance = S.covariance(pose, searches.covariance_factor * covariance) + model.symmetry.spread(S.pose(pose))
+    # Several cameras measure the distance. One takes it from the size.
+    if len(in_views) == 1:
+        (T,) = (view.T_camera_object for view in in_views.values())
+        sight = S.pose(pose).rotation @ T.rotation.T @ T.translation
+        covariance[:3, :3] += model.scale_deviation**2 * np.outer(sight, sight)
     return FusedDetection(model, probability, S.pose(pose), covariance, in_views)

@@ -38,6 +38,14 @@ def test_two_views_give_each_copy_once_and_fix_its_depth(recognizer, pair):
         np.testing.assert_allclose(two.views[1].T_camera_object, pair[1].T_camera_world @ two.T_rig_object)
 
 
+def test_an_unsure_scale_counts_for_one_camera_and_not_for_two(toy_model, pair):
+    unsure = viewsphere.Recognizer([replace(toy_model, scale_deviation=0.1)], fast=True)
+    alone, together = fused(unsure, pair[:1])[0], fused(unsure, pair)[0]
+    sight = alone.T_rig_object.translation - pair[0].T_camera_world.inverse().translation
+    along, across_two = (np.sqrt(sight @ one.covariance[:3, :3] @ sight) / (sight @ sight) for one in (alone, together))
+    assert along == pytest.approx(0.1, rel=0.15) and across_two < 0.03
+
+
 @pytest.fixture(scope="module")
 def doubtful(doubting, toy_model, shoot):
     """One toy, and a recognizer that gives it even odds there, so that no probability is rounded to 1."""
