@@ -20,6 +20,8 @@ class Frame(NamedTuple):
     image: Array
     K: Array
     distortion: Array
+    depth: Array | None = None
+    """float32 metres."""
 
 
 class View(NamedTuple):
@@ -104,11 +106,15 @@ def is_bop(source: Path) -> bool:
     return (source / "scene_camera.json").exists()
 
 
-def bop_frames(scene: Path) -> Iterator[Frame]:
+def bop_frames(scene: Path, with_depth: bool = False) -> Iterator[Frame]:
     cameras = json.loads((scene / "scene_camera.json").read_text())
     for path in image_paths(scene / "rgb"):
         index = int(path.stem)
-        yield Frame(index, cv2.imread(str(path)), np.reshape(cameras[str(index)]["cam_K"], (3, 3)), np.zeros(5))
+        camera, depth = cameras[str(index)], None
+        if with_depth:
+            depth = cv2.imread(str(scene / "depth" / f"{path.stem}.png"), cv2.IMREAD_UNCHANGED)
+            depth = np.float32(depth * (camera["depth_scale"] / 1000))
+        yield Frame(index, cv2.imread(str(path)), np.reshape(camera["cam_K"], (3, 3)), np.zeros(5), depth)
 
 
 def bop_views(scene: Path, object_id: int | None, min_visible: float) -> Iterator[View]:
@@ -134,9 +140,11 @@ def guess_camera(image: Array) -> tuple[Array, Array]:
     return np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]]), np.zeros(5)
 
 
-def read_frames(source: Path, camera: Path | None) -> Iterator[Frame]:
+def read_frames(source: Path, camera: Path | None, with_depth: bool = False) -> Iterator[Frame]:
+    if with_depth and not (is_bop(source) and (source / "depth").is_dir()):
+        raise SystemExit(f"{source} is not a BOP scene with depth")
     if is_bop(source):
-        return bop_frames(source)
+        return bop_frames(source, with_depth)
     known = read_camera(camera) if camera else None
     return (Frame(n, image, *(known or guess_camera(image))) for n, image in enumerate(read_images(source)))
 
@@ -163,6 +171,7 @@ def parse_arguments() -> argparse.Namespace:
     learn, find = commands.add_parser("learn"), commands.add_parser("find", aliases=["track"])
     learn.add_argument("source", type=Path)
     learn.add_argument("--object-id", type=int)
+    learn.add_argument("--unit", default="m", help="of a mesh")
     learn.add_argument("--turntable", action="store_true")
     learn.add_argument("-o", "--output", type=Path, required=True)
     learn.add_argument("--save-poses", type=Path)
@@ -175,7 +184,11 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def main(learn: Callable[[argparse.Namespace], Model], make_finder: Callable[[dict[str, Model]], Finder]) -> None:
+def main(
+    learn: Callable[[argparse.Namespace], Model],
+    make_finder: Callable[[dict[str, Model]], Finder],
+    with_depth: bool = False,
+) -> None:
     args = parse_arguments()
     if args.command == "learn":
         model = learn(args)
@@ -183,7 +196,7 @@ def main(learn: Callable[[argparse.Namespace], Model], make_finder: Callable[[di
             np.savez_compressed(file, **model)
         return
     find = make_finder({path.stem: dict(np.load(path)) for path in sorted(args.models.glob("*.vsm"))})
-    frames = read_frames(args.source, args.camera)
+    frames = read_frames(args.source, args.camera, with_depth)
     if args.time:
         print(warm_ms(find, list(islice(frames, args.time))))
         return

@@ -19,7 +19,7 @@ from viewsphere.geometry.pose import rotation_from_vector
 from viewsphere.io.camera_file import write_camera
 from viewsphere.io.media.video import video_writer
 from viewsphere.synthetic.objects import plain_object
-from viewsphere.synthetic.scene import Scene
+from viewsphere.synthetic.scene import Picture, Scene
 from viewsphere.synthetic.shots import (
     distance_for,
     film,
@@ -58,6 +58,7 @@ def example_files(tmp_path_factory, toy, toy_views, toy_model, walk, photographe
     write_captures(folder, toy, walk)
     write_models(folder, toy_model)
     write_queries(folder, photographed, toy_views[10:12])
+    write_depths(folder, toy, photographed)
     write_rig(folder, toy)
     write_bop(folder / "test/000002", toy_views[21:36:3], object_id=6)
     write_bop(folder / "station", toy_views[:20])
@@ -107,6 +108,16 @@ def write_queries(folder, view, others):
         write_video(folder / name, [view] * 2)
     robot = dict.fromkeys(["T_base_gripper", "T_gripper_camera", "T_object_grasp"], np.eye(4).tolist())
     (folder / "robot.json").write_text(json.dumps(robot))
+
+
+def write_depths(folder, toy, view):
+    place = standing(toy)
+    picture = Picture(view.image, view.camera, view.T_camera_object @ place.inverse(), None, Scene([(toy, place)]))
+    Image.fromarray(np.uint16(1000 * np.nan_to_num(picture.depth(), posinf=0).clip(0, 9))).save(folder / "depth.png")
+    for source, target in (("photo.jpg", "rgb/0.jpg"), ("depth.png", "depth/0.png")):
+        (folder / "take" / target).parent.mkdir(parents=True)
+        shutil.copy(folder / source, folder / "take" / target)
+    np.savetxt(folder / "take/cam_K.txt", view.camera.matrix)
 
 
 def rig():

@@ -62,7 +62,7 @@ def batch(things: Sequence[Thing], photos: Sequence[Path], rng: np.random.Genera
     if is_confusing:
         nearest = _by_likeness(chosen, chosen[0])[: 2 * size + 1]
         chosen = [nearest[n] for n in rng.permutation(len(nearest))]
-    subjects = [(thing, _one_of(thing.subjects, rng)) for thing in chosen[:size]]
+    subjects = [(thing, one_of(thing.subjects, rng)) for thing in chosen[:size]]
     others = chosen[size:] or chosen
     compose, count = (
         (_thumbnail, THUMBNAILS_PER_LIBRARY) if kind > 1 - THUMBNAIL_SHARE else (_composed, SCENES_PER_LIBRARY)
@@ -74,13 +74,13 @@ def _by_likeness(things: list[Thing], first: Thing) -> list[Thing]:
     return sorted(things, key=lambda thing: np.linalg.norm(thing.proportions - first.proportions))
 
 
-def _one_of(items: Sequence, rng: np.random.Generator):
+def one_of(items: Sequence, rng: np.random.Generator):
     return items[rng.integers(len(items))]
 
 
 def _of_frames(first: Thing, things: list[Thing], rng: np.random.Generator) -> Batch:
     """Its recording's objects, with models of one origin, and a few absent ones."""
-    leader, recording = _one_of(first.subjects, rng), _one_of(first.frames, rng).recording
+    leader, recording = one_of(first.subjects, rng), one_of(first.frames, rng).recording
     frames = [frame for frame in first.frames if frame.recording == recording]
     shown = {instance.thing for frame in frames for instance in frame.instances}
 
@@ -91,7 +91,7 @@ def _of_frames(first: Thing, things: list[Thing], rng: np.random.Generator) -> B
     absent = [thing for thing in things if thing.family != first.family][: rng.poisson(min(len(library) + 2, 4))]
     if len(library) == 1 and absent and rng.random() < UNKNOWN_SHARE:
         library = []
-    library += [_one_of(thing.subjects, rng) for thing in absent]
+    library += [one_of(thing.subjects, rng) for thing in absent]
     frames = [frame for frame in frames if frame.unlearned or leader.recording != recording]
     chosen = rng.permutation(len(frames))[:SCENES_PER_LIBRARY]
     return Batch(library, [_refilmed(frames[n], leader, rng) for n in chosen])
@@ -130,7 +130,7 @@ def _composed(
         if (luck := rng.random()) < chance * (1 + LOOK_ALIKE_SHARE * (1 - PRESENT) / PRESENT):
             wanted.append((thing, subject, luck > chance))
     strangers = [thing for thing in others if all(thing is not own for own, _ in subjects)]
-    wanted += [(_one_of(strangers, rng), None, False) for _ in range(rng.integers(1, 5) if strangers else 0)]
+    wanted += [(one_of(strangers, rng), None, False) for _ in range(rng.integers(1, 5) if strangers else 0)]
     middle, spread = rng.normal((320, 240), (60, 45)), usual_px * np.sqrt(len(wanted)) * rng.uniform(0.55, 1.2)
     layers = []
     for thing, subject, is_look_alike in (wanted[n] for n in rng.permutation(len(wanted))):
@@ -141,21 +141,21 @@ def _composed(
                 sprite = look_alike(sprite, has_paint and not is_grey, has_paint, rng)
             pixel = (middle + rng.normal(0, spread, 2) * (1, 0.7)).clip(15, (625, 465))
             layers.append(_Layer(thing.name if subject else None, sprite, pixel, is_look_alike))
-    return _photograph(layers, _background(photos, camera, rng), camera, is_grey, "composed", rng)
+    return _photograph(layers, background(photos, camera, rng), camera, is_grey, "composed", rng)
 
 
 def _thumbnail(
     subjects: list[tuple[Thing, Subject]], others: list[Thing], _: Sequence[Path], rng: np.random.Generator
 ) -> Example:
     """One object on a plain ground. It may be a look-alike, or none of the library's."""
-    (thing, subject), luck, size = _one_of(subjects, rng), rng.random(), int(rng.integers(110, 260))
+    (thing, subject), luck, size = one_of(subjects, rng), rng.random(), int(rng.integers(110, 260))
     if luck < 0.25 and all(others[0] is not own for own, _ in subjects):
-        thing, subject = _one_of(others, rng), None
+        thing, subject = one_of(others, rng), None
     radius_px, shape = size * rng.uniform(0.33, 0.55), thing.subjects[0].model.shape
     if thing.mesh:
         sprite = _sprite(thing, subject, Camera.centred(size, size, 12 * radius_px), radius_px, Lamps.random(rng), rng)
     else:
-        sprite = cut_out(_one_of(thing.views, rng), shape, radius_px, rng) if thing.views else None
+        sprite = cut_out(one_of(thing.views, rng), shape, radius_px, rng) if thing.views else None
     camera, layers = Camera.centred(size, size, sprite.camera.fx if sprite else size), []
     if sprite:
         has_paint = bool(subject and subject.model.densities.kind != ModelKind.BARE)
@@ -172,7 +172,7 @@ def _sprite(
     if not thing.mesh:
         if not thing.views:
             return None
-        view, shape = _one_of(thing.views, rng), thing.subjects[0].model.shape
+        view, shape = one_of(thing.views, rng), thing.subjects[0].model.shape
         radius_px = camera.fx * shape.radius / np.linalg.norm(view.T_camera_object.apply(shape.centre))
         return cut_out(view, shape, radius_px, rng) if SMALLEST_PX < radius_px < LARGEST_PX else None
     kind, mesh = subject and subject.model.densities.kind, thing.mesh
@@ -193,14 +193,14 @@ def _sprite(
 def _photo(photos: Sequence[Path], size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     if not photos or rng.random() < GENERATED_SHARE:
         return clutter(rng, *size)
-    photo = cv2.imread(str(_one_of(photos, rng)), cv2.IMREAD_COLOR_RGB)
+    photo = cv2.imread(str(one_of(photos, rng)), cv2.IMREAD_COLOR_RGB)
     zoom = max(np.divide(size, photo.shape[1::-1])) * rng.uniform(1.01, 1.3)
     photo = cv2.resize(photo, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
     top, left = rng.integers(0, np.subtract(photo.shape[:2], size[::-1]) + 1)
     return photo[top : top + size[1], left : left + size[0]]
 
 
-def _background(photos: Sequence[Path], camera: Camera, rng: np.random.Generator) -> np.ndarray:
+def background(photos: Sequence[Path], camera: Camera, rng: np.random.Generator) -> np.ndarray:
     """Most photos are of one thing, so four side by side are more like a room."""
     size, tiles = (camera.width, camera.height), 1 + (rng.random() < MOSAIC_SHARE)
     tile = size[0] // tiles, size[1] // tiles

@@ -83,8 +83,8 @@ def cut_out(view: View, shape: Mesh, radius_px: float, rng: np.random.Generator)
 def worn(sprite: Sprite, most: float, rng: np.random.Generator) -> Sprite:
     """A real object differs a little from its mesh in shape and colour, and shadows fall on it. `most` is up to 1."""
     size, wear = len(sprite.cover), most * rng.random()
-    shade = _smooth_field(size, 5, 1, rng) * 0.25 * wear + _smooth_field(size, 4, 3, rng) * 0.06 * wear
-    shade += _smooth_field(size, int(rng.integers(8, 40)), 1, rng) * rng.uniform(0, 0.09 * most) + rng.normal(
+    shade = smooth_field(size, 5, 1, rng) * 0.25 * wear + smooth_field(size, 4, 3, rng) * 0.06 * wear
+    shade += smooth_field(size, int(rng.integers(8, 40)), 1, rng) * rng.uniform(0, 0.09 * most) + rng.normal(
         0, 0.05 * most, 3
     )
     # Paint is never quite where a scan has it, and a scan has lost some of its contrast.
@@ -99,7 +99,7 @@ def worn(sprite: Sprite, most: float, rng: np.random.Generator) -> Sprite:
     colours = (colours**GAMMA + veil) ** (1 / GAMMA)
     if rng.random() < 0.4:
         darkness = np.float32(rng.uniform(0.15, 0.45))
-        colours *= 1 - darkness * (_smooth_field(size, 3, 1, rng) * rng.uniform(3, 20)).clip(0, 1)
+        colours *= 1 - darkness * (smooth_field(size, 3, 1, rng) * rng.uniform(3, 20)).clip(0, 1)
     return _warped(sprite._replace(colours=colours), 0.025 * wear, rng)
 
 
@@ -126,7 +126,7 @@ def look_alike(sprite: Sprite, colour_shows: bool, print_shows: bool, rng: np.ra
         cover = sprite.cover[..., None]
         colours = cv2.blur(colours * cover, width) / (cv2.blur(cover, width)[..., None] + 1e-3)
     if change == "print":
-        blotches = _smooth_field(size, int(rng.integers(6, 24)), 1, rng) > rng.uniform(-0.2, 0.6)
+        blotches = smooth_field(size, int(rng.integers(6, 24)), 1, rng) > rng.uniform(-0.2, 0.6)
         colours = np.where(blotches, colours * np.float32(rng.uniform(0.2, 0.6, 3)), colours * np.float32(1.2))
     return _warped(sprite._replace(colours=colours), rng.uniform(0, 0.04), rng)
 
@@ -138,14 +138,14 @@ def repainted(painted: PaintedMesh, rng: np.random.Generator) -> PaintedMesh:
     return replace(plain, colours=np.full_like(plain.colours, colour))
 
 
-def _smooth_field(size: int, knots: int, channels: int, rng: np.random.Generator) -> np.ndarray:
+def smooth_field(size: int, knots: int, channels: int, rng: np.random.Generator) -> np.ndarray:
     field = rng.standard_normal((knots, knots, channels), np.float32)
     return cv2.resize(field, (size, size), interpolation=cv2.INTER_CUBIC).reshape(size, size, channels)
 
 
 def _warped(sprite: Sprite, radii: float, rng: np.random.Generator) -> Sprite:
     size = len(sprite.cover)
-    shifts = _smooth_field(size, int(rng.integers(4, 8)), 2, rng) * radii * size / 2 / MARGIN
+    shifts = smooth_field(size, int(rng.integers(4, 8)), 2, rng) * radii * size / 2 / MARGIN
     places = np.float32(np.indices((size, size)).T + shifts)
     covered, cover = (
         cv2.remap(part, np.ascontiguousarray(places), None, cv2.INTER_LINEAR)

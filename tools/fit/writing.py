@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from viewsphere.methods.default.evidence import TERMS_OF, Scorers
+from viewsphere.methods.default.evidence import TERMS_OF, Scorer, Scorers
 
 
 def named(terms: Sequence[str], rows: np.ndarray) -> dict[str, Any]:
@@ -16,14 +16,15 @@ def named(terms: Sequence[str], rows: np.ndarray) -> dict[str, Any]:
 
 
 def scorers_json(scorers: Scorers) -> dict[str, Any]:
+    return {stage: scorer_json(one, terms) for (stage, terms), one in zip(TERMS_OF.items(), scorers, strict=True)}
+
+
+def scorer_json(scorer: Scorer, terms: Sequence[str]) -> dict[str, Any]:
     return {
-        stage: {
-            "floor": max(scorer.floor, -99),
-            "linear": named(terms, scorer.linear),
-            "hidden": named(terms, scorer.hidden),
-            "output": scorer.output.tolist(),
-        }
-        for (stage, terms), scorer in zip(TERMS_OF.items(), scorers, strict=True)
+        "floor": max(scorer.floor, -99),
+        "linear": named(terms, scorer.linear),
+        "hidden": named(terms, scorer.hidden),
+        "output": scorer.output.tolist(),
     }
 
 

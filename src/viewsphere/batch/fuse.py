@@ -12,17 +12,22 @@ from viewsphere.detection.large_images import held_size
 from viewsphere.detection.recognizer import Recognizer
 from viewsphere.errors import InputError
 from viewsphere.fusion import FusedDetection, fuse
-from viewsphere.io.media.sources import MediaFrame, open_media
+from viewsphere.io.media.sources import MediaFrame, frame_depth, open_media
 from viewsphere.io.rig import read_rig
+from viewsphere.io.ros.topics import ANY_TOPICS, Topics
 
 Moment = tuple[Sequence[MediaFrame], list[FusedDetection] | Unreadable]
 
 
 def fuse_sources(
-    sources: Sequence[Path], rig_file: Path, recognizer: Recognizer, min_probability: float = 0.5
+    sources: Sequence[Path],
+    rig_file: Path,
+    recognizer: Recognizer,
+    min_probability: float = 0.5,
+    topics: Topics = ANY_TOPICS,
 ) -> Iterator[Moment]:
     """The nth frames of all sources are taken to show one moment. One that fails is reported, and the rest go on."""
-    rig, opened = read_rig(rig_file), [open_media(source) for source in sources]
+    rig, opened = read_rig(rig_file), [open_media(source, topics) for source in sources]
     if len(rig) != len(sources):
         raise InputError(f"{rig_file} lists {len(rig)} cameras, so name that many sources, not {len(sources)}.")
     if len(set(map(len, opened))) > 1:
@@ -32,9 +37,11 @@ def fuse_sources(
     def fused(frames: Sequence[MediaFrame]) -> Moment:
         try:
             cameras = [camera.calibration.for_frame(frame) for camera, frame in zip(rig, frames, strict=True)]
+            depths = list(map(frame_depth, frames, cameras))
             images = parallel_map(lambda frame: frame.rgb(held_size(frame.size)), frames)
             cameras = [camera.resized(*held_size(frame.size)) for camera, frame in zip(cameras, frames, strict=True)]
-            return frames, fuse(recognizer, images, cameras, [camera.T_camera_rig for camera in rig], min_probability)
+            poses = [camera.T_camera_rig for camera in rig]
+            return frames, fuse(recognizer, images, cameras, poses, min_probability, depths=depths)
         except Exception as error:
             return frames, Unreadable.of(frames[0].path, frames[0].index, error)
 

@@ -15,7 +15,7 @@ from viewsphere.detection.detection import Detection
 from viewsphere.detection.explain import Explainer, Miss
 from viewsphere.detection.large_images import Find, find_in_reduced, held_size
 from viewsphere.detection.recognizer import Recognizer
-from viewsphere.errors import ViewsphereError
+from viewsphere.errors import InputError, ViewsphereError
 from viewsphere.geometry.camera import Camera
 from viewsphere.io.camera_file import Calibration
 from viewsphere.io.media.photo import PHOTO_SUFFIXES
@@ -78,6 +78,8 @@ class Unreadable:
 def open_sources(sources: Sequence[Path], topics: Topics = ANY_TOPICS) -> list[Media | Unreadable]:
     if not any(map(is_bag, sources)):
         topics.refuse()
+        if topics.depth and len(sources) > 1:
+            raise InputError("--depth belongs to one photo or folder. Lay several out with rgb/ and depth/ in each.")
     opened: list[Media | Unreadable] = []
     for source in sources:
         try:

@@ -49,13 +49,17 @@ def open_source(
     if not is_bag(Path(source)):
         topics.refuse()
     if (webcam := re.fullmatch(r"(/dev/video)?([0-9]{1,3})", source)) and (webcam[1] or not Path(source).exists()):
+        topics.refuse_depth()
         if resolution is not None:
             return Webcam(int(webcam[2]), _size(resolution), exact=True)
         camera = calibration.camera if calibration and calibration.sized else None
         return Webcam(int(webcam[2]), (camera.width, camera.height) if camera else None)
     if resolution is not None:
         raise InputError("--resolution chooses a webcam's mode. Leave it out for a file or a stream.")
-    return Stream(source) if "://" in source else open_media(source, topics)
+    if "://" in source:
+        topics.refuse_depth()
+        return Stream(source)
+    return open_media(source, topics)
 
 
 def _size(resolution: str) -> Size:
@@ -84,11 +88,15 @@ def live_name(source: Source) -> str | None:
 
 def track_source(source: Source, tracker: Tracker, calibration: Calibration | None = None) -> Generator[TrackedFrame]:
     """One result a frame. A file's next frames are decoded meanwhile; a live source's would be stale by their turn."""
-    decoded = ((frame, frame.rgb(frame.size)) for frame in source)
+
+    def decode(frame: MediaFrame) -> tuple[MediaFrame, np.ndarray, Camera, np.ndarray | None]:
+        camera = calibration.for_frame(frame) if calibration else frame.camera or Camera.assumed(*frame.size)
+        return frame, frame.rgb(frame.size), camera, frame_depth(frame, camera)
+
+    decoded = (decode(frame) for frame in source)
     with serial_blas():
-        for frame, image in decoded if is_live(source) else prefetched(decoded):
-            camera = calibration.for_frame(frame) if calibration else frame.camera or Camera.assumed(*frame.size)
-            detections = tracker.update(image, camera, frame.time, depth=frame_depth(frame, camera))
+        for frame, image, camera, depth in decoded if is_live(source) else prefetched(decoded):
+            detections = tracker.update(image, camera, frame.time, depth=depth)
             yield TrackedFrame(frame, image, camera, detections, tracker.lost)
 
 

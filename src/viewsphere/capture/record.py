@@ -38,6 +38,8 @@ class Capture:
     """The shape that came with the source, in its own frame. Then `shape` is a light copy, and the poses are exact."""
     test_views: list[View] = field(default_factory=list)
     """For the self-check, from a source that can make more views. Otherwise some of `views` are held back."""
+    scale_deviation: float = 0.0
+    """Of the logarithm of `metres`, if depth gave that."""
 
     def moved(self, S_new_capture: Similarity) -> "Capture":
         return replace(

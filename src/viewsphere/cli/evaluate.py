@@ -7,6 +7,7 @@ from viewsphere.cli.options import (
     Fast,
     Models,
     Network,
+    NoDepth,
     RefitFile,
     check_probability,
     network_note,
@@ -26,6 +27,7 @@ def evaluate(
     min_probability: float = 0.5,
     as_json: AsJson = False,
     draw: Path | None = None,
+    no_depth: NoDepth = False,
     fast: Fast = False,
     network: Network = None,
     refit: RefitFile = None,
@@ -76,7 +78,8 @@ def evaluate(
     with working_on_all_cores() as progress:
         evaluation = workflow.evaluate(
             scene, loaded, object_ids=ids, models_info=models_info, align=align, min_probability=min_probability,
-            fast=fast, network=network, refit=refit_file.load_refit(refit) if refit else None, progress=progress,
+            no_depth=no_depth, fast=fast, network=network,
+            refit=refit_file.load_refit(refit) if refit else None, progress=progress,
         )  # fmt: skip
     if as_json:
         say_json(evaluation_json(evaluation))

@@ -4,15 +4,18 @@ from pathlib import Path
 
 from viewsphere.cli.options import (
     AsJson,
+    DepthUnit,
     Fast,
     Models,
     Network,
+    NoDepth,
     Priors,
     RefitFile,
     Sources,
     check_probability,
     network_note,
     read_recognizer,
+    read_topics,
 )
 from viewsphere.cli.terminal import complain, notice, say, say_json, working_on_all_cores
 
@@ -21,6 +24,8 @@ def fuse(
     *sources: Sources,
     rig: Path,
     models: Models,
+    depth_unit: DepthUnit = None,
+    no_depth: NoDepth = False,
     as_json: AsJson = False,
     min_probability: float = 0.5,
     prior: Priors = None,
@@ -46,10 +51,10 @@ def fuse(
     from viewsphere.cli.lines import fused_json, fused_lines
 
     check_probability(min_probability)
-    status = 0
+    status, topics = 0, read_topics(None, None, None, depth_unit, no_depth)
     with working_on_all_cores(bars=False):
         recognizer = read_recognizer(models, prior, fast, network, refit)
-        moments, ran = fuse_sources(sources, rig, recognizer, min_probability), {"network": not recognizer.fast}
+        moments, ran = fuse_sources(sources, rig, recognizer, min_probability, topics), {"network": not recognizer.fast}
         for number, (frames, detections) in enumerate(moments):
             if isinstance(detections, Unreadable):
                 status = 1

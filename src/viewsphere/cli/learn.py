@@ -27,6 +27,9 @@ def learn(
     unit: Annotated[str | None, _SCALE] = None,
     marker: Annotated[str | None, _SCALE] = None,
     camera: Annotated[str | None, _SCALE] = None,
+    depth: Annotated[Path | None, _SCALE] = None,
+    depth_unit: Annotated[str | None, _SCALE] = None,
+    no_depth: Annotated[bool, _SCALE] = False,
     turntable: Annotated[bool, _CAPTURE] = False,
     flat: Annotated[bool, _CAPTURE] = False,
     box: Annotated[str | None, _HELP] = None,
@@ -68,6 +71,12 @@ def learn(
         The side of an ArUco marker that lies in the scene, such as 60mm.
     camera
         A calibration file, or fx,fy,cx,cy in pixels. By default the camera is estimated.
+    depth
+        A folder of depth images, aligned to the photos, which gives the size. A source's own depth/ is used unasked.
+    depth_unit
+        m, cm, mm, or a step such as 0.1mm. By default whole numbers are millimetres, and floats metres.
+    no_depth
+        Learn from the colours alone, even where the source has depth.
     turntable
         The frames are equal steps over one turn. Then 8 are enough.
     flat

@@ -46,9 +46,13 @@ ImageTopic = Annotated[
     str | None, Parameter(help="In a bag, the topic of the images. Needed if it has several cameras.")
 ]
 InfoTopic = Annotated[str | None, Parameter(help="In a bag, the topic of their CameraInfo, if it is not beside them.")]
-Depth = Annotated[str | None, Parameter(help="In a bag, the topic of the depth. By default it is found.")]
+Depth = Annotated[
+    str | None,
+    Parameter(help="A depth image or a folder of them, or a bag's topic. By default a source's own is used."),
+]
 DepthUnit = Annotated[
-    str | None, Parameter(help="m, cm, mm or in. By default whole numbers are millimetres, and floats metres.")
+    str | None,
+    Parameter(help="m, cm, mm, or a step such as 0.1mm. By default whole numbers are millimetres, and floats metres."),
 ]
 NoDepth = Annotated[bool, Parameter(help="Search by colour alone, even where the source has depth.")]
 Threads = Annotated[int | None, Parameter(help="Search on this many threads. By default, on every core.")]
@@ -79,14 +83,12 @@ def read_limits(region: Region, distances: Distances, max_count: MaxCount) -> "L
 def read_topics(
     image: ImageTopic, camera_info: InfoTopic, depth: Depth, depth_unit: DepthUnit, no_depth: NoDepth = False
 ) -> "Topics":
-    from viewsphere.io.quantities import METRES
+    from viewsphere.io.media.depth import depth_unit_m
     from viewsphere.io.ros.topics import Topics
 
-    if depth_unit not in (None, *METRES):
-        raise InputError(f"--depth-unit must be one of {', '.join(METRES)}, not {depth_unit!r}.")
     if no_depth and (depth or depth_unit):
         raise InputError("--no-depth cannot be combined with --depth or --depth-unit.")
-    return Topics(image, camera_info, depth, not no_depth, METRES.get(depth_unit or ""))
+    return Topics(image, camera_info, depth, not no_depth, None if depth_unit is None else depth_unit_m(depth_unit))
 
 
 def read_recognizer(

@@ -11,7 +11,7 @@ from viewsphere.detection.decide import Verdict
 from viewsphere.detection.detection import Alternative, Detection
 from viewsphere.detection.pixel_comparison import PixelComparison
 from viewsphere.detection.searches import Searches
-from viewsphere.detection.visibility import Visibility
+from viewsphere.detection.visibility import Visibility, depth_showing
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, cross_matrix
 from viewsphere.imaging.observation import Observation
@@ -36,7 +36,9 @@ def conclude(verdicts: Sequence[Verdict], observation: Observation, searches: Se
     for one in finished:
         (T, covariance, _), alternatives = one.poses[0], tuple(one.poses[1:])
         occluders = [other.best.footprint for other in finished if other is not one and _hides(other, one)]
-        visibility = Visibility(one.best.footprint, one.comparison, occluders)
+        depth = observation.depth if one.best.by_depth else None
+        by_depth = None if depth is None else depth_showing(one.best.footprint, depth)
+        visibility = Visibility(one.best.footprint, one.comparison, occluders, by_depth)
         detections.append(Detection(one.best.model, one.probability, T, covariance, camera, alternatives, visibility))
     return detections
 
@@ -69,8 +71,10 @@ def _in_object_frame(finished: Hypothesis, weight: float, camera: Camera, factor
     model, T_camera_unit, S = finished.model, finished.T_camera_unit, finished.model.S_object_unit
     T = S.pose(T_camera_unit)
     covariance = S.covariance(T_camera_unit, factor * finished.finished_covariance) + model.symmetry.spread(T)
-    # An object that is larger than its model lies further off in the same proportion.
-    covariance[:3, :3] += model.scale_deviation**2 * np.outer(T.translation, T.translation)
+    # An object that is larger than its model lies further off in the same proportion. With depth, only its
+    # centre does, behind the measured surface.
+    arm = T.translation * (finished.footprint.radius / finished.footprint.distance if finished.by_depth else 1)
+    covariance[:3, :3] += model.scale_deviation**2 * np.outer(arm, arm)
     if deviation := camera.focal_deviation:
         twist = _twist_with_focal_length(T, S.translation)
         covariance += deviation**2 * np.outer(twist, twist)

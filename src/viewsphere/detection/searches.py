@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from viewsphere.detection.depth_watch import DepthWatch
 from viewsphere.detection.refit import Refit
 from viewsphere.geometry.camera import Camera
 from viewsphere.imaging.network import PatchNetwork
@@ -30,6 +31,7 @@ class Searches:
         self.refit, self.covariance_factor = refit, refit.covariance_factor if refit else 1.0
         self.log_priors = dict(zip(models, log_priors(priors, [m.name for m in models]).tolist(), strict=True))
         self.has_even_priors = not np.ptp(np.exp(list(self.log_priors.values())))
+        self.depth_watch = DepthWatch(models)
         # Tables that models share depend a little on their order, which must not change the answer.
         by_name = sorted(models, key=lambda model: model.name)
         self._searches = {
@@ -42,6 +44,12 @@ class Searches:
 
     def find(self, part: Observation, whole: Camera, hints: Hints = NO_HINTS) -> list[Hypothesis]:
         """One undecided search, in a part of the image of the camera `whole`."""
+        found = self._found(part, whole, hints)
+        if not hints.found:
+            self.depth_watch.review(part, found, lambda other: self._found(other, whole, Hints(network=False)))
+        return found
+
+    def _found(self, part: Observation, whole: Camera, hints: Hints) -> list[Hypothesis]:
         searches = [search for search in self._searches.values() if search.leaves_out_found or not hints.found]
         found = [self.in_context(one, whole) for search in searches for one in search.find(part, hints)]
         log.debug("Searched %d×%d pixels for %d models: %d hypotheses",

@@ -11,6 +11,25 @@ from viewsphere.detection.packed import PackedPlane, PackedVisibility
 from viewsphere.detection.pixel_comparison import PixelComparison
 from viewsphere.geometry.footprint import Footprint
 
+# A surface this many radii, plus this share of its distance, in front of the object's is another thing's.
+IN_FRONT_RADII, IN_FRONT_SHARE = 0.1, 0.008
+# Depth outweighs the colours where it shows such a thing. One that matches could still be a label or a cloth.
+HIDDEN_LOG_ODDS, MATCHING_LOG_ODDS = -12.0, 4.0
+
+
+def depth_showing(footprint: Footprint, depth: np.ndarray) -> np.ndarray:
+    """The log-odds of object against occluder that measured depth adds on each cell."""
+    x, y = footprint.pixels.T.astype(int)
+    measured = depth[y.clip(0, depth.shape[0] - 1), x.clip(0, depth.shape[1] - 1)]
+    gaps = (footprint.depth[footprint.area] - measured) / (
+        IN_FRONT_RADII * footprint.radius + IN_FRONT_SHARE * measured
+    )
+    log_odds = np.zeros(footprint.area.shape, np.float32)
+    log_odds[footprint.area] = np.interp(
+        gaps, (-1, -0.5, 0.7, 1.3), (0, MATCHING_LOG_ODDS, MATCHING_LOG_ODDS, HIDDEN_LOG_ODDS)
+    ) * (measured > 0)
+    return cv2.medianBlur(log_odds, 3)
+
 
 @dataclass(frozen=True, eq=False)
 class Visibility:
@@ -19,6 +38,13 @@ class Visibility:
     """On the footprint's cells, if the method has a rendering."""
     occluders: Sequence[Footprint] = ()
     """Of other detections that are in front."""
+    by_depth: np.ndarray | None = None
+    """On the footprint's cells: the log-odds that `depth_showing` gives."""
+
+    @cached_property
+    def _showing(self) -> np.ndarray | None:
+        by_colour = self.comparison.showing if self.comparison else None
+        return by_colour if self.by_depth is None else self.by_depth + (0 if by_colour is None else by_colour)
 
     @property
     def bounds(self) -> np.ndarray:
@@ -29,8 +55,8 @@ class Visibility:
         footprint = self.footprint
         pixels, size = footprint.pixels, (footprint.camera.width, footprint.camera.height)
         shows = ((pixels > -0.5) & (pixels + 0.5 < size)).all(1)
-        if self.comparison:
-            shows &= self.comparison.showing[footprint.area] > 0
+        if self._showing is not None:
+            shows &= self._showing[footprint.area] > 0
         for occluder in self.occluders:
             shows &= ~footprint.covered_by(occluder)
         return np.count_nonzero(shows) / max(len(shows), 1)
@@ -44,8 +70,8 @@ class Visibility:
             columns, rows = (high - low).tolist()
             area = np.isfinite(footprint.drawn(low, 1, columns, rows))
             shows = area.copy()
-            if self.comparison:
-                shows &= self._enlarged(self.comparison.showing, cv2.INTER_LINEAR) > 0
+            if self._showing is not None:
+                shows &= self._enlarged(self._showing, cv2.INTER_LINEAR) > 0
             for occluder in self.occluders:
                 shows &= np.isinf(occluder.drawn(low, 1, columns, rows))
             masks[:, low[1] : high[1], low[0] : high[0]] = shows, area & ~shows

@@ -21,6 +21,7 @@ from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.symmetry import turn_about
 from viewsphere.geometry.view import View
 from viewsphere.io.datasets import bop
+from viewsphere.io.datasets.rgbd import with_chosen_depth
 from viewsphere.io.files import PathLike
 from viewsphere.io.media.photo import Photo
 from viewsphere.learning.join import largest_groups
@@ -80,6 +81,7 @@ def evaluate(
     models_info: PathLike | None = None,
     align: bool = False,
     min_probability: float = 0.5,
+    no_depth: bool = False,
     fast: bool = False,
     network: PathLike | None = None,
     refit: Refit | None = None,
@@ -90,13 +92,15 @@ def evaluate(
     `object_ids` gives the BOP id of each model whose name is not one. `models_info` is a data set's file of diameters
     and symmetries, which replace the models' own. With `align`, each model's frame and scale are first fitted to the
     scene's, which a model needs unless it was learned from poses in that frame. `fast`, `network` and `refit` are
-    the Recognizer's.
+    the Recognizer's. The scene's depth is used, unless `no_depth` or `align` is set.
     """
     check_probability(min_probability)
     (photos, truths), recognizer = (
         bop.read_truth(Path(scene)),
         Recognizer(models, fast=fast, network=network, refit=refit),
     )
+    # Depth would reject a model whose size is yet to be fitted.
+    photos = with_chosen_depth(photos, None, None, is_used=not (no_depth or align))
     ids = _object_ids(recognizer.models, object_ids or {}, {t.object_id for image in truths for t in image})
     infos = bop.read_models_info(Path(models_info), ids.values()) if models_info else {}
     if not align and (unscaled := [model.name for model in recognizer.models if model.unit != "m"]):

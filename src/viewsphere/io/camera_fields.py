@@ -2,12 +2,17 @@
 
 import json
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
+from viewsphere.io.files import read_text
 from viewsphere.io.lens_names import LensKind, lens_kind
+from viewsphere.io.limits import MAX_CAMERA_FILE_BYTES
 from viewsphere.io.quantities import decimal, split_numbers
 
 # OpenCV leaves the keys to the caller. These are those of its samples and tutorials, of ROS, Kalibr and our own
@@ -51,6 +56,19 @@ class Fields:
         return found
 
 
+@contextmanager
+def camera_fields(path: Path) -> Iterator[Fields]:
+    """Whatever is found wrong with them within the block is reported as the file's fault."""
+    if path.is_file() and path.stat().st_size > MAX_CAMERA_FILE_BYTES:
+        raise InputError(f"{path} is too large to be a camera file.")
+    text = read_text(path)
+    try:
+        yield parse_fields(text)
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        reason = str(error).rstrip(".")
+        raise InputError(f"Cannot use {path} as a camera file: {reason}. `viewsphere calibrate` makes one.") from error
+
+
 def parse_fields(text: str) -> Fields:
     # OpenCV writes comments into its JSON.
     uncommented = re.sub(r"(?m)^[ \t]*//.*$", "", text)
@@ -59,6 +77,9 @@ def parse_fields(text: str) -> Fields:
             values = _xml_value(ElementTree.fromstring(text.lstrip()))
         except ElementTree.ParseError as error:
             raise ValueError(str(error)) from error
+    elif len(words := text.split()) == 9 and re.fullmatch(r"[-+.eE0-9\s]+", text):
+        # As NumPy saves a matrix.
+        values = {"camera_matrix": words}
     elif uncommented.lstrip().startswith("{"):
         values = json.loads(uncommented)
     else:
@@ -122,12 +143,17 @@ def _focal_and_centre(fields: Fields) -> list[float]:
     if len(fields.words("intrinsics")) == 4:
         return fields.numbers("intrinsics", counts=(4,))
     if matrix := fields.numbers(*_MATRIX_KEYS, counts=(9,)):
+        # Open3D lists its matrix column by column.
+        if "intrinsicmatrix" in fields.values and matrix[2] == matrix[5] == 0:
+            matrix = [*matrix[::3], *matrix[1::3], *matrix[2::3]]
         fx, skew, cx, zero, fy, cy, *last_row = matrix
         if [zero, *last_row] != [0, 0, 0, 1] or abs(skew) > MAX_SKEW * abs(fx):
             raise ValueError("its camera matrix is not [fx, 0, cx, 0, fy, cy, 0, 0, 1]")
         return [fx, fy, cx, cy]
-    if all(key in fields.values for key in ("fx", "fy", "cx", "cy")):
-        return [fields.numbers(key)[0] for key in ("fx", "fy", "cx", "cy")]
+    # The second are RealSense's names.
+    for keys in (("fx", "fy", "cx", "cy"), ("fx", "fy", "ppx", "ppy")):
+        if all(key in fields.values for key in keys):
+            return [fields.numbers(key)[0] for key in keys]
     raise ValueError("it has no camera_matrix")
 
 

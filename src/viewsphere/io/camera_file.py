@@ -1,8 +1,6 @@
 """Calibrations: OpenCV's YAML, XML and JSON, ROS's and Kalibr's YAML, and numbers typed on the command line."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,9 +10,8 @@ import numpy as np
 
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
-from viewsphere.io.camera_fields import Fields, camera_of, check_coefficients, parse_fields
-from viewsphere.io.files import PathLike, read_text, replacing
-from viewsphere.io.limits import MAX_CAMERA_FILE_BYTES
+from viewsphere.io.camera_fields import Fields, camera_fields, camera_of, check_coefficients
+from viewsphere.io.files import PathLike, replacing
 from viewsphere.io.media.pixels import ORIENTATIONS, Orientation, fitted_camera
 from viewsphere.io.media.sources import MediaFrame, first_frame, open_media
 from viewsphere.io.quantities import decimal, split_numbers
@@ -65,19 +62,6 @@ def calibration_from(given: Camera | PathLike, folder: Path = Path()) -> Calibra
         if not choice and len(chain) > 1:
             raise ValueError(f"it holds {len(chain)} cameras. Name one, as in {path.name}:{next(iter(chain))}")
         return calibration_of(chain[choice[2]] if choice else next(iter(chain.values()), fields))
-
-
-@contextmanager
-def camera_fields(path: Path) -> Iterator[Fields]:
-    """Whatever is found wrong with them within the block is reported as the file's fault."""
-    if path.is_file() and path.stat().st_size > MAX_CAMERA_FILE_BYTES:
-        raise InputError(f"{path} is too large to be a camera file.")
-    text = read_text(path)
-    try:
-        yield parse_fields(text)
-    except (ValueError, TypeError, OverflowError, RecursionError) as error:
-        reason = str(error).rstrip(".")
-        raise InputError(f"Cannot use {path} as a camera file: {reason}. `viewsphere calibrate` makes one.") from error
 
 
 def calibration_of(fields: Fields) -> Calibration:

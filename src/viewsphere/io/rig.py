@@ -9,7 +9,8 @@ import numpy as np
 from viewsphere.detection.checks import rigid_pose
 from viewsphere.errors import InputError
 from viewsphere.geometry.pose import Pose
-from viewsphere.io.camera_file import Calibration, calibration_from, calibration_of, camera_fields
+from viewsphere.io.camera_fields import camera_fields
+from viewsphere.io.camera_file import Calibration, calibration_from, calibration_of
 from viewsphere.io.files import read_text
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Sized
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from viewsphere.geometry.view import View
 from viewsphere.io.datasets.posed import MAX_VIEW_PIXELS, MAX_VIEWS, PosedPhoto, PosedPhotos, load_views, mask_coverage
 from viewsphere.io.media.sources import Media, MediaFrame, pick_frames
 from viewsphere.io.quantities import METRES, length_m, numbers
+from viewsphere.learning.depth import DepthPhotos, found_by_colour_or_depth, photos_with_depth, with_depth
 from viewsphere.learning.options import BOX_LAYOUT, LearnOptions
 from viewsphere.learning.self_check import check_motion
 from viewsphere.learning.sources import Source, Unposed
@@ -43,16 +45,21 @@ MAX_HELD_FRAMES = 36
 
 
 def capture_source(source: Source, options: LearnOptions, progress: Progress) -> Capture:
+    depths = photos_with_depth(source)
+    return with_depth(_by_kind(source, depths, options, progress), depths)
+
+
+def _by_kind(source: Source, depths: DepthPhotos, options: LearnOptions, progress: Progress) -> Capture:
     if isinstance(source.content, PosedPhotos):
         return _from_known_poses(source.content, options, progress)
     if options.flat:
         return _from_flat(source.content, progress)
     if options.turntable:
         return _from_turntable(source.content, progress)
-    return _from_motion(source.content, options, progress)
+    return _from_motion(source.content, depths, options, progress)
 
 
-def _from_motion(source: Unposed, options: LearnOptions, progress: Progress) -> Capture:
+def _from_motion(source: Unposed, depths: DepthPhotos, options: LearnOptions, progress: Progress) -> Capture:
     world = reconstruct(source.media, source.camera, np.random.default_rng(options.seed), progress)
     poses = [FramePose(frame, T, world.cameras[frame]) for frame, T in sorted(world.T_camera_world.items())]
     masked = evenly([pose.frame for pose in poses if pose.frame in source.masks], MAX_SEARCHED_VIEWS)
@@ -62,8 +69,9 @@ def _from_motion(source: Unposed, options: LearnOptions, progress: Progress) -> 
         for frame in pick_frames(source.media, {*masked, *boxed})
     )
     views = sorted({view.frame: view for view in [*world.views, *helped]}.values(), key=lambda view: view.frame)
+    by_colour = partial(_find_object, views, world.points, poses, options, progress)
     # The reconstruction's world means nothing to the user.
-    capture = replace(_find_object(views, world.points, poses, options, progress), S_given_capture=None)
+    capture = replace(found_by_colour_or_depth(by_colour, views, poses, depths), S_given_capture=None)
     check_motion(capture.views, capture.shape)
     return capture
 

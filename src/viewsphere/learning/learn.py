@@ -22,6 +22,7 @@ from viewsphere.io.exports.bop import write_scene
 from viewsphere.io.files import check_new_folder
 from viewsphere.io.model_file import load
 from viewsphere.learning.capture import capture_source
+from viewsphere.learning.depth import photos_with_depth
 from viewsphere.learning.edit import edit
 from viewsphere.learning.export import coloured_shape
 from viewsphere.learning.extend import extend_model, model_among
@@ -107,7 +108,8 @@ def _naming_suspects(options: LearnOptions) -> Iterator[None]:
 
 def _check_scale(sources: Sequence[Source], options: LearnOptions) -> None:
     posed = [source.content for source in sources if isinstance(source.content, PosedPhotos)]
-    if not (any(map(options.is_given, ("size", "marker", "pose_unit"))) or any(photos.metres for photos in posed)):
+    is_measured = any(photos.metres for photos in posed) or any(map(photos_with_depth, sources))
+    if not (any(map(options.is_given, ("size", "marker", "pose_unit"))) or is_measured):
         raise InputError("A BOP scene is in millimetres, so --save-scene needs the scale. Add --size or --marker.")
 
 
@@ -151,8 +153,7 @@ def _in_users_frame(model: Model, capture: Capture, options: LearnOptions) -> Mo
     model = model.moved(S_unit_frame @ S_frame_capture)
     if capture.given_shape:
         model = replace(model, shape=S_unit_frame.mesh(capture.given_shape), light_shape=capture.shape)
-    if options.is_given("marker"):
-        model = replace(model, scale_deviation=MARKER_DEVIATION)
+    model = replace(model, scale_deviation=MARKER_DEVIATION if options.is_given("marker") else capture.scale_deviation)
     return edit(model, name=options.name, size=options.size)
 
 

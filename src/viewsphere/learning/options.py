@@ -8,6 +8,7 @@ from typing import ParamSpec, TypeVar
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.io.files import PathLike
+from viewsphere.io.media.depth import depth_unit_m
 from viewsphere.io.quantities import METRES, length_m, numbers
 from viewsphere.learning.scale import parse_size
 from viewsphere.methods.registry import method_named
@@ -20,6 +21,7 @@ BOX_LAYOUT = "left,top,right,bottom"
 # Each pair asks for two different ways of doing one step.
 _EXCLUSIVE = [
     *(("size", "marker"), ("size", "pose_unit"), ("marker", "pose_unit"), ("size", "unit")),
+    *(("no_depth", "depth"), ("no_depth", "depth_unit")),
     *(("flat", "turntable"), ("flat", "marker"), ("flat", "box"), ("turntable", "marker"), ("turntable", "box")),
 ]
 
@@ -42,6 +44,11 @@ class LearnOptions:
     """The unit of a mesh: "m", "cm", "mm" or "in". glTF is in metres and STEP states its own; other files have none."""
     marker: str | float | None = None
     """The side of the black square of an ArUco marker in the scene, such as "60mm"."""
+    depth: PathLike | None = None
+    """A folder of depth images for the first capture's photos. By default a source's own depth/ is used."""
+    depth_unit: str | None = None
+    """Of the depth files, such as "mm" or "0.1mm". By default whole numbers are millimetres, and floats metres."""
+    no_depth: bool = False
     turntable: bool = False
     """The frames are equal steps over one turn."""
     flat: bool = False
@@ -66,6 +73,8 @@ class LearnOptions:
             checked_name(self.name)
         if self.size is not None:
             parse_size(self.size)
+        if self.depth_unit is not None:
+            depth_unit_m(self.depth_unit)
         if self.marker is not None:
             length_m(self.marker)
         if self.box is not None:

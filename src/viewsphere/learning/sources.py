@@ -14,8 +14,10 @@ from viewsphere.geometry.view import View
 from viewsphere.io.camera_file import calibration_from
 from viewsphere.io.datasets import bop, colmap, nerfstudio
 from viewsphere.io.datasets.posed import PosedPhoto, PosedPhotos, checked_pose
+from viewsphere.io.datasets.rgbd import with_chosen_depth
 from viewsphere.io.files import PathLike
 from viewsphere.io.limits import MAX_LEARNING_FRAMES
+from viewsphere.io.media.depth import depth_unit_m
 from viewsphere.io.media.masks import mask_paths
 from viewsphere.io.media.photo import PHOTO_SUFFIXES, ArrayPhoto, Photo, natural_order
 from viewsphere.io.media.sources import Media, first_frame, open_media
@@ -57,6 +59,7 @@ def open_captures(sources: Sources, options: LearnOptions) -> list[Source]:
     else:
         raise InputError("Give paths, or RGB arrays, or views, and not a mixture of them.")
     _check_options([content for _, content in opened], options)
+    opened = [(label, _with_depth(content, options, first=n == 0)) for n, (label, content) in enumerate(opened)]
     return [
         Source(label, _with_help(label, content, options, first=n == 0)) for n, (label, content) in enumerate(opened)
     ]
@@ -120,6 +123,21 @@ def _check_box(box: list[float], frame: int, media: Media) -> None:
     left, top, right, bottom = box
     if not (-1 <= left < right <= size[0] + 1 and -1 <= top < bottom <= size[1] + 1):
         raise InputError(f"The box must be {BOX_LAYOUT}, within the frame's {size[0]}×{size[1]} pixels.")
+
+
+def _with_depth(content: Media | PosedPhotos, options: LearnOptions, first: bool) -> Media | PosedPhotos:
+    unit_m = depth_unit_m(options.depth_unit) if options.depth_unit else None
+    choice = options.depth if first else None, unit_m, not options.no_depth
+    if isinstance(content, list):
+        return with_chosen_depth(content, *choice)
+    if isinstance(content, PosedPhotos):
+        photos = with_chosen_depth([cast(Photo, posed.photo) for posed in content.photos], *choice)
+        return replace(
+            content, photos=[replace(one, photo=photo) for one, photo in zip(content.photos, photos, strict=True)]
+        )
+    if first:
+        options.refuse(["depth", "depth_unit"], "applies only to photos")
+    return content
 
 
 def _with_help(label: str, content: Media | PosedPhotos, options: LearnOptions, first: bool) -> Unposed | PosedPhotos:

@@ -52,6 +52,8 @@ class Hypothesis(Generic[Fit]):
     pixel_covariance: np.ndarray | None = None
     """The part of that which comes from this image's pixels, if the method can tell. Other images share the rest."""
     rendering: LitRendering | None = None
+    by_depth: bool = False
+    """Whether measured depth fixed the distance of a finished one."""
     fit: Fit | None = field(default=None, repr=False)
     """What its method needs to refine it further or score it again. A finished hypothesis has none."""
 
@@ -153,3 +155,4 @@ class Method(NamedTuple):
     search: Callable[[Sequence[Model], PatchNetwork | None], Search]
     uses_network: bool = False
     extension: Extension | None = None
+    uses_depth: bool = False

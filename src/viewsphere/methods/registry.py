@@ -18,7 +18,9 @@ def _default() -> Method:
     from viewsphere.methods.default.learn.extension import EXTENSION
     from viewsphere.methods.default.search import DefaultSearch
 
-    return Method(DefaultDensities, learn_default, DefaultSearch, uses_network=True, extension=EXTENSION)
+    return Method(
+        DefaultDensities, learn_default, DefaultSearch, uses_network=True, uses_depth=True, extension=EXTENSION
+    )
 
 
 def _wavelet() -> Method:

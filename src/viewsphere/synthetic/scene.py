@@ -62,6 +62,13 @@ class Picture:
         occluded = len(self.scene.solids) > 1 and self.hidden_share(index) > 0.01
         return View(self.image, self.camera, T_camera_object, self.labels == index, frame, occluded)
 
+    def depth(self) -> np.ndarray:
+        """True z (height, width) of the solids, and of a table without end. Above its horizon it is infinite."""
+        T_world_camera, camera = self.T_camera_world.inverse(), self.camera
+        down = -camera.rays(np.indices((camera.width, camera.height)).T) @ T_world_camera.rotation[2]
+        table = np.where(down > 0, T_world_camera.translation[2] / np.maximum(down, 1e-9), np.inf)
+        return np.minimum(table, rasterise(self.scene.mesh, camera, self.T_camera_world).depth, dtype=np.float32)
+
     def hidden_share(self, index: int = 0) -> float:
         """How much of a solid's outline other solids cover."""
         T_camera_object = self.T_camera_world @ self.scene.T_world_objects[index]
@@ -82,7 +89,7 @@ class Scene:
         self.solids, self.T_world_objects = [solid for solid, _ in placed], [T for _, T in placed]
         self.backdrop, self.light = backdrop, light
         starts = np.cumsum([0] + [len(solid.mesh.vertices) for solid in self.solids])
-        self._mesh = Mesh(
+        self.mesh = Mesh(
             np.concatenate([T.apply(solid.mesh.vertices) for solid, T in placed]),
             np.concatenate([solid.mesh.faces + start for solid, start in zip(self.solids, starts, strict=False)]),
         )
@@ -92,7 +99,7 @@ class Scene:
         self._cast_shadows()
         normals = np.concatenate([solid.normals @ T.rotation.T for solid, T in placed])
         # Looking the shadow up a little outside the surface keeps a face from shading itself.
-        outside = self._mesh.vertices[self._mesh.faces] + normals * (4 * self._mesh.radius / SHADOW_SIZE)
+        outside = self.mesh.vertices[self.mesh.faces] + normals * (4 * self.mesh.radius / SHADOW_SIZE)
         in_shadow_map = outside @ self._world_to_shadow[:, :3].T + self._world_to_shadow[:, 3]
         self._attributes = np.dstack([np.concatenate([_texels(s) for s in self.solids]), normals, in_shadow_map])
 
@@ -137,7 +144,7 @@ class Scene:
 
     def _cast_shadows(self) -> None:
         """Draw the solids as the lamp sees them: the depth shades the solids, and the softened outline the table."""
-        mesh = self._mesh
+        mesh = self.mesh
         # From so far away, the rasteriser's perspective interpolation of depth is linear.
         self._world_to_shadow = look_at(mesh.centre + 100 * self._towards_lamp, mesh.centre).matrix[:3]
         self._world_to_shadow[:2] *= 0.46 * SHADOW_SIZE / mesh.radius
@@ -159,19 +166,19 @@ class Scene:
             table = np.array(self._table_colour, float), self._world_to_shadow, self._table_light
             paint_room(image, pixel_to_ray, eye, self._textures, *table, tint)
 
-        points = T_camera_world.apply(self._mesh.vertices)
+        points = T_camera_world.apply(self.mesh.vertices)
         pixels, in_front = camera.project(points)
         left, top = np.clip(np.floor(pixels.min(0)), 0, image.shape[1::-1]).astype(int)
         right, bottom = np.clip(np.ceil(pixels.max(0)) + 1, 0, image.shape[1::-1]).astype(int)
         samples = (pixels - (left, top)) * SAMPLES + SAMPLES // 2
-        shown = (_signed_areas(samples[self._mesh.faces]) < 0) & in_front[self._mesh.faces].all(1)
+        shown = (_signed_areas(samples[self.mesh.faces]) < 0) & in_front[self.mesh.faces].all(1)
         if not shown.any():
             return image, labels
-        faces, attributes, materials = self._mesh.faces[shown], self._attributes[shown], self._materials[shown]
+        faces, attributes, materials = self.mesh.faces[shown], self._attributes[shown], self._materials[shown]
         _, seen = draw_faces(samples, points[:, 2].copy(), faces, SAMPLES * (right - left), SAMPLES * (bottom - top))
         corners = np.dstack([samples[faces], 1 / points[faces, 2]])
         materials[:, 5] = SAMPLES * np.sqrt(np.abs(_signed_areas(attributes) / _signed_areas(corners)))
-        halfway = self._towards_lamp + (eye - self._mesh.centre) / np.linalg.norm(eye - self._mesh.centre)
+        halfway = self._towards_lamp + (eye - self.mesh.centre) / np.linalg.norm(eye - self.mesh.centre)
         strengths = (self.light.direct, self.light.ambient, 0)
         lighting = np.array([self._towards_lamp, halfway / max(np.linalg.norm(halfway), 1e-9), tint, strengths])
         paint_faces(

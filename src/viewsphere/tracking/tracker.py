@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from viewsphere.compute.blas import serial_blas
 from viewsphere.compute.threads import parallel_map
-from viewsphere.detection.checks import check_probability, checked_observation, rigid_pose
+from viewsphere.detection.checks import check_depth, check_probability, checked_observation, rigid_pose
 from viewsphere.detection.clusters import CROWDING, clustered
 from viewsphere.detection.conclude import LIKELY, conclude
 from viewsphere.detection.decide import Verdict, decide
@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 STEPS_PER_S = 30
 # This many objects could crowd a new one out of a search, so a search for newcomers leaves their pixels out.
 CROWD = 4
+# Until a frame shows that the depth is aligned, one in this many is checked.
+ALIGNMENT_GAP = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +87,7 @@ class Tracker:
         self._tracks: list[Track] = []
         self._ids, self._schedule, self._looks = count(1), Schedule(), Looks(self._searches)
         self._time: float | None = None
-        self._is_first_frame = True
+        self._is_first_frame, self._frames_to_check = True, 0.0
 
     @property
     def lost(self) -> list[Lost]:
@@ -124,7 +126,10 @@ class Tracker:
 
         `image`, `camera` and `depth` are as for `Recognizer.find`. `time`, in seconds, matters if frames come unevenly.
         """
-        observation = checked_observation(image, camera, depth, time)
+        observation = self._searches.depth_watch.admitted(checked_observation(image, camera, depth, time))
+        if observation.depth is not None and self._frames_to_check <= 0:
+            self._frames_to_check = np.inf if check_depth(observation) else ALIGNMENT_GAP
+        self._frames_to_check -= 1
         steps = self._steps_to(observation.time)
         doubts = {track: self._doubt(track.model, track.cast, track.best) for track in self._tracks}
         followed = parallel_map(lambda track: track.follow(observation, steps, doubts[track]), self._tracks)

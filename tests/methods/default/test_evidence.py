@@ -3,6 +3,8 @@ import pytest
 
 from viewsphere.detection import pixel_comparison
 from viewsphere.methods.default import uncertainty
+from viewsphere.methods.default.depth.evidence import SCORERS
+from viewsphere.methods.default.depth.evidence import TERMS as DEPTH_TERMS
 from viewsphere.methods.default.evidence import NETWORK_TERMS, TERMS_OF, Scorer, fitted_scorers
 from viewsphere.methods.default.final import evidence_of
 from viewsphere.weights import read_weights
@@ -41,6 +43,12 @@ def test_the_shipped_weights_name_just_the_terms_of_each_stage(stage):
     assert set(stored["linear"]) == set(stored["hidden"]) == set(terms)
     log_odds = getattr(fitted_scorers(), stage).log_odds(np.ones((3, len(terms))))
     assert log_odds.shape == (3, 2 if stage in ("final", "network") else 1) and np.isfinite(log_odds).all()
+
+
+def test_the_shipped_weights_of_depth_name_just_their_terms():
+    stored = read_weights("depth")
+    assert all(set(stored[name]["linear"]) == set(stored[name]["hidden"]) == set(DEPTH_TERMS) for name in SCORERS)
+    assert set(stored["covariance"]) == set(uncertainty.TERMS)
 
 
 def test_the_other_shipped_weights_name_just_their_terms():

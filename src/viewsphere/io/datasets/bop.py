@@ -7,7 +7,6 @@ sensor's part is a scene of its own here, and the path of its images stands for 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -19,7 +18,8 @@ from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 from viewsphere.io.datasets.posed import PosedPhoto, PosedPhotos, checked_pose
 from viewsphere.io.files import read_json
-from viewsphere.io.media.photo import Photo, photo_paths
+from viewsphere.io.media.depth import DepthFile, depth_paths, paired_paths
+from viewsphere.io.media.photo import Photo, PhotoOfAnySize, photo_paths
 
 # Masks rendered from a mesh lose a few percent to depth noise even when nothing hides the object.
 UNOCCLUDED_SHARE = 0.95
@@ -32,6 +32,8 @@ _Matrix = Annotated[list[float], msgspec.Meta(min_length=9, max_length=9)]
 
 class _Camera(msgspec.Struct):
     cam_K: _Matrix | None = None
+    depth_scale: float | None = None
+    """Millimetres for each step of its depth image."""
 
 
 class _Instance(msgspec.Struct):
@@ -73,15 +75,6 @@ class ObjectInfo(NamedTuple):
     diameter: float
     turns: list[Pose]
     continuous: list[tuple[np.ndarray, np.ndarray]]
-
-
-class _ScenePhoto(Photo):
-    """BOP's cameras state no image size, so it is taken from each image when that is opened."""
-
-    @property
-    def camera(self) -> Camera:
-        assert self.calibration
-        return replace(self.calibration, width=self.size[0], height=self.size[1])
 
 
 def sensors(folder: Path) -> list[Path]:
@@ -158,7 +151,8 @@ def read_images(scene: Path) -> list[Photo]:
     paths = {int(path.stem): path for path in (photo_paths(folder) if folder else []) if path.stem.isdecimal()}
     if not paths:
         raise InputError(f"The BOP scene {scene} has no images. They belong in rgb/ or gray/, named by their ids.")
-    photos: list[Photo] = []
+    photos, depths = list[Photo](), scene_entry(scene, "depth")
+    depth_of = paired_paths([*paths.values()], depth_paths(depths)) if depths.is_dir() else {}
     for number, path in paths.items():
         if number not in cameras:
             raise InputError(f"{cameras_path} has no camera for image {number}.")
@@ -166,7 +160,8 @@ def read_images(scene: Path) -> list[Photo]:
             raise InputError(
                 f"{cameras_path} has no cam_K for image {number}. If it has a cam_model, undistort the images first."
             )
-        photos.append(_ScenePhoto(number, path, Camera.from_matrix(matrix, 1, 1), True))
+        depth = DepthFile(depth_of[path], (cameras[number].depth_scale or 1) / 1000) if path in depth_of else None
+        photos.append(PhotoOfAnySize(number, path, Camera.from_matrix(matrix, 1, 1), True, depth))
     return photos
 
 

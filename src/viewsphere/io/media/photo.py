@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from viewsphere.io.files import read_bytes, replacing
 from viewsphere.io.limits import check_pixels
 from viewsphere.io.media.colour import srgb_pixels
 from viewsphere.io.media.decoding import LARGE_PIXELS, decode
+from viewsphere.io.media.depth import DepthFile
 from viewsphere.io.media.exif import photo_camera
 from viewsphere.io.media.pixels import ORIENTATIONS, Orientation, Size, resample
 
@@ -51,6 +52,7 @@ class Photo:
     path: Path
     calibration: Camera | None = None
     as_stored: bool = False
+    depth: DepthFile | None = None
     time = None
 
     @property
@@ -95,6 +97,10 @@ class Photo:
                 values = (values > values.max() / 2) * np.uint8(255)
         return self._turn.image(resample(values, self._turn.size(size)))
 
+    def depth_m(self) -> np.ndarray | None:
+        """At its own size. Depth is stored as the colours are, so it is turned with them."""
+        return None if self.depth is None else self.orientation.image(self.depth.metres())
+
     def _open(self) -> AbstractContextManager[Image.Image]:
         return _opened(self.path)
 
@@ -115,6 +121,15 @@ class Photo:
             turn = Orientation() if image.format in ("TIFF", "HEIF") else orientation
             camera = photo_camera(exif.get_ifd(ExifTags.IFD.Exif), exif.get(ExifTags.Base.Make), image.size)
             return _PhotoHeader(image.size, orientation, turn, camera, image.has_transparency_data)
+
+
+class PhotoOfAnySize(Photo):
+    """Its `calibration` states no image size, so that is taken from the image when it is opened."""
+
+    @property
+    def camera(self) -> Camera:
+        assert self.calibration
+        return replace(self.calibration, width=self.size[0], height=self.size[1])
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Whatever holds pictures: a video, a photo, a folder of photos, a BOP scene or a ROS bag."""
+"""Whatever holds pictures: a video, a photo, a folder of photos or of colour and depth, a BOP scene or a ROS bag."""
 
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
-from viewsphere.io.datasets import bop
+from viewsphere.io.datasets import bop, rgbd
 from viewsphere.io.files import PathLike
 from viewsphere.io.media.photo import PHOTO_SUFFIXES, Photo, photo_paths
 from viewsphere.io.media.video import Video, VideoFrame
@@ -31,14 +31,19 @@ def open_media(source: PathLike, topics: Topics = ANY_TOPICS) -> Media:
     if is_bag(path):
         return Bag(path, topics)
     if path.is_dir():
-        return bop.read_images(path) if bop.is_scene(path) else _folder(path)
-    if path.suffix.lower() in PHOTO_SUFFIXES:
-        return [Photo(0, path)]
-    return Video(path)
+        photos = bop.read_images(path) if bop.is_scene(path) else _folder(path)
+    elif path.suffix.lower() in PHOTO_SUFFIXES:
+        photos = [Photo(0, path)]
+    else:
+        topics.refuse_depth()
+        return Video(path)
+    return rgbd.with_chosen_depth(photos, topics.depth, topics.depth_metres, topics.with_depth)
 
 
 def frame_depth(frame: MediaFrame, camera: Camera) -> np.ndarray | None:
     """In metres and aligned to the frame, if its source has any."""
+    if isinstance(frame, Photo):
+        return frame.depth_m()
     return frame.depth(camera) if isinstance(frame, RosFrame) else None
 
 
@@ -65,6 +70,8 @@ def read_image(path: PathLike) -> tuple[np.ndarray, Camera | None]:
 
 
 def _folder(folder: Path) -> list[Photo]:
+    if rgbd.is_recording(folder):
+        return rgbd.read_recording(folder)
     paths = photo_paths(folder)
     if not paths:
         raise InputError(f"{folder} holds no images. Name the folder that holds them, or a video file itself.")

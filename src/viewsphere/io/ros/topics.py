@@ -20,16 +20,21 @@ class Topics(NamedTuple):
     image: str | None = None
     camera_info: str | None = None
     depth: str | None = None
+    """For photos it is a file or a folder."""
     with_depth: bool = True
     depth_metres: float | None = None
     """Of each step of the depth's values, if that is not as the bag has it."""
 
     def refuse(self) -> None:
         """Where there is no bag."""
-        given = {"--image": self.image, "--camera-info": self.camera_info}
-        for flag, value in (given | {"--depth": self.depth, "--depth-unit": self.depth_metres}).items():
+        for flag, value in {"--image": self.image, "--camera-info": self.camera_info}.items():
             if value:
                 raise InputError(f"{flag} applies only to a ROS bag. Leave it out.")
+
+    def refuse_depth(self) -> None:
+        """Where there is only a video."""
+        if self.depth or self.depth_metres:
+            raise InputError("--depth and --depth-unit apply to photos or a ROS bag. Save a video's frames as images.")
 
 
 ANY_TOPICS = Topics()

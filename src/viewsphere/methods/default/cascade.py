@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,14 @@ from viewsphere.compute.memory import sparse_zeros
 from viewsphere.compute.threads import parallel_map, parallel_parts
 from viewsphere.methods.default.appearance import COARSE, MEDIUM, AppearanceDensity
 from viewsphere.methods.default.candidates import Candidates, Scored
+from viewsphere.methods.default.depth.cue import DepthCue
+from viewsphere.methods.default.depth.scales import size_penalties
 from viewsphere.methods.default.evidence import RIGHT_POSE, Scorer
 from viewsphere.methods.default.prepared import PreparedImage
 from viewsphere.methods.default.probes import ModelKind, Resolution
 from viewsphere.methods.default.propose.proposer import WindowProposer
 from viewsphere.methods.default.propose.windows import Windows
-from viewsphere.methods.default.refine import ProbeTable, Schedule, refine
+from viewsphere.methods.default.refine import Fits, ProbeTable, Schedule, refine
 from viewsphere.methods.default.suppression import CLEAR_LOG_ODDS, unsuppressed
 from viewsphere.model import LARGE_LIBRARY
 
@@ -76,14 +79,16 @@ NEAREST_DISTANCE = 0.7
 class Cascade:
     """The stages that need no drawing."""
 
-    def __init__(self, densities: Sequence[Deferred], kinds: Sequence[ModelKind], spreads: np.ndarray) -> None:
+    def __init__(
+        self, densities: Sequence[Deferred], kinds: Sequence[ModelKind], spreads: np.ndarray, depth: DepthCue
+    ) -> None:
         """Of `AppearanceDensity`s. Those of a large library are read and packed when they first have a candidate."""
         self._densities, self._spreads, is_large = densities, spreads, len(densities) > LARGE_LIBRARY
         overviews, allocate = [density.overview for density in densities], sparse_zeros if is_large else np.empty
         anchors = [overview.anchors for overview in overviews]
         self._proposer = WindowProposer(overviews, allocate)
         self._tables = {size: ProbeTable.blank(size, anchors, kinds, allocate) for size in (COARSE, MEDIUM)}
-        self._unpacked = set(range(len(densities)))
+        self._unpacked, self._depth = set(range(len(densities))), depth
         if not is_large:
             self._pack(np.arange(len(densities)))
 
@@ -103,6 +108,8 @@ class Cascade:
     def propose(self, image: PreparedImage, effort: float, distances: np.ndarray | None) -> tuple[Windows, Candidates]:
         """From the appearance density. `distances` (n_models, 2), in radii, saves the search far outside them."""
         windows = self._proposer.windows(image.pyramid, image.background.is_grey, distances)
+        if image.depth.exists:
+            windows.penalty = partial(size_penalties, image.depth, self._depth.radii_m)
         shortlisted, poses = int(SHORTLISTED_WINDOWS * effort), int(STAGES[0].budget.size * effort)
         names, models = self._proposer.shortlist(windows, shortlisted)
         self._pack(models)
@@ -114,7 +121,7 @@ class Cascade:
         """What comes out of each stage. `proposed` come best first."""
         first = self.stage(image, STAGES[0].budget.first(proposed, effort.early), 0, scorers)
         results = [unsuppressed(first, self._spreads)]
-        if again := self._propose_again(windows, results[0], effort.late):
+        if again := self._propose_again(windows, results[0], effort.late, image.depth.exists):
             results[0] = Scored.joined([results[0], self.stage(image, Candidates.joined(again), 0, scorers)])
         log.debug("Stage 1: %d proposed, %d distinct within the budget; %d left, with a second look at %d clusters",
                   len(proposed.model), len(first.log_odds), len(results[0].log_odds), len(again))  # fmt: skip
@@ -134,11 +141,15 @@ class Cascade:
 
         def refined(part: slice) -> tuple[np.ndarray, ...]:
             fits = refine(image, self._tables[resolution], candidates.take(part), schedule)
-            return *fits.candidates, fits.terms
+            return *fits.candidates, fits.terms, fits.lights, fits.hessians
 
         smallest = JOB_PROBES // (resolution.rows * schedule.rounds)
-        *columns, terms = parallel_parts(refined, len(candidates.model), smallest)
+        *columns, terms, lights, hessians = parallel_parts(refined, len(candidates.model), smallest)
         moved, log_odds = Candidates(*columns), scorers[number].log_odds(terms)[:, RIGHT_POSE]
+        if image.depth.exists:
+            moved, terms, log_odds = self._depth.stage(
+                image.depth, Fits(moved, terms, lights, hessians), log_odds, number
+            )
         return Scored(moved, terms, np.where(is_outside(moved), log_odds, -np.inf))
 
     def _with_neighbours(self, image: PreparedImage, last: Scored, effort: float, scorers: Sequence[Scorer]) -> Scored:
@@ -152,10 +163,13 @@ class Cascade:
         best = rough.best(KEPT_NUDGES * len(starts.model), KEPT_NUDGES * NUDGED.per_cluster).candidates
         return Scored.joined([last, self.stage(image, best, len(STAGES) - 1, scorers)])
 
-    def _propose_again(self, windows: Windows, first: Scored, effort: float) -> list[Candidates]:
+    def _propose_again(self, windows: Windows, first: Scored, effort: float, has_depth: bool) -> list[Candidates]:
         if DOUBTFUL_CLUSTERS.size * effort < 1:
             return []
         leaders = DOUBTFUL_CLUSTERS.best(first, effort, DOUBTFUL_LOG_ODDS)
+        if has_depth:
+            # Many poses are likely after one pull by depth, and the proposals by shape have already had a second look.
+            leaders = leaders.take(slice(int(DOUBTFUL_CLUSTERS.size * effort / 2)))
 
         def propose(row: int) -> Candidates:
             near = windows.around(leaders.candidates.translation[row])

@@ -11,6 +11,7 @@ from viewsphere.imaging.network import PatchNetwork
 from viewsphere.methods.default.candidates import Candidates
 from viewsphere.methods.default.cascade import is_outside
 from viewsphere.methods.default.cues.features import CropPair, Standardisation, crops_of, feature_terms
+from viewsphere.methods.default.depth.cue import DepthCue, DepthFit
 from viewsphere.methods.default.evidence import FINAL_TERMS, RIGHT_PLACE, RIGHT_POSE, Scorers
 from viewsphere.methods.default.fine import NARROW, WIDE, FineFit, FineRefiner
 from viewsphere.methods.default.learn.densities import DefaultDensities
@@ -37,10 +38,17 @@ class FinalFit(NamedTuple):
     """That the object is at this very pose."""
     place_log_odds: float
     """That it is about here, however it is turned."""
+    colour_log_odds: np.ndarray
+    """Those two without depth."""
+    depth: DepthFit | None
 
     @property
     def candidate(self) -> Candidates:
-        return self.fine.fits.candidates
+        return self.depth.pulled.candidates if self.depth else self.fine.fits.candidates
+
+    @property
+    def pose(self) -> Pose:
+        return self.candidate.pose(0)
 
     def crops(self) -> CropPair:
         return crops_of(self.image.pyramid, self.fine.rendering, self.fine.pose, self.image.background.is_grey)
@@ -52,6 +60,7 @@ class FinalStage(NamedTuple):
     """As in suppression.py."""
     scorers: Scorers
     network: tuple[PatchNetwork, Standardisation] | None
+    depth: DepthCue
 
     def refiner(self, number: int) -> FineRefiner:
         model = self.models[number]
@@ -60,11 +69,12 @@ class FinalStage(NamedTuple):
     def fit(self, image: PreparedImage, candidate: Candidates, refiner: FineRefiner | None = None) -> FinalFit:
         refiner = refiner or self.refiner(candidate.model[0])
         fine = refiner.fit(image, candidate, WIDE)
-        return self._scored(image, refiner, fine, fine.terms(image))
+        depth = self.depth.final(image.depth, fine.fits.candidates, fine.fits.hessians) if image.depth.exists else None
+        return self._scored(image, refiner, fine, fine.terms(image), depth)
 
     def with_network(self, fit: FinalFit) -> FinalFit:
         assert self.network
-        return self._scored(*fit[:3], np.concatenate([fit.terms, feature_terms(*self.network, fit.crops())]))
+        return self._scored(*fit[:3], np.concatenate([fit.terms, feature_terms(*self.network, fit.crops())]), fit.depth)
 
     def evidence(self, fits: Sequence[FinalFit]) -> np.ndarray:
         candidates = Candidates.joined(fit.candidate for fit in fits)
@@ -77,7 +87,7 @@ class FinalStage(NamedTuple):
     def hypotheses(self, fits: Sequence[FinalFit], camera: Camera) -> list[Hypothesis[FinalFit]]:
         evidence = self.evidence(fits).tolist() if fits else []
         return [
-            Hypothesis.at(self.models[fit.candidate.model[0]], camera, fit.fine.pose, log_odds, fit=fit)
+            Hypothesis.at(self.models[fit.candidate.model[0]], camera, fit.pose, log_odds, fit=fit)
             for fit, log_odds in zip(fits, evidence, strict=True)
         ]
 
@@ -87,11 +97,17 @@ class FinalStage(NamedTuple):
         if len(before.terms) > len(FINAL_TERMS):
             fit = self.with_network(fit)
         evidence = hypothesis.evidence + fit.place_log_odds - before.place_log_odds
-        return hypothesis.moved_to(fit.fine.pose, evidence=evidence, fit=fit)
+        return hypothesis.moved_to(fit.pose, evidence=evidence, fit=fit)
 
-    def _scored(self, image: PreparedImage, refiner: FineRefiner, fine: FineFit, terms: np.ndarray) -> FinalFit:
-        log_odds = (self.scorers.final if len(terms) == len(FINAL_TERMS) else self.scorers.network).log_odds(terms)
-        return FinalFit(image, refiner, fine, terms, float(log_odds[RIGHT_POSE]), float(log_odds[RIGHT_PLACE]))
+    def _scored(
+        self, image: PreparedImage, refiner: FineRefiner, fine: FineFit, terms: np.ndarray, depth: DepthFit | None
+    ) -> FinalFit:
+        by_network = len(terms) > len(FINAL_TERMS)
+        colours = (self.scorers.network if by_network else self.scorers.final).log_odds(terms)
+        log_odds = depth.log_odds(colours, by_network) if depth else colours
+        return FinalFit(
+            image, refiner, fine, terms, float(log_odds[RIGHT_POSE]), float(log_odds[RIGHT_PLACE]), colours, depth
+        )
 
 
 def evidence_of(log_odds: np.ndarray, same: np.ndarray, by_network: np.ndarray) -> np.ndarray:
@@ -112,11 +128,15 @@ def last_fit(hypothesis: Hypothesis, fit: FinalFit) -> tuple[FineFit, Pose, np.n
     densities: DefaultDensities = hypothesis.model.densities
     last = fit.refiner.fit(fit.image, fit.candidate, NARROW)
     pose = densities.corrections.apply(last.pose)
-    return last, pose, densities.noise.parts(pose, last.pixel_covariance(fit.image))
+    of_pixels = last.pixel_covariance(fit.image)
+    if fit.depth:
+        pose, of_pixels = fit.depth.last(fit.image.depth, pose, of_pixels)
+    return last, pose, densities.noise.parts(pose, of_pixels)
 
 
 def finish(hypothesis: Hypothesis[FinalFit], fit: FinalFit) -> Hypothesis[FinalFit]:
     last, pose, parts = last_fit(hypothesis, fit)
-    parts *= np.exp(covariance_terms(fit.terms, hypothesis.evidence) @ fitted_covariance_weights())[:, None, None]
+    weights = fit.depth.cue.weights.covariance if fit.depth else fitted_covariance_weights()
+    parts *= np.exp(covariance_terms(fit.terms, hypothesis.evidence) @ weights)[:, None, None]
     covariances = {"covariance": parts.sum(0), "pixel_covariance": parts[PIXELS]}
-    return hypothesis.moved_to(pose, **covariances, rendering=last.lit_rendering(), fit=None)
+    return hypothesis.moved_to(pose, **covariances, rendering=last.lit_rendering(), by_depth=bool(fit.depth), fit=None)

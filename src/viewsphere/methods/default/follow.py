@@ -54,7 +54,7 @@ class LocalSearch:
         image, self._unchecked = image._replace(matches=self._features.match(image.pyramid, KEYPOINT_MATCHES)), 0
         fits, winners = [self._fit_from(image, expected)], self._cascade_around(image, expected)
         for row in range(len(winners.model)):
-            if pose_gap(fits[0].fine.pose, winners.pose(row)) > SMALL_MOVE:
+            if pose_gap(fits[0].pose, winners.pose(row)) > SMALL_MOVE:
                 # Each has a refiner of its own, because they may be finished on different threads.
                 fits.append(self._final.fit(image, winners.take([row])))
         return fits
@@ -67,7 +67,7 @@ class LocalSearch:
         pose = self._aimed(image, pose)
         for _ in range(TRIES):
             fit = self._fit_from(image, pose)
-            start, pose = pose, fit.fine.pose
+            start, pose = pose, fit.pose
             if pose_gap(start, pose) < SMALL_MOVE:
                 return fit
         return fit if fit.place_log_odds > FIRM_LOG_ODDS else None

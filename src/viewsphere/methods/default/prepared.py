@@ -11,6 +11,7 @@ from viewsphere.imaging.observation import Observation
 from viewsphere.imaging.pyramid import RectifiedPyramid, apparent_radius, rectified_pyramid, stereographic_pixels
 from viewsphere.methods.default.cues.colours import Background
 from viewsphere.methods.default.cues.keypoint_matches import NO_MATCHES, keypoint_rays
+from viewsphere.methods.default.depth.image import NO_DEPTH, DepthImage
 
 HISTOGRAM_PIXELS = 20_000
 # A fit reads the image up to this many radii from its centre.
@@ -22,13 +23,15 @@ class PreparedImage(NamedTuple):
     background: Background
     matches: np.ndarray = NO_MATCHES
     """Of its keypoints, once they have been sought."""
+    depth: DepthImage = NO_DEPTH
 
     @staticmethod
     def of(observation: Observation) -> "PreparedImage":
         pyramid = rectified_pyramid(observation.image, observation.camera)
         small = np.abs(np.log(pyramid.layout[:, 1] * pyramid.layout[:, 2] / HISTOGRAM_PIXELS)).argmin()
         density = colour_density(pyramid.level(int(small)))
-        return PreparedImage(pyramid, Background(density, *colour_statistics(density), observation.is_grey))
+        background = Background(density, *colour_statistics(density), observation.is_grey)
+        return PreparedImage(pyramid, background, depth=DepthImage.of(observation))
 
     def around(self, centre: np.ndarray) -> "PreparedImage":
         """A copy with data only near the unit sphere here. Untouched zeros take no memory, as a large image needs."""
@@ -53,4 +56,5 @@ class PreparedImage(NamedTuple):
         alpha = pyramid.level(0)[..., 3]
         pixels = stereographic_pixels(keypoint_rays(self.matches), pyramid.lens[0])
         pixels = pixels.clip(0, np.array(alpha.T.shape) - 1).astype(int)
-        return self._replace(matches=self.matches * (alpha[pixels[..., 1], pixels[..., 0]] > 0)[:, None])
+        matches = self.matches * (alpha[pixels[..., 1], pixels[..., 0]] > 0)[:, None]
+        return self._replace(matches=matches, depth=self.depth.erased(outlines))

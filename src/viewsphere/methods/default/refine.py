@@ -18,6 +18,7 @@ from viewsphere.methods.default.cues.edge_terms import inner_terms, outline_term
 from viewsphere.methods.default.cues.edges import CREASE, LINE_STEPS, OUTLINE, PRINT, match_edges
 from viewsphere.methods.default.cues.keypoint_matches import explain
 from viewsphere.methods.default.cues.light import LIGHT_NUMBERS, Light, write_light
+from viewsphere.methods.default.depth.surface import SurfaceTable
 from viewsphere.methods.default.evidence import PROBE_TERMS, ContextTerms
 from viewsphere.methods.default.prepared import PreparedImage
 from viewsphere.methods.default.probes import COLUMNS as PROBE_COLUMNS
@@ -148,12 +149,12 @@ def _refine_each(image: PreparedImage, table: ProbeTable, schedule: Schedule, wo
         kind = table.kinds[min(candidates.model[n], len(table.kinds) - 1)]
         light, pulls = Light((0.0, 0.0, 0.0), (0.0, 0.0, 0.0), 1.0, 1.0), 0
         for _ in range(schedule.rounds):
-            _unpack(table.probes[_nearest_entry(table, candidates, n)], work.probes)
+            _unpack(table.probes[nearest_entry(table, candidates, n)], work.probes)
             at = posed_level(image.pyramid, rotation, translation, table.radius_px)
             light = _match_probes(at, image, table, kind == _BARE, schedule.reach_px, work)
             if schedule.pulled:
                 pulls = explain(image.matches, candidates, n, slack, sigma_px, of_keypoints)[1]
-            _write_prior(translation, work.prior)
+            write_prior(translation, work.prior)
             solution = Solution(work.twist, fits.hessians[n], work.system)
             fit_twist(work.matches[: table.edges + pulls], work.prior, schedule.sigmas_px, solution)
             apply_twist(rotation, translation, work.twist)
@@ -223,7 +224,7 @@ def _append(terms: tuple[float, ...], out: np.ndarray, start: int) -> int:
 
 
 @inlined
-def _nearest_entry(table: ProbeTable, candidates: Candidates, n: int) -> int:
+def nearest_entry(table: ProbeTable | SurfaceTable, candidates: Candidates, n: int) -> int:
     if len(table.probes) == 1:
         return 0
     position, directions = candidates.translation[n], table.directions
@@ -245,7 +246,7 @@ def _unpack(entry: np.ndarray, probes: np.ndarray) -> None:
 
 
 @inlined
-def _write_prior(translation: np.ndarray, prior: np.ndarray) -> None:
+def write_prior(translation: np.ndarray, prior: np.ndarray) -> None:
     squared = translation[0] ** 2 + translation[1] ** 2 + translation[2] ** 2
     for i in range(3):
         prior[i + 3, i + 3] = 1 / TURN_DEVIATION**2

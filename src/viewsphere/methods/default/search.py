@@ -17,6 +17,7 @@ from viewsphere.methods.default.cascade import Budget, Cascade, Effort
 from viewsphere.methods.default.cues.features import Standardisation, fitted_standardisation
 from viewsphere.methods.default.cues.keypoint_index import FeatureIndex
 from viewsphere.methods.default.cues.keypoint_matches import voted_poses
+from viewsphere.methods.default.depth.cue import DepthCue
 from viewsphere.methods.default.evidence import Scorers, fitted_scorers
 from viewsphere.methods.default.final import FinalFit, FinalStage, finish
 from viewsphere.methods.default.follow import LocalSearch
@@ -43,6 +44,8 @@ HOPELESS_LOG_ODDS = {ModelKind.FILMED: -3.0, ModelKind.PAINTED: -5.5, ModelKind.
 CERTAIN_LOG_ODDS = 4.0
 # A search without the network is for those in a hurry, and tries this share of the poses.
 FAST_EFFORT = 0.7
+# Where depth fixes the scale, proposes by shape and judges, the colours need only these shares of their poses.
+DEPTH_EFFORT = Effort(0.22, 0.7)
 # More models than this add no rivals, because about as many get past the screen.
 # A small image still needs the second value.
 MAX_RIVAL_MODELS, SMALL_EFFORT = 25, 0.7
@@ -80,9 +83,10 @@ class DefaultSearch(Search):
         self._haste = 1.0 if network else FAST_EFFORT
         self._radii = np.array([[model.S_object_unit.scale] for model in models])
         with_statistics = (network, standardisation or fitted_standardisation()) if network else None
-        self.final = FinalStage(self._models, self._spreads, self._scorers, with_statistics)
+        self.depth = DepthCue(self._models)
+        self.final = FinalStage(self._models, self._spreads, self._scorers, with_statistics, self.depth)
         appearances, kinds = zip(*((m.densities.deferred("appearance"), m.densities.kind) for m in models), strict=True)
-        with beside(partial(Cascade, appearances, kinds, self._spreads)) as cascade:
+        with beside(partial(Cascade, appearances, kinds, self._spreads, self.depth)) as cascade:
             self._features = FeatureIndex([model.densities.structure for model in models])
             self._cascade = cascade()
 
@@ -99,6 +103,8 @@ class DefaultSearch(Search):
         distances = None if hints.distances is None else np.asarray(hints.distances, float) / self._radii
         image = PreparedImage.of(observation).erased(hints.found)
         with beside(partial(self._match_and_vote, image, effort.late)) as structure:
+            if image.depth.exists and self.depth.radii_m.all():
+                effort = Effort(DEPTH_EFFORT.early * effort.early, DEPTH_EFFORT.late * effort.late)
             windows, proposed = self._cascade.propose(image, effort.early, distances)
             image, voted = structure()
         log.debug("Effort %.2f: %d poses from templates, %d from keypoints",
@@ -153,7 +159,10 @@ class DefaultSearch(Search):
 
     def _match_and_vote(self, image: PreparedImage, effort: float) -> tuple[PreparedImage, Candidates]:
         matches = self._features.match(image.pyramid, int(KEYPOINT_MATCHES * effort))
-        return image._replace(matches=matches), voted_poses(matches, int(VOTED_POSES * effort))
+        voted = voted_poses(matches, int(VOTED_POSES * effort))
+        if image.depth.exists and self.depth.radii_m.any():
+            voted = Candidates.joined([voted, self.depth.propose(image.depth, effort)])
+        return image._replace(matches=matches), voted
 
 
 def _effort(pixels: int, models: float) -> float:

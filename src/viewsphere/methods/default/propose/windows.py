@@ -1,5 +1,6 @@
 """The windows of one image: every place and scale at which an object is looked for."""
 
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -20,6 +21,9 @@ LEVEL_PRIOR, LAST_PRIOR_LEVEL = 0.4, 7
 COLOUR_WEIGHT = 0.8
 # The windows around a pose: this many cells away, and of which it fills this share.
 AROUND_CELLS, AROUND_SIZES = 2, (0.55, 1.35)
+
+Penalty = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
+"""In standard deviations of template score, for unit spheres (n, 3): of any model, or of one each (n,)."""
 
 
 class _Grid:
@@ -47,6 +51,9 @@ _grid = lru_cache(maxsize=4)(_Grid)
 
 class Windows:
     """The cell features of the levels, one below the other. A window is named by the position of its top left cell."""
+
+    penalty: Penalty | None = None
+    """What another cue holds against an object of a window's size."""
 
     def __init__(self, pyramid: RectifiedPyramid, palettes: np.ndarray | None, distances: np.ndarray | None) -> None:
         """`distances` (n_models, 2), in radii, leaves out the levels at which no model can appear."""
@@ -91,14 +98,18 @@ class Windows:
         return window_rows(self._cells, names, matrices)
 
     def prior(self, names: np.ndarray) -> np.ndarray:
-        return self._grid.prior[names // self._width]
+        return self._penalised(self._grid.prior[names // self._width], names, None)
 
     def colour_bonus(self, names: np.ndarray, models: np.ndarray) -> np.ndarray:
         """From each model's colours in the middle of each window. A grey image has no palettes."""
         if self._palettes is None:
-            return np.zeros(len(names), np.float32)
+            return self._penalised(np.zeros(len(names), np.float32), names, models)
         middles = names + (WINDOW_CELLS // 2 - 2) * (self._width + 1)
-        return COLOUR_WEIGHT * mean_log_ratios(self._palettes, models, self._bins, self._shares, middles)
+        bonus = COLOUR_WEIGHT * mean_log_ratios(self._palettes, models, self._bins, self._shares, middles)
+        return self._penalised(bonus, names, models)
+
+    def _penalised(self, scores: np.ndarray, names: np.ndarray, models: np.ndarray | None) -> np.ndarray:
+        return scores - self.penalty(self.translations(names), models) if self.penalty else scores
 
     def translations(self, names: np.ndarray) -> np.ndarray:
         """Of the unit spheres (n, 3) that fill these windows."""

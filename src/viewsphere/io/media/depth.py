@@ -1,0 +1,80 @@
+"""Depth files, and which photo each belongs to."""
+
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from viewsphere.errors import InputError
+from viewsphere.io.files import read_bytes
+from viewsphere.io.limits import check_pixels
+from viewsphere.io.quantities import METRES, length_m
+
+DEPTH_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".npy")
+
+
+@dataclass(frozen=True)
+class DepthFile:
+    path: Path
+    unit_m: float | None = None
+    """By default, whole numbers are millimetres and floats are metres."""
+
+    def metres(self) -> np.ndarray:
+        """float32 (height, width). Where it is not known, it is not a positive number."""
+        stored = self._stored()
+        stored = stored[..., 0] if stored.shape[2:] == (1,) else stored
+        if stored.ndim != 2 or stored.dtype.itemsize < 2 or stored.dtype.kind not in "fiu":
+            raise InputError(
+                f"{self.path} is a picture of depth, without its values. Save depth as a 16-bit PNG, or as floats."
+            )
+        is_float = stored.dtype.kind == "f"
+        # Some drivers mark a hole with the largest value.
+        stored = stored if is_float else stored * (stored != 65535)
+        return np.multiply(stored, self.unit_m or (1 if is_float else METRES["mm"]), dtype=np.float32)
+
+    def _stored(self) -> np.ndarray:
+        file = io.BytesIO(read_bytes(self.path))
+        try:
+            if self.path.suffix.lower() == ".npy":
+                return np.lib.format.read_array(file)
+            with Image.open(file, formats=["PNG", "TIFF", "PPM"]) as image:
+                check_pixels(self.path, *image.size)
+                return np.asarray(image)
+        except InputError:
+            raise
+        except (OSError, ValueError, SyntaxError, EOFError, MemoryError, Image.DecompressionBombError) as error:
+            raise InputError(f"Cannot read {self.path} as depth. Use a whole 16-bit PNG, a TIFF or a .npy.") from error
+
+
+def depth_unit_m(unit: str) -> float:
+    """Of text such as "mm" or "0.1mm"."""
+    try:
+        return METRES.get(unit) or length_m(unit)
+    except InputError:
+        raise InputError(f"--depth-unit must be one of {', '.join(METRES)}, or such as 0.1mm, not {unit!r}.") from None
+
+
+def depth_paths(folder: Path) -> list[Path]:
+    """In a folder that also holds the colour images, those with "depth" in their names."""
+    paths = [p for p in folder.iterdir() if p.suffix.lower() in DEPTH_SUFFIXES and not p.name.startswith(".")]
+    return [path for path in paths if "depth" in path.name.lower()] or paths
+
+
+def paired_paths(photos: Sequence[Path], depths: Sequence[Path]) -> dict[Path, Path]:
+    """By name. Failing that, as many files that are named after their times are paired in order."""
+    by_name = {_bare_name(path): path for path in depths}
+    pairs = {photo: by_name[name] for photo in photos if (name := _bare_name(photo)) in by_name}
+    are_timed = all(re.search(r"[0-9]{10}", path.stem) for path in [*photos, *depths])
+    if len(pairs) < len(photos) == len(depths) and are_timed:
+        return dict(zip(sorted(photos), sorted(depths), strict=True))
+    return pairs
+
+
+def _bare_name(path: Path) -> tuple[str | int, ...]:
+    """7_Color.png, depth_0007.png and 007.depth.npy are one frame."""
+    words = re.findall(r"[0-9]{1,100}|[^\W\d_]+", re.sub(r"colou?r|rgb|depth", " ", path.stem.casefold()))
+    return tuple(int(word) if word.isdecimal() else word for word in words)

@@ -1,0 +1,138 @@
+"""What depth adds to each step of one search."""
+
+import threading
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from viewsphere.compute.threads import parallel_map
+from viewsphere.geometry.pose import Pose
+from viewsphere.methods.default.candidates import Candidates, Scored
+from viewsphere.methods.default.depth.evidence import DepthWeights, fitted_depth_weights, is_measured, joint_terms, veto
+from viewsphere.methods.default.depth.image import DepthImage
+from viewsphere.methods.default.depth.pairs import PairTable
+from viewsphere.methods.default.depth.pull import Pull, Pulled, pull
+from viewsphere.methods.default.depth.seeds import grounds
+from viewsphere.methods.default.depth.surface import AREA_BLOCKS, RIM_BLOCKS, SurfaceTable
+from viewsphere.methods.default.evidence import RIGHT_POSE
+from viewsphere.methods.default.learn.densities import DefaultDensities
+from viewsphere.methods.default.probes import ModelKind
+from viewsphere.methods.default.refine import Fits
+from viewsphere.model import Model
+
+SHAPE = Pull(3, 2, 0.01, 0.1, np.array([[4.0, 3.0], [2.5, 1.5], [1.5, 1.0]]))
+STAGES = (
+    Pull(2, 1, 0.15, 0.5, np.array([[3.0, 1.5]])),
+    Pull(3, 2, 0.06, 0.5, np.array([[3.0, 2.0], [1.5, 1.0]])),
+    Pull(6, 3, 0.06, 0.5, np.array([[2.5, 1.5], [1.0, 1.0]])),
+)
+FINAL = Pull(AREA_BLOCKS, RIM_BLOCKS, 0.06, 0.5, np.array([[2.5, 1.5], [1.0, 1.0]]))
+# In the last fit the colours count as if their edges were this many times as precise as a pixel, squared.
+LAST_COLOUR_WEIGHT = 2.0
+# At an effort of 1, for all models together: the seeds that vote, the poses that are fitted to the depth, and those
+# that go on to the colours.
+SEEDS, FITTED, PROPOSED, PER_CLUSTER = 450, 180, 48, 16
+# One model gets at least this share of the seeds.
+LEAST_SHARE = 0.04
+# A bare mesh has little but its shape to be found by.
+BARE_EFFORT = 4
+# A plane is ground for a model if it is this many of its radii long.
+GROUND_RADII = 2.4
+
+
+class DepthFit(NamedTuple):
+    """Of one candidate in the final stage."""
+
+    cue: "DepthCue"
+    pulled: Pulled
+
+    @property
+    def pose(self) -> Pose:
+        return self.pulled.candidates.pose(0)
+
+    def terms(self, colours: np.ndarray, by_network: bool) -> np.ndarray:
+        return joint_terms(self.pulled.terms, self.cue.kinds[self.pulled.candidates.model], colours[None], by_network)[
+            0
+        ]
+
+    def log_odds(self, colours: np.ndarray, by_network: bool) -> np.ndarray:
+        """Of the pose and the place (2,), from the colours' own."""
+        return self.cue.weights.final.log_odds(self.terms(colours, by_network)) - veto(self.pulled.terms[0])
+
+    def last(self, depth: DepthImage, pose: Pose, covariance: np.ndarray) -> tuple[Pose, np.ndarray]:
+        """The colours' last fit and its covariance for errors of a pixel, joined with the depth."""
+        start = Candidates.at(self.pulled.candidates.model[0], [pose])
+        hessians = np.linalg.inv(covariance)[None] * LAST_COLOUR_WEIGHT
+        pulled = (self.cue.final(depth, start, hessians) or self).pulled
+        return pulled.candidates.pose(0), np.linalg.inv(pulled.hessians[0])
+
+
+class DepthCue:
+    """Its tables are made when the first depth comes."""
+
+    def __init__(self, models: Sequence[Model[DefaultDensities]]) -> None:
+        self._models, self._lock = models, threading.Lock()
+        self.radii_m = np.array([float(model.S_object_unit.scale) * (model.unit == "m") for model in models])
+        """0 for a model without a scale, which finds no depth anywhere."""
+        self.kinds = np.array([int(model.densities.kind) for model in models])
+        self._tables: tuple[SurfaceTable, list[PairTable]] | None = None
+
+    @cached_property
+    def weights(self) -> DepthWeights:
+        return fitted_depth_weights()
+
+    @property
+    def tables(self) -> tuple[SurfaceTable, list[PairTable]]:
+        with self._lock:
+            if self._tables is None:
+                anchors = [model.densities.deferred("appearance").overview.anchors for model in self._models]
+                surface = SurfaceTable.of(shapes := [model.unit_shape for model in self._models], anchors)
+                self._tables = (
+                    surface,
+                    parallel_map(lambda n: PairTable.of(shapes[n], surface.cloud(n)), range(len(shapes))),
+                )
+            return self._tables
+
+    def by_shape(self, depth: DepthImage, effort: float) -> Scored:
+        """The poses with the most votes, fitted to the depth alone."""
+        without_planes, scaled, pairs = grounds(depth), np.flatnonzero(self.radii_m).tolist(), self.tables[1]
+
+        def voted(model: int) -> Candidates:
+            radius_m, is_bare = self.radii_m[model], self.kinds[model] == ModelKind.BARE
+            share = max(effort / len(scaled), LEAST_SHARE) * (BARE_EFFORT if is_bare else 1)
+            ground = [one for one in without_planes if one.plane_size_m > GROUND_RADII * radius_m][-1]
+            girth_m = radius_m * pairs[model].girth
+            most = int(SEEDS * share)
+            votes, *poses = pairs[model].voted(ground.depth, girth_m, ground.seeds(girth_m, 2 * most), most)
+            count = int(FITTED * share)
+            candidates = Candidates(np.full(len(votes), model), *poses)
+            return candidates.take(candidates.best(votes, count, count, floor=2))
+
+        candidates = Candidates.joined(parallel_map(voted, scaled))
+        count = len(candidates.model)
+        pulled = pull(depth, self.tables[0], self.radii_m, candidates, np.zeros((count, 6, 6)), SHAPE)
+        terms = joint_terms(pulled.terms, self.kinds[candidates.model], np.zeros((count, 1)))
+        return Scored(pulled.candidates, terms, self.weights.shape.log_odds(terms)[:, RIGHT_POSE])
+
+    def propose(self, depth: DepthImage, effort: float) -> Candidates:
+        return (
+            self.by_shape(depth, effort).best(int(PROPOSED * effort), PER_CLUSTER, self.weights.shape.floor).candidates
+        )
+
+    def stage(self, depth: DepthImage, fits: Fits, colours: np.ndarray, number: int) -> Scored:
+        """Goes on from the colours' fits and their log-odds (n,)."""
+        before = fits.candidates
+        after, of_depth, _ = pull(depth, self.tables[0], self.radii_m, before, fits.hessians, STAGES[number])
+        terms = joint_terms(of_depth, self.kinds[before.model], colours[:, None])
+        scorer = (self.weights.first, self.weights.second, self.weights.third)[number]
+        log_odds, unmeasured = scorer.log_odds(terms)[:, RIGHT_POSE], ~is_measured(of_depth)
+        for joint, alone in zip((log_odds, *after[1:]), (colours, *before[1:]), strict=True):
+            joint[unmeasured] = alone[unmeasured]
+        return Scored(after, terms, log_odds)
+
+    def final(self, depth: DepthImage, candidate: Candidates, hessians: np.ndarray) -> DepthFit | None:
+        """None where there is too little depth."""
+        pulled = pull(depth, self.tables[0], self.radii_m, candidate, hessians, FINAL)
+        return DepthFit(self, pulled) if is_measured(pulled.terms[0]) else None

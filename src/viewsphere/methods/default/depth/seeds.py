@@ -1,0 +1,57 @@
+"""Where in a depth image an object could be: off the large planes, at places that are spread evenly in space."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from viewsphere.imaging.depth_planes import TOLERANCE, heights_above, largest_plane
+from viewsphere.methods.default.depth.image import ERASED_M, DepthImage
+from viewsphere.methods.default.depth.surface import even_sequence
+
+# This many pixels are looked at for seeds, and the first of them for planes.
+SAMPLES, PLANE_SAMPLES = 12_000, 1000
+# A table or a wall holds at least this share of the known pixels.
+MAX_PLANES, PLANE_SHARE = 2, 0.15
+# Seeds lie this many girths apart. An object whose girth has fewer pixels than the second value is not sought.
+SPACING, SMALLEST_GIRTH_PX = 0.33, 10
+_SQUARE = even_sequence(SAMPLES)
+
+
+class Ground(NamedTuple):
+    """A depth image without some of its planes."""
+
+    depth: DepthImage
+    plane_size_m: float
+    """The least length of those. A larger object may have one of them as a side."""
+    pixels: np.ndarray
+    """Of seeds (n, 2), with as many for each square metre however many of the first are taken."""
+    areas_m2: np.ndarray
+    """What each seed stands for, if those after it are left out."""
+    z: np.ndarray
+
+    def seeds(self, girth_m: float, most: int) -> np.ndarray:
+        wanted = self.areas_m2 > (SPACING * girth_m) ** 2
+        return self.pixels[wanted & (self.z < girth_m * self.depth.lens[0] / SMALLEST_GIRTH_PX)][:most]
+
+
+def grounds(depth: DepthImage) -> list[Ground]:
+    """Without no plane, without the largest, and so on."""
+    height, width = depth.z.shape
+    z, pixels = cv2.medianBlur(depth.z, 3), (_SQUARE * (width, height)).astype(np.int64)
+    sampled, rays = z[pixels[:, 1], pixels[:, 0]], depth.camera.rays(pixels[:PLANE_SAMPLES])
+    areas = width * height / (depth.lens[0] * depth.lens[1]) * sampled**2 / np.arange(1, SAMPLES + 1)
+    order = np.argsort(-areas)
+    points = (rays * sampled[:PLANE_SAMPLES, None])[sampled[:PLANE_SAMPLES] > ERASED_M]
+    least, size_m, found = max(PLANE_SHARE * len(points), 3), np.inf, list[Ground]()
+    while True:
+        kept = order[z[pixels[order, 1], pixels[order, 0]] > ERASED_M]
+        found.append(Ground(depth._replace(z=z), size_m, pixels[kept], areas[kept], sampled[kept]))
+        if len(found) > MAX_PLANES or len(points) < least:
+            return found
+        plane, on = largest_plane(points)
+        if on.sum() < least:
+            return found
+        # An even rectangle's length is √12 deviations.
+        size_m = min(size_m, float(np.sqrt(12 * np.linalg.eigvalsh(np.cov(points[on].T))[-1])))
+        z, points = z * (np.abs(heights_above(plane, z, depth.camera)) > TOLERANCE), points[~on]

@@ -1,0 +1,1 @@
+"""Fitting weights/depth.json. It runs alone, on the colour weights that are installed."""
