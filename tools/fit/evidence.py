@@ -8,6 +8,7 @@ import numpy as np
 from tools.fit.harvest import ERRORS, Harvest
 from tools.fit.inputs import check_enough
 from tools.fit.regression import averaged, fitted_scorer, logistic_line, logistic_offset, on_columns
+from tools.fit.scenes import OTHER_REAL_FRAMES
 from viewsphere.methods.default.cues.features import FEATURE_TERMS
 from viewsphere.methods.default.evidence import (
     FINAL_TERMS,
@@ -33,6 +34,7 @@ REAL_WEIGHT = 2
 # whose features suffer least from another camera.
 LINEAR_SHARE, NETWORK_ALONE_SHARE = 0.3, 0.35
 NETWORK_ALONE = (*ContextTerms._fields, "in_view", "plain", "textured", "colourfulness", *FEATURE_TERMS)
+_MESH_TERMS = [FINAL_TERMS.index("painted_mesh"), FINAL_TERMS.index("bare_mesh")]
 # The first round's guess, which only has to bring right poses to the final stage now and then.
 PLAIN_WEIGHTS = {
     "constant": -6, "too_small": -20, "outline_found": 9, "outline_roundness": 2, "outline_leak": -8,
@@ -131,21 +133,23 @@ def leaders(one: Harvest, scorers: Scorers, with_network: bool) -> Leaders:
     return Leaders(np.array(rows, int), evidence[rows], odds / (1 + odds), asked[rows])
 
 
-def _reported(scorers: Scorers, harvests: Sequence[Harvest], stage: str) -> tuple[np.ndarray, np.ndarray]:
-    """The log-odds of those that this stage scored and a user could see, and whether each is right."""
-    values, targets = [], []
+def _reported(scorers: Scorers, harvests: Sequence[Harvest], stage: str) -> tuple[np.ndarray, ...]:
+    """Of those that this stage scored and a user could see: the log-odds, whether each is right, and if a mesh's."""
+    values, targets, of_meshes = [], [], []
     for one in harvests:
         rows, log_odds, _, by_network = leaders(one, scorers, stage == "network")
         chosen = (log_odds > -4) & (by_network == (stage == "network"))
         values.append(log_odds[chosen])
         targets.append(one.finals.labels.instance[rows[chosen]] >= 0)
-    check_enough(np.concatenate(values), "likely poses")
-    return np.concatenate(values), np.concatenate(targets)
+        of_meshes.append(one.finals.terms[rows[chosen]][:, _MESH_TERMS].any(1))
+    return tuple(map(np.concatenate, (values, targets, of_meshes)))
 
 
 def _calibrated(scorers: Scorers, harvests: Sequence[Harvest], stage: str) -> Scorer:
     """Only the best pose of a place is reported, so the line that makes those honest goes into the weights."""
-    slope, offset = logistic_line(*_reported(scorers, harvests, stage))
+    log_odds, right, _ = _reported(scorers, harvests, stage)
+    check_enough(log_odds, "likely poses")
+    slope, offset = logistic_line(log_odds, right)
     scorer: Scorer = getattr(scorers, stage)
     linear, output = scorer.linear.copy(), scorer.output.copy()
     linear[:, RIGHT_PLACE] *= slope
@@ -155,11 +159,22 @@ def _calibrated(scorers: Scorers, harvests: Sequence[Harvest], stage: str) -> Sc
 
 
 def for_new_objects(scorers: Scorers, held_back: Sequence[Harvest]) -> Scorers:
-    """A scorer is a little too sure of objects that it was not fitted on. One offset for each takes that back."""
+    """A scorer is a little too sure of objects that it was not fitted on. One offset for each takes that back.
+
+    It is also too doubtful of a mesh in a real picture, which suits it less than a drawing of itself does. Meshes
+    get the mean of the offsets in all scenes and in the real ones.
+    """
+    real = [one for one in held_back if one.source == OTHER_REAL_FRAMES]
     for stage in ("final", "network"):
-        log_odds, right = _reported(scorers, held_back, stage)
+        log_odds, right, of_meshes = _reported(scorers, held_back, stage)
+        usual = logistic_offset(log_odds[~of_meshes], right[~of_meshes])
+        offsets = [logistic_offset(log_odds[of_meshes], right[of_meshes])]
+        if real:
+            log_odds, right, of_meshes = _reported(scorers, real, stage)
+            offsets.append(logistic_offset(log_odds[of_meshes], right[of_meshes]))
         scorer: Scorer = getattr(scorers, stage)
         linear = scorer.linear.copy()
-        linear[0, RIGHT_PLACE] += logistic_offset(log_odds, right)
+        linear[0, RIGHT_PLACE] += usual
+        linear[_MESH_TERMS, RIGHT_PLACE] += np.mean(offsets) - usual
         scorers = scorers._replace(**{stage: scorer._replace(linear=linear)})
     return scorers

@@ -37,6 +37,7 @@ THUMBNAILS_PER_LIBRARY = 50
 # Of the backgrounds.
 GENERATED_SHARE, MOSAIC_SHARE, TABLE_SHARE = 0.04, 0.5, 0.3
 SMALLEST_PX, LARGEST_PX = 26, 190
+OTHER_REAL_FRAMES = "real frames, of another"
 
 
 class Example(NamedTuple):
@@ -106,7 +107,7 @@ def _refilmed(frame: Frame, leader: Subject, rng: np.random.Generator) -> Exampl
     elif leader.recording == frame.recording:
         source = "real frames, of the learning recording"
     else:
-        source = "real frames, of another"
+        source = OTHER_REAL_FRAMES
     return Example(Observation(image, frame.camera), frame.instances, source)
 
 

@@ -5,6 +5,7 @@ the pixels that are left to it, and may lead a cluster of its own.
 """
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,6 +14,7 @@ import numpy as np
 
 from viewsphere.detection.searches import Searches
 from viewsphere.methods.interface import Hypothesis
+from viewsphere.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +33,8 @@ SURE_LOG_ODDS, DOUBTFUL_LOG_ODDS = 2.0, (-4.0, 4.0)
 HIDDEN_SHARES = (0.1, 0.7)
 # A second object on another's pixels is rarer than one in the open by about this log ratio.
 CROWDING = 2.0
+# An object that is seen once has a second copy in view less often than it was there at all, by about this log ratio.
+SECOND_COPY = 1.5
 # Only a larger share of the distance says which of two objects is in front. Copies share the error of their scale.
 DISTANCE_ERROR, COPY_DISTANCE_ERROR = 0.05, 0.015
 # Two copies would pass through each other if their surfaces were nearer in depth than this many radii, or their
@@ -46,7 +50,16 @@ def clustered(hypotheses: Iterable[Hypothesis], searches: Searches) -> list[list
         _settle(hypothesis, clusters, searches)
     log.debug("%d hypotheses above %.0f form %d clusters, of which %d were scored again beside a surer object",
               len(ranked), NEGLIGIBLE_LOG_ODDS, len(clusters), sum(bool(c.shift) for c in clusters))  # fmt: skip
-    return [cluster.members for cluster in clusters]
+    return _with_prior_of_copies([cluster.members for cluster in clusters])
+
+
+def _with_prior_of_copies(clusters: list[list[Hypothesis]]) -> list[list[Hypothesis]]:
+    """Beside one sure copy another is doubted. Beside two there may be any number."""
+    sure, adjusted = Counter[Model](), []
+    for members in sorted(clusters, key=lambda members: -members[0].log_odds):
+        adjusted.append([one.adjusted(-SECOND_COPY) if sure[one.model] == 1 else one for one in members])
+        sure[members[0].model] += members[0].log_odds > SURE_LOG_ODDS
+    return adjusted
 
 
 def depth_order(first: Hypothesis, second: Hypothesis) -> int:

@@ -41,7 +41,7 @@ class Budget(NamedTuple):
     def best_and_likely(self, scored: Scored, effort: float, floor: float) -> Scored:
         """Candidates that are already likely enter however many they are, so that no copy is turned away."""
         size = int(self.size * effort)
-        best = scored.best(size + np.count_nonzero(scored.log_odds > 0), self.per_cluster, floor)
+        best = scored.best(size + int((scored.log_odds > 0).sum()), self.per_cluster, floor)
         return best.take(slice(size + np.count_nonzero(best.log_odds > 0)))
 
 
@@ -59,7 +59,7 @@ class Stage(NamedTuple):
     schedule: Schedule
 
 
-SHORTLISTED_WINDOWS = 350
+SHORTLISTED_WINDOWS = 300
 STAGES = (
     Stage(Budget(600, 96), COARSE, Schedule(1, 3, np.array([2.0, 1.4, 1.0]))),
     Stage(Budget(160, 48), COARSE, Schedule(2, 3, np.array([1.5, 1.0, 0.7]))),

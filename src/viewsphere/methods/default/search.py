@@ -36,12 +36,12 @@ FINAL = Budget(6, 4)
 # The final stage may change the order, so it sees this many more than a greatest count needs.
 SPARE_CANDIDATES = 2
 # The network sees at most this many poses, and this many of one object at one place.
-NETWORK = Budget(4, 3)
+NETWORK = Budget(3, 3)
 # It seldom lifts a pose from below these log-odds. A mesh's colours are the further from the real object's, so the
 # other cues underrate it more often.
-HOPELESS_LOG_ODDS = {ModelKind.FILMED: -3.0, ModelKind.PAINTED: -5.5, ModelKind.BARE: -4.0}
-# In the fit's scenes it drops none from above these.
-CERTAIN_LOG_ODDS = 4.0
+HOPELESS_LOG_ODDS = {ModelKind.FILMED: -3.0, ModelKind.PAINTED: -5.0, ModelKind.BARE: -4.0}
+# In the fit's scenes it drops under one in two hundred from above these.
+CERTAIN_LOG_ODDS = 3.0
 # A search without the network is for those in a hurry, and tries this share of the poses.
 FAST_EFFORT = 0.7
 # Where depth fixes the scale, proposes by shape and judges, the colours need only these shares of their poses.
@@ -49,8 +49,10 @@ DEPTH_EFFORT = Effort(0.22, 0.7)
 # More models than this add no rivals, because about as many get past the screen.
 # A small image still needs the second value.
 MAX_RIVAL_MODELS, SMALL_EFFORT = 25, 0.7
-# Templates tell less of a mesh than of a filmed object, so each counts as this many models where poses are proposed.
-PROPOSAL_WEIGHTS, MAX_PROPOSAL_WEIGHT = {ModelKind.FILMED: 1, ModelKind.PAINTED: 6, ModelKind.BARE: 100}, 130
+# The cues tell less of a mesh than of a filmed object, so each counts as this many models in the early stages and
+# in the late ones. All together count as at most the last pair.
+WEIGHTS = {ModelKind.FILMED: (1, 1), ModelKind.PAINTED: (24, 4), ModelKind.BARE: (100, 4)}
+MAX_WEIGHTS = 300, 50
 # But a thumbnail has few windows. Its effort is at most in proportion to them, and at least the second value.
 EFFORT_PER_PIXEL, LEAST_EFFORT = 10 / USUAL_PIXELS, 0.25
 
@@ -77,9 +79,8 @@ class DefaultSearch(Search):
         """The last two are for fitting them."""
         self._models, self._scorers = list(models), scorers or fitted_scorers()
         self._spreads = np.array([np.cov(model.unit_shape.vertices.T) for model in models])
-        weighted = sum(PROPOSAL_WEIGHTS[model.densities.kind] for model in models)
-        counted = min(len(models), MAX_RIVAL_MODELS)
-        self._rivals = min(weighted * counted / len(models), MAX_PROPOSAL_WEIGHT), counted
+        usual_weights = np.mean([WEIGHTS[model.densities.kind] for model in models], axis=0)
+        self._rivals = np.minimum(usual_weights * min(len(models), MAX_RIVAL_MODELS), MAX_WEIGHTS).tolist()
         self._haste = 1.0 if network else FAST_EFFORT
         self._radii = np.array([[model.S_object_unit.scale] for model in models])
         with_statistics = (network, standardisation or fitted_standardisation()) if network else None
