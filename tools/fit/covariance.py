@@ -22,6 +22,8 @@ FLOOR_TERMS = ("constant", "painted_mesh", "bare_mesh", "in_view", "doubt")
 # A made scene is drawn from the very mesh, so for meshes it counts as this share of a real one.
 MADE_MESH_WEIGHT = 0.15
 COVERAGE = 0.95
+# Fewer poses do not show where that quantile lies.
+ENOUGH_POSES = 80
 REGION = chi2.ppf(COVERAGE, 6)
 
 
@@ -33,7 +35,8 @@ def fit_covariance(harvests: Sequence[Harvest]) -> np.ndarray:
     terms, parts, twists, kinds = map(np.array, zip(*poses, strict=True))
     counts = Counter(groups)
     weights = np.array([1 / (counts[group] + 50) for group in groups])
-    weights[[not is_real and kind != ModelKind.FILMED for is_real, kind in groups]] *= MADE_MESH_WEIGHT
+    is_real = np.array([bool(source) for source, _ in groups])
+    weights[~is_real & (kinds != ModelKind.FILMED)] *= MADE_MESH_WEIGHT
     weights /= weights.mean()
     mean, deviation = terms.mean(0), terms.std(0) + 1e-2
     mean[0], deviation[0] = 0, 1
@@ -58,13 +61,15 @@ def fit_covariance(harvests: Sequence[Harvest]) -> np.ndarray:
     fitted[0] -= mean @ fitted
     squared = misfits(poses, fitted)
 
-    def shortfall(chosen: np.ndarray) -> float:
-        """The logarithm of the factor that gives these poses their coverage."""
+    def shortfall(kind: ModelKind) -> float:
+        """The logarithm of the factor that gives this kind its coverage, in real frames if there are enough."""
+        choices = (kinds == kind) & is_real, kinds == kind, np.ones(len(kinds), bool)
+        chosen = next((chosen for chosen in choices if chosen.sum() >= ENOUGH_POSES), choices[-1])
         return np.log(np.quantile(squared[chosen], COVERAGE, weights=weights[chosen], method="inverted_cdf") / REGION)
 
-    of_filmed, of_meshes = shortfall(kinds == ModelKind.FILMED), shortfall(kinds != ModelKind.FILMED)
-    fitted[0] += of_filmed
-    fitted[[TERMS.index("painted_mesh"), TERMS.index("bare_mesh")]] += of_meshes - of_filmed
+    fitted[0] += (of_filmed := shortfall(ModelKind.FILMED))
+    fitted[TERMS.index("painted_mesh")] += shortfall(ModelKind.PAINTED) - of_filmed
+    fitted[TERMS.index("bare_mesh")] += shortfall(ModelKind.BARE) - of_filmed
     return fitted
 
 
