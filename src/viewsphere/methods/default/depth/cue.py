@@ -14,7 +14,7 @@ from viewsphere.methods.default.depth.evidence import DepthWeights, fitted_depth
 from viewsphere.methods.default.depth.image import DepthImage
 from viewsphere.methods.default.depth.pairs import PairTable
 from viewsphere.methods.default.depth.pull import Pull, Pulled, pull
-from viewsphere.methods.default.depth.seeds import grounds
+from viewsphere.methods.default.depth.seeds import Ground, grounds
 from viewsphere.methods.default.depth.surface import AREA_BLOCKS, RIM_BLOCKS, SurfaceTable
 from viewsphere.methods.default.evidence import RIGHT_POSE
 from viewsphere.methods.default.learn.densities import DefaultDensities
@@ -34,6 +34,8 @@ LAST_COLOUR_WEIGHT = 2.0
 # At an effort of 1, for all models together: the seeds that vote, the poses that are fitted to the depth, and those
 # that go on to the colours.
 SEEDS, FITTED, PROPOSED, PER_CLUSTER = 450, 180, 48, 16
+# A second look at one place has this many seeds. A pose needs more votes than the second value, which chance gives.
+CLOSE_SEEDS, FEWEST_VOTES = 100, 2
 # One model gets at least this share of the seeds.
 LEAST_SHARE = 0.04
 # A bare mesh has little but its shape to be found by.
@@ -100,26 +102,44 @@ class DepthCue:
         without_planes, scaled, pairs = grounds(depth), np.flatnonzero(self.radii_m).tolist(), self.tables[1]
 
         def voted(model: int) -> Candidates:
-            radius_m, is_bare = self.radii_m[model], self.kinds[model] == ModelKind.BARE
-            share = max(effort / len(scaled), LEAST_SHARE) * (BARE_EFFORT if is_bare else 1)
-            ground = [one for one in without_planes if one.plane_size_m > GROUND_RADII * radius_m][-1]
-            girth_m = radius_m * pairs[model].girth
-            most = int(SEEDS * share)
-            votes, *poses = pairs[model].voted(ground.depth, girth_m, ground.seeds(girth_m, 2 * most), most)
-            count = int(FITTED * share)
-            candidates = Candidates(np.full(len(votes), model), *poses)
-            return candidates.take(candidates.best(votes, count, count, floor=2))
+            share = max(effort / len(scaled), LEAST_SHARE) * (BARE_EFFORT if self.kinds[model] == ModelKind.BARE else 1)
+            ground, most = self._ground(without_planes, model), int(SEEDS * share)
+            seeds = ground.seeds(self.radii_m[model] * pairs[model].girth, 2 * most)
+            return self._voted(ground, model, seeds, most, int(FITTED * share))
 
-        candidates = Candidates.joined(parallel_map(voted, scaled))
+        return self._fitted(depth, Candidates.joined(parallel_map(voted, scaled)))
+
+    def propose(self, depth: DepthImage, effort: float) -> Candidates:
+        best = self.by_shape(depth, effort).best(int(PROPOSED * effort), PER_CLUSTER, self.weights.shape.floor)
+        return best.candidates
+
+    def propose_again(self, depth: DepthImage, leaders: Candidates) -> list[Candidates]:
+        """From far more seeds, at the places of these alone."""
+        scaled = np.flatnonzero(self.radii_m[leaders.model]).tolist()
+        without_planes = grounds(depth) if scaled else []
+
+        def around(row: int) -> Candidates:
+            model = int(leaders.model[row])
+            ground = self._ground(without_planes, model)
+            voted = self._voted(ground, model, ground.seeds_around(leaders.translation[row]), CLOSE_SEEDS, CLOSE_SEEDS)
+            return self._fitted(depth, voted).best(PER_CLUSTER, PER_CLUSTER, self.weights.shape.floor).candidates
+
+        return parallel_map(around, scaled)
+
+    def _ground(self, without_planes: list[Ground], model: int) -> Ground:
+        return [one for one in without_planes if one.plane_size_m > GROUND_RADII * self.radii_m[model]][-1]
+
+    def _voted(self, ground: Ground, model: int, seeds: np.ndarray, most: int, kept: int) -> Candidates:
+        pairs = self.tables[1][model]
+        votes, *poses = pairs.voted(ground.depth, self.radii_m[model] * pairs.girth, seeds, most)
+        candidates = Candidates(np.full(len(votes), model), *poses)
+        return candidates.take(candidates.best(votes, kept, kept, FEWEST_VOTES))
+
+    def _fitted(self, depth: DepthImage, candidates: Candidates) -> Scored:
         count = len(candidates.model)
         pulled = pull(depth, self.tables[0], self.radii_m, candidates, np.zeros((count, 6, 6)), SHAPE)
         terms = joint_terms(pulled.terms, self.kinds[candidates.model], np.zeros((count, 1)))
         return Scored(pulled.candidates, terms, self.weights.shape.log_odds(terms)[:, RIGHT_POSE])
-
-    def propose(self, depth: DepthImage, effort: float) -> Candidates:
-        return (
-            self.by_shape(depth, effort).best(int(PROPOSED * effort), PER_CLUSTER, self.weights.shape.floor).candidates
-        )
 
     def stage(self, depth: DepthImage, fits: Fits, colours: np.ndarray, number: int) -> Scored:
         """Goes on from the colours' fits and their log-odds (n,)."""

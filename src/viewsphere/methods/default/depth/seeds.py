@@ -11,6 +11,8 @@ from viewsphere.methods.default.depth.surface import even_sequence
 
 # This many pixels are looked at for seeds, and the first of them for planes.
 SAMPLES, PLANE_SAMPLES = 12_000, 1000
+# And this many around one object.
+CLOSE_SAMPLES = 400
 # A table or a wall holds at least this share of the known pixels.
 MAX_PLANES, PLANE_SHARE = 2, 0.15
 # Seeds lie this many girths apart. An object whose girth has fewer pixels than the second value is not sought.
@@ -33,6 +35,14 @@ class Ground(NamedTuple):
     def seeds(self, girth_m: float, most: int) -> np.ndarray:
         wanted = self.areas_m2 > (SPACING * girth_m) ** 2
         return self.pixels[wanted & (self.z < girth_m * self.depth.lens[0] / SMALLEST_GIRTH_PX)][:most]
+
+    def seeds_around(self, centre: np.ndarray) -> np.ndarray:
+        """In the square around a unit sphere here."""
+        camera = self.depth.camera
+        square = camera.project(centre)[0] + (2 * _SQUARE[:CLOSE_SAMPLES] - 1) * (camera.fx, camera.fy) / max(
+            centre[2], 1
+        )
+        return square.astype(np.int64)
 
 
 def grounds(depth: DepthImage) -> list[Ground]:
