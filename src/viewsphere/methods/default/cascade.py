@@ -170,7 +170,7 @@ class Cascade:
         leaders = DOUBTFUL_CLUSTERS.best(first, effort, DOUBTFUL_LOG_ODDS)
         by_shape = []
         if depth.exists:
-            by_shape = self._depth.propose_again(depth, leaders.candidates.take(leaders.log_odds < CLEAR_LOG_ODDS))
+            by_shape = self._depth.propose_again(depth, first, effort)
             leaders = leaders.take(slice(len(leaders.log_odds) // 2))
 
         def propose(row: int) -> Candidates:

@@ -20,6 +20,7 @@ from viewsphere.methods.default.evidence import RIGHT_POSE
 from viewsphere.methods.default.learn.densities import DefaultDensities
 from viewsphere.methods.default.probes import ModelKind
 from viewsphere.methods.default.refine import Fits
+from viewsphere.methods.default.suppression import CLEAR_LOG_ODDS
 from viewsphere.model import Model
 
 SHAPE = Pull(3, 2, 0.01, 0.1, np.array([[4.0, 3.0], [2.5, 1.5], [1.5, 1.0]]))
@@ -33,9 +34,11 @@ FINAL = Pull(AREA_BLOCKS, RIM_BLOCKS, 0.06, 0.5, np.array([[2.5, 1.5], [1.0, 1.0
 LAST_COLOUR_WEIGHT = 2.0
 # At an effort of 1, for all models together: the seeds that vote, the poses that are fitted to the depth, and those
 # that go on to the colours.
-SEEDS, FITTED, PROPOSED, PER_CLUSTER = 450, 180, 48, 16
-# A second look at one place has this many seeds. A pose needs more votes than the second value, which chance gives.
-CLOSE_SEEDS, FEWEST_VOTES = 100, 2
+SEEDS, FITTED, PROPOSED, PER_CLUSTER = 400, 150, 48, 16
+# This many places get a second look, with this many seeds each.
+CLOSE_PLACES, CLOSE_SEEDS = 3, 120
+# Chance gives any seed this many votes.
+FEWEST_VOTES = 2
 # One model gets at least this share of the seeds.
 LEAST_SHARE = 0.04
 # A bare mesh has little but its shape to be found by.
@@ -104,7 +107,7 @@ class DepthCue:
         def voted(model: int) -> Candidates:
             share = max(effort / len(scaled), LEAST_SHARE) * (BARE_EFFORT if self.kinds[model] == ModelKind.BARE else 1)
             ground, most = self._ground(without_planes, model), int(SEEDS * share)
-            seeds = ground.seeds(self.radii_m[model] * pairs[model].girth, 2 * most)
+            seeds = ground.seeds(self.radii_m[model], self.radii_m[model] * pairs[model].girth, 2 * most)
             return self._voted(ground, model, seeds, most, int(FITTED * share))
 
         return self._fitted(depth, Candidates.joined(parallel_map(voted, scaled)))
@@ -113,8 +116,11 @@ class DepthCue:
         best = self.by_shape(depth, effort).best(int(PROPOSED * effort), PER_CLUSTER, self.weights.shape.floor)
         return best.candidates
 
-    def propose_again(self, depth: DepthImage, leaders: Candidates) -> list[Candidates]:
-        """From far more seeds, at the places of these alone."""
+    def propose_again(self, depth: DepthImage, first: Scored, effort: float) -> list[Candidates]:
+        """From far more seeds, at the best places after the first stage that are not clear yet."""
+        effort *= BARE_EFFORT if ModelKind.BARE in self.kinds else 1
+        best = first.best(int(CLOSE_PLACES * effort), 1, self.weights.shape.floor)
+        leaders = best.candidates.take(best.log_odds < CLEAR_LOG_ODDS)
         scaled = np.flatnonzero(self.radii_m[leaders.model]).tolist()
         without_planes = grounds(depth) if scaled else []
 

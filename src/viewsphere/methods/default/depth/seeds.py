@@ -11,12 +11,14 @@ from viewsphere.methods.default.depth.surface import even_sequence
 
 # This many pixels are looked at for seeds, and the first of them for planes.
 SAMPLES, PLANE_SAMPLES = 12_000, 1000
-# And this many around one object.
-CLOSE_SAMPLES = 400
+# And this many around one object, within this many radii of its centre.
+CLOSE_SAMPLES, CLOSE_REACH = 400, 0.7
 # A table or a wall holds at least this share of the known pixels.
-MAX_PLANES, PLANE_SHARE = 2, 0.15
+MAX_PLANES, PLANE_SHARE = 3, 0.1
 # Seeds lie this many girths apart. An object whose girth has fewer pixels than the second value is not sought.
-SPACING, SMALLEST_GIRTH_PX = 0.33, 10
+SPACING, SMALLEST_GIRTH_PX = 0.26, 10
+# A flat surface bends by less than this share of its depth. Up to this many places are tried for each seed.
+FLATNESS, TRIED_PER_SEED = 0.008, 2
 _SQUARE = even_sequence(SAMPLES)
 
 
@@ -24,24 +26,39 @@ class Ground(NamedTuple):
     """A depth image without some of its planes."""
 
     depth: DepthImage
+    whole: np.ndarray
+    """z with the planes."""
     plane_size_m: float
-    """The least length of those. A larger object may have one of them as a side."""
+    """The least length of those that are left out. A larger object may have one of them as a side."""
     pixels: np.ndarray
     """Of seeds (n, 2), with as many for each square metre however many of the first are taken."""
     areas_m2: np.ndarray
     """What each seed stands for, if those after it are left out."""
     z: np.ndarray
 
-    def seeds(self, girth_m: float, most: int) -> np.ndarray:
-        wanted = self.areas_m2 > (SPACING * girth_m) ** 2
-        return self.pixels[wanted & (self.z < girth_m * self.depth.lens[0] / SMALLEST_GIRTH_PX)][:most]
+    def seeds(self, radius_m: float, girth_m: float, most: int) -> np.ndarray:
+        """None lies where the surface is flat for longer than the object is, both across and down."""
+        wanted = (self.areas_m2 > (SPACING * girth_m) ** 2) & (
+            self.z < girth_m * self.depth.lens[0] / SMALLEST_GIRTH_PX
+        )
+        rows = np.flatnonzero(wanted)[: TRIED_PER_SEED * most]
+        (x, y), z, image = self.pixels[rows].T, self.z[rows], self.whole
+        reach = (radius_m * max(self.depth.lens[:2]) / z).astype(int)
+        left, right = (image[y, (x + side * reach).clip(0, image.shape[1] - 1)] for side in (-1, 1))
+        up, down = (image[(y + side * reach).clip(0, len(image) - 1), x] for side in (-1, 1))
+        # On a plane, the inverse of the depth is linear.
+        across, along = (
+            np.abs(2 * a * b - z * (a + b)) < FLATNESS * z * (a + b) for a, b in ((left, right), (up, down))
+        )
+        return self.pixels[rows[~(across & along)]][:most]
 
     def seeds_around(self, centre: np.ndarray) -> np.ndarray:
-        """In the square around a unit sphere here."""
+        """For a unit sphere here."""
         camera = self.depth.camera
-        square = camera.project(centre)[0] + (2 * _SQUARE[:CLOSE_SAMPLES] - 1) * (camera.fx, camera.fy) / max(
-            centre[2], 1
-        )
+        square = camera.project(centre)[0] + CLOSE_REACH * (2 * _SQUARE[:CLOSE_SAMPLES] - 1) * (
+            camera.fx,
+            camera.fy,
+        ) / max(centre[2], 1)
         return square.astype(np.int64)
 
 
@@ -56,7 +73,7 @@ def grounds(depth: DepthImage) -> list[Ground]:
     least, size_m, found = max(PLANE_SHARE * len(points), 3), np.inf, list[Ground]()
     while True:
         kept = order[z[pixels[order, 1], pixels[order, 0]] > ERASED_M]
-        found.append(Ground(depth._replace(z=z), size_m, pixels[kept], areas[kept], sampled[kept]))
+        found.append(Ground(depth._replace(z=z), depth.z, size_m, pixels[kept], areas[kept], sampled[kept]))
         if len(found) > MAX_PLANES or len(points) < least:
             return found
         plane, on = largest_plane(points)
