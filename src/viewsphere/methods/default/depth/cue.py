@@ -41,8 +41,8 @@ CLOSE_PLACES, CLOSE_SEEDS = 3, 120
 FEWEST_VOTES = 2
 # One model gets at least this share of the seeds.
 LEAST_SHARE = 0.04
-# A bare mesh has little but its shape to be found by.
-BARE_EFFORT = 4
+# A bare mesh has little but its shape to be found by, and a filmed object has good colours and a rough shape.
+EFFORTS = {ModelKind.FILMED: 0.35, ModelKind.PAINTED: 1.0, ModelKind.BARE: 4.0}
 # A plane is ground for a model if it is this many of its radii long.
 GROUND_RADII = 2.4
 
@@ -105,7 +105,7 @@ class DepthCue:
         without_planes, scaled, pairs = grounds(depth), np.flatnonzero(self.radii_m).tolist(), self.tables[1]
 
         def voted(model: int) -> Candidates:
-            share = max(effort / len(scaled), LEAST_SHARE) * (BARE_EFFORT if self.kinds[model] == ModelKind.BARE else 1)
+            share = max(effort / len(scaled), LEAST_SHARE) * EFFORTS[self.kinds[model]]
             ground, most = self._ground(without_planes, model), int(SEEDS * share)
             seeds = ground.seeds(self.radii_m[model], self.radii_m[model] * pairs[model].girth, 2 * most)
             return self._voted(ground, model, seeds, most, int(FITTED * share))
@@ -118,7 +118,7 @@ class DepthCue:
 
     def propose_again(self, depth: DepthImage, first: Scored, effort: float) -> list[Candidates]:
         """From far more seeds, at the best places after the first stage that are not clear yet."""
-        effort *= BARE_EFFORT if ModelKind.BARE in self.kinds else 1
+        effort *= max(EFFORTS[kind] for kind in self.kinds)
         best = first.best(int(CLOSE_PLACES * effort), 1, self.weights.shape.floor)
         leaders = best.candidates.take(best.log_odds < CLEAR_LOG_ODDS)
         scaled = np.flatnonzero(self.radii_m[leaders.model]).tolist()
