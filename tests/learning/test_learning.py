@@ -73,7 +73,10 @@ def test_the_self_checks_rotation_error_allows_for_symmetry(toy_views, toy_model
     split, centre, up = split_views(toy_views, toy_model.shape), toy_model.shape.centre, np.array([0.0, 0, 1])
     turned = replace(split.testing[0], T_camera_object=split.testing[0].T_camera_object @ turn_about(up, centre, np.pi))
     split = split._replace(testing=[turned, split.testing[1]])
-    assert check_model(toy_model, split, NO_SYMMETRY, "").error_deg[0] > 170
+    flipped = check_model(toy_model, split, NO_SYMMETRY, None)
+    assert flipped.error_deg[0] > 170 and flipped.passed.tolist() == [False, True]
+    with pytest.raises(CaptureError, match="1 of 2"):
+        check_model(toy_model, split, NO_SYMMETRY, "")
     assert check_model(toy_model, split, Symmetry(up[None], centre[None], np.array([2])), "").error_deg[0] < 10
 
 

@@ -80,6 +80,13 @@ def intersection_over_union(first: np.ndarray, second: np.ndarray) -> float:
     return int(np.count_nonzero(first & second)) / max(int(np.count_nonzero(first | second)), 1)
 
 
+def convex_hull(mask: np.ndarray) -> np.ndarray:
+    region = np.zeros(mask.shape, np.uint8)
+    if mask.any():
+        cv2.fillConvexPoly(region, cv2.convexHull(cv2.findNonZero(mask.view(np.uint8))), 1)
+    return region > 0
+
+
 def bounding_sphere(views: Sequence[View]) -> tuple[np.ndarray, float]:
     """Roughly, from where the rays through the middles of the masks meet."""
     cones = [mask_cone(view) for view in views]

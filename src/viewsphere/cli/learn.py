@@ -1,7 +1,7 @@
 """`viewsphere learn`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
@@ -11,6 +11,8 @@ _SCALE, _CAPTURE, _HELP, _POSED = (
     Parameter(group=Group(title, sort_key=order))
     for order, title in enumerate(["Scale and camera", "Kind of capture", "Help for hard cases", "Known poses"])
 )
+
+_ONCE_EACH = Parameter(negative=())
 
 
 def learn(
@@ -32,8 +34,9 @@ def learn(
     no_depth: Annotated[bool, _SCALE] = False,
     turntable: Annotated[bool, _CAPTURE] = False,
     flat: Annotated[bool, _CAPTURE] = False,
-    box: Annotated[str | None, _HELP] = None,
-    box_frame: Annotated[int, _HELP] = 0,
+    box: Annotated[list[str] | None, _HELP, _ONCE_EACH] = None,
+    box_frame: Annotated[list[int] | None, _HELP, _ONCE_EACH] = None,
+    draw: Annotated[Path | None, _HELP] = None,
     masks: Annotated[Path | None, _HELP] = None,
     object_id: Annotated[int | None, _POSED] = None,
     images: Annotated[Path | None, _POSED] = None,
@@ -56,7 +59,7 @@ def learn(
     seed
         The same input and seed give the same model.
     fast
-        Learn without the pretrained network. No step of learning uses it, so the model is the same.
+        Learn without the pretrained network. Geometry alone then finds the object, and refuses hard captures.
     save_poses
         Also write the pose of every frame to this file, one line of JSON each.
     save_scene
@@ -82,9 +85,11 @@ def learn(
     flat
         The object is flat: one photo or many, on a plain background or with an alpha channel.
     box
-        LEFT,TOP,RIGHT,BOTTOM of the object, in pixels.
+        LEFT,TOP,RIGHT,BOTTOM of the object, in pixels. With several captures, give one for each in turn, or none.
     box_frame
-        The frame that the box is in.
+        The frame that the box is in, by default 0. Give it once, or once for each box.
+    draw
+        Also save a picture of what was cut out to this .png or .jpg file, even if the capture is refused.
     masks
         A folder of masks, white on the object, named after their photos or frame numbers.
     object_id
@@ -94,7 +99,7 @@ def learn(
     pose_unit
         m, cm, mm or in, if the COLMAP or nerfstudio poses are to scale.
     """
-    chosen = dict(locals())
+    chosen: dict[str, Any] = dict(locals(), box_frame=box_frame or 0)
     from dataclasses import fields
 
     from viewsphere.io.camera_file import checked_camera_suffix
@@ -104,6 +109,7 @@ def learn(
     from viewsphere.learning import lens_file
     from viewsphere.learning.extend import model_among
     from viewsphere.learning.learn import learn_with_poses, pictures_among
+    from viewsphere.learning.lost import lost_frames
     from viewsphere.learning.mesh import mesh_among
     from viewsphere.learning.options import LearnOptions
     from viewsphere.learning.summary import check_text, size_text
@@ -130,6 +136,8 @@ def learn(
     elif mesh_among(sources, options):
         source, shown = f"a mesh of {len(model.shape.faces)} faces", "its symmetries"
     say(f"Learned {model.name if model.named else output.stem}, {size_text(model)}, from {source}.")
+    if not (flat or turntable) and (lost := lost_frames(pictures_among(sources, options), poses)):
+        say(f"Lost: {lost} of {lost + len(poses)} frames got no pose.")
     if model.scale_deviation:
         say(f"Scale: ±{model.scale_deviation:.1%}, which is in the covariance of every pose.")
     say(f"Self-check: {check_text(model.survey.check)}.")

@@ -1,30 +1,34 @@
 """Every kind of source, brought to the same posed, masked views."""
 
 import logging
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import replace
 from functools import partial
 
+import cv2
 import numpy as np
 
 from viewsphere.capture.calibration.marker import marker_side
 from viewsphere.capture.flat import capture_flat
-from viewsphere.capture.frames import at_most, evenly
+from viewsphere.capture.frames import Frame, at_most, evenly
 from viewsphere.capture.record import Capture, FramePose, moved_poses
 from viewsphere.capture.segmentation.find import Box, find_object
+from viewsphere.capture.segmentation.refusals import SeveralThingsError
 from viewsphere.capture.sfm import reconstruct
-from viewsphere.capture.shape import carve_shape
+from viewsphere.capture.shape import carve_shape, mask_overlap
 from viewsphere.capture.turntable import capture_turntable
 from viewsphere.compute.threads import batched_map
-from viewsphere.errors import InputError
+from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.view import View
+from viewsphere.imaging.network_weights import available_network
 from viewsphere.io.datasets.posed import MAX_VIEW_PIXELS, MAX_VIEWS, PosedPhoto, PosedPhotos, load_views, mask_coverage
 from viewsphere.io.media.sources import Media, MediaFrame, pick_frames
-from viewsphere.io.quantities import METRES, length_m, numbers
+from viewsphere.io.quantities import METRES, length_m
 from viewsphere.learning.depth import DepthPhotos, found_by_colour_or_depth, photos_with_depth, with_depth
-from viewsphere.learning.options import BOX_LAYOUT, LearnOptions
+from viewsphere.learning.masked_frames import MaskedFrames
+from viewsphere.learning.options import LearnOptions
 from viewsphere.learning.self_check import check_motion
 from viewsphere.learning.sources import Source, Unposed
 from viewsphere.progress import Progress
@@ -39,6 +43,10 @@ MAX_SEARCHED_VIEWS = 96
 MAX_PLAUSIBLE_M = 15
 # A mask that covers more of the picture's border than this marks the room, not an object in it.
 MAX_BORDER_SHARE = 0.7
+# Masks that the shape's outline overlaps less than this may be of an object that moved in its room.
+STEADY_OVERLAP = 0.88
+# A suggested box is this much wider on each side than what was seen of its thing.
+BOX_SLACK = 0.03
 FLAT_PIXELS, MAX_FLAT_PHOTOS = 4_000_000, 300
 # Unlike a photo, a video's frame holds its pixels.
 MAX_HELD_FRAMES = 36
@@ -60,7 +68,28 @@ def _by_kind(source: Source, depths: DepthPhotos, options: LearnOptions, progres
 
 
 def _from_motion(source: Unposed, depths: DepthPhotos, options: LearnOptions, progress: Progress) -> Capture:
-    world = reconstruct(source.media, source.camera, np.random.default_rng(options.seed), progress)
+    """The room steadies the poses if the object stays put in it. If it does not, masks can shut the room out."""
+    if not _are_enough(source.masks, source.media):
+        return _posed_and_cut(source, source.media, depths, options, progress)
+    found: list[Capture] = []
+    try:
+        found.append(_posed_and_cut(source, source.media, depths, options, progress))
+        if mask_overlap(found[0].shape, found[0].views) >= STEADY_OVERLAP:
+            return found[0]
+    except CaptureError as error:
+        _log.debug("The whole pictures give no capture: %s", error)
+    try:
+        found.append(_posed_and_cut(source, MaskedFrames(source), depths, options, progress))
+    except CaptureError:
+        if not found:
+            raise
+    return max(found, key=lambda capture: mask_overlap(capture.shape, capture.views))
+
+
+def _posed_and_cut(
+    source: Unposed, frames: Iterable[Frame], depths: DepthPhotos, options: LearnOptions, progress: Progress
+) -> Capture:
+    world = reconstruct(frames, source.camera, np.random.default_rng(options.seed), progress)
     poses = [FramePose(frame, T, world.cameras[frame]) for frame, T in sorted(world.T_camera_world.items())]
     masked = evenly([pose.frame for pose in poses if pose.frame in source.masks], MAX_SEARCHED_VIEWS)
     boxed = [pose.frame for pose in poses if options.is_given("box") and pose.frame == options.box_frame]
@@ -133,7 +162,19 @@ def _find_object(
     box = _box_in_view(views, poses, options)
     if _are_enough(masked, views):
         views, box = masked, None
-    capture = find_object(views, points, progress, box)
+    network = None if options.fast or len(masked) == len(views) else available_network()
+    try:
+        capture = find_object(views, points, progress, box, network)
+    except SeveralThingsError as error:
+        raise SeveralThingsError(_choices(error.cut_outs, poses), error.cut_outs) from None
+    except CaptureError as error:
+        untried = {
+            "Without --fast, the network tells more objects from their surroundings.": options.fast,
+            "Or mark the object with --box.": not (box or masked),
+            "Or give --masks.": bool(box and not masked),
+        }
+        error.args = (" ".join([str(error), *(remedy for remedy, applies in untried.items() if applies)]),)
+        raise
     S_world_object = capture.S_given_capture
     assert S_world_object
     scale = float(S_world_object.scale)
@@ -141,6 +182,24 @@ def _find_object(
         length_m(options.marker) * scale / side if side and options.marker else world_metres and world_metres * scale
     )
     return replace(capture, poses=moved_poses(poses, S_world_object.inverse()), metres=metres)
+
+
+def _choices(candidates: Sequence[View], poses: list[FramePose]) -> str:
+    """The options that choose each candidate, and all of them together, in pixels of the full-size frame."""
+    view = candidates[0]
+    camera = next(pose.camera for pose in poses if pose.frame == view.frame)
+
+    def option(mask: np.ndarray) -> str:
+        left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+        corners = np.array([left, top]) + np.outer([-BOX_SLACK, 1 + BOX_SLACK], [width, height])
+        pixels = camera.project(view.camera.rays(corners))[0].clip(0, (camera.width, camera.height))
+        return f"--box {','.join(f'{side:.0f}' for side in pixels.ravel())} --box-frame {view.frame}"
+
+    masks = [np.asarray(candidate.mask, bool) for candidate in candidates]
+    return (
+        f"Several things stand near the middle. Choose one with `{'` or `'.join(map(option, masks))}`. "
+        f"If they are one object, give `{option(np.any(masks, axis=0))}`."
+    )
 
 
 def _box_in_view(views: list[View], poses: list[FramePose], options: LearnOptions) -> Box | None:
@@ -151,7 +210,7 @@ def _box_in_view(views: list[View], poses: list[FramePose], options: LearnOption
     if view is None:
         raise InputError(f"Frame {options.box_frame} has no pose. Mark the box in another, and give --box-frame.")
     camera = next(pose.camera for pose in poses if pose.frame == view.frame)
-    corners = np.reshape(numbers(options.box, BOX_LAYOUT), (2, 2))
+    corners = np.reshape(options.corners, (2, 2))
     left, top, right, bottom = view.camera.project(camera.rays(corners))[0].ravel()
     return view.frame, (left, top, right, bottom)
 

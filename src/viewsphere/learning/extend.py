@@ -23,13 +23,13 @@ from viewsphere.io.datasets.posed import mask_coverage
 from viewsphere.io.files import PathLike
 from viewsphere.io.media.photo import Photo
 from viewsphere.io.model_file import SUFFIX
-from viewsphere.io.quantities import numbers
 from viewsphere.learning.capture import capture_source
 from viewsphere.learning.join import common_shape, nearest_views, placed_capture
 from viewsphere.learning.lost import report_lost_photos
 from viewsphere.learning.mesh import mesh_among
-from viewsphere.learning.options import BOX_LAYOUT, LearnOptions
+from viewsphere.learning.options import LearnOptions
 from viewsphere.learning.photo_view import found_view, masked_view
+from viewsphere.learning.picture import draw_cut_outs
 from viewsphere.learning.scale import is_flat
 from viewsphere.learning.self_check import CHECKED_VIEWS, ViewSplit, check_model, split_views
 from viewsphere.learning.sources import Source, Sources, Unposed, open_captures
@@ -74,12 +74,14 @@ def extend_model(
     _extension(model).check(model)
     poses: list[FramePose] = []
     for position, source in enumerate(open_captures(sources, options)):
-        own_options = replace(options, box=None, box_frame=0) if position else options
+        own_options = options.of_capture(position)
         try:
             capture, is_filmed = _placed(model, source, own_options, progress)
             number = int(model.survey.capture.max(initial=0)) + 1 if model.survey else position + 1
             capture = replace(capture, poses=[pose._replace(capture=number) for pose in capture.poses])
             model = _with_capture(model, capture, is_filmed, options, progress)
+            if options.draw:
+                draw_cut_outs(options.draw, capture.views)
         except CaptureError as error:
             raise CaptureError(f"{source.label} cannot be added to {model.name}: {str(error).rstrip('.')}.") from error
         poses += moved_poses(capture.poses, model.S_object_learned)
@@ -135,7 +137,7 @@ def _placed_singly(
         if photo.index in masks and (mask := mask_coverage(masks[photo.index], photo, size) > 127).any():
             return masked_view(recognizer, stored, image, camera, mask)
         if options.box is not None and photo.index == options.box_frame:
-            left, top, right, bottom = np.multiply(numbers(options.box, BOX_LAYOUT), size[0] / photo.size[0]).tolist()
+            left, top, right, bottom = np.multiply(options.corners, size[0] / photo.size[0]).tolist()
             return masked_view(
                 recognizer, stored, image, camera, cut_out_box(image, (left, top, right, bottom), network)
             )

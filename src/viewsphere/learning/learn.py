@@ -30,6 +30,7 @@ from viewsphere.learning.join import join_captures
 from viewsphere.learning.lost import report_lost_photos
 from viewsphere.learning.mesh import capture_mesh_file, mesh_among
 from viewsphere.learning.options import LearnOptions, with_parameters_of
+from viewsphere.learning.picture import draw_cut_outs, drawing_refusals
 from viewsphere.learning.scale import MARKER_DEVIATION
 from viewsphere.learning.self_check import ViewSplit, check_masks, check_model, split_views
 from viewsphere.learning.sources import Source, Sources, open_captures
@@ -68,6 +69,11 @@ def learn(sources: Sources, *, progress: Progress = silent, **options: Any) -> M
 def learn_with_poses(sources: Sources, options: LearnOptions | None = None, progress: Progress = silent) -> Learned:
     options = options or LearnOptions()
     keep_freed_memory()
+    with drawing_refusals(options.draw):
+        return _learned(sources, options, progress)
+
+
+def _learned(sources: Sources, options: LearnOptions, progress: Progress) -> Learned:
     known, sources = model_among(sources)
     if known:
         model, poses = extend_model(known if isinstance(known, Model) else load(known), sources, options, progress)
@@ -78,6 +84,8 @@ def learn_with_poses(sources: Sources, options: LearnOptions | None = None, prog
     with _naming_suspects(options):
         capture = capture_mesh_file(mesh, options, progress) if mesh else _capture_all(opened, options, progress)
         model = checked_model(capture, Path(mesh or opened[0].label).resolve().stem, options, progress)
+    if options.draw:
+        draw_cut_outs(options.draw, capture.views)
     model = _in_users_frame(model, capture, options)
     if options.save_scene:
         progress("Saving the scene", 0, None)
@@ -117,11 +125,11 @@ def _capture_all(sources: Sequence[Source], options: LearnOptions, progress: Pro
     if options.save_scene:
         _check_scale(sources, options)
     if len(sources) == 1:
-        return _capture_one(sources[0], options, progress)
+        return _capture_one(sources[0], options.of_capture(0), progress)
     captures: list[Capture] = []
-    for source in sources:
+    for position, source in enumerate(sources):
         number = captures[-1].poses[-1].capture + 1 if captures else 0
-        captures.append(_one_of_several(source, options, progress, number))
+        captures.append(_one_of_several(source, options.of_capture(position), progress, number))
     return join_captures(captures, [source.label for source in sources], options, progress)
 
 
@@ -136,10 +144,7 @@ def _one_of_several(source: Source, options: LearnOptions, progress: Progress, n
         progress(f"{source.label}: {stage}", done, total)
 
     try:
-        # The first capture takes the user's help and sets the scale.
-        capture = _capture_one(
-            source, replace(options, box=None, box_frame=0, marker=None) if number else options, labelled
-        )
+        capture = _capture_one(source, options, labelled)
     except CaptureError as error:
         raise CaptureError(f"{source.label}: {error}") from error
     return replace(capture, poses=[pose._replace(capture=number + pose.capture) for pose in capture.poses])

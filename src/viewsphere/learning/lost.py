@@ -24,3 +24,9 @@ def report_lost_photos(source: Source, poses: Sequence[FramePose]) -> None:
     if len(posed) <= MAX_PHOTOS < len(photos):
         cause = f"Of photos that are not the frames of one video, at most {MAX_PHOTOS} are used."
     _log.warning("%d of %d photos got no pose and are left out: %s. %s", len(lost), len(photos), names, cause)
+
+
+def lost_frames(sources: Sequence[Source], poses: Sequence[FramePose]) -> int:
+    """How many frames of the sources that came without poses got none."""
+    total = sum(len(s.content.media) if isinstance(s.content, Unposed) else len(s.content.photos) for s in sources)
+    return max(total - len(poses), 0)

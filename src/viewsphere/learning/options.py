@@ -2,8 +2,11 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import ParamSpec, TypeVar
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
 
 from viewsphere.errors import InputError
 from viewsphere.geometry.camera import Camera
@@ -18,6 +21,7 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 BOX_LAYOUT = "left,top,right,bottom"
+BoxOption = str | Sequence[float]
 # Each pair asks for two different ways of doing one step.
 _EXCLUSIVE = [
     *(("size", "marker"), ("size", "pose_unit"), ("marker", "pose_unit"), ("size", "unit")),
@@ -35,7 +39,7 @@ class LearnOptions:
     method: str = "default"
     seed: int = 0
     fast: bool = False
-    """Do without the pretrained network. No step of learning uses it, so the model is the same."""
+    """Do without the pretrained network. Geometry alone then finds the object, and refuses hard captures."""
     camera: Camera | PathLike | None = None
     """A camera, a calibration file, or "fx,fy,cx,cy". By default it is estimated."""
     size: str | float | None = None
@@ -53,9 +57,12 @@ class LearnOptions:
     """The frames are equal steps over one turn."""
     flat: bool = False
     """The object is flat, and photographed on a plain background or with an alpha channel."""
-    box: str | Sequence[float] | None = None
-    """The object's left, top, right and bottom in pixels, in frame `box_frame` of the first capture."""
-    box_frame: int = 0
+    box: BoxOption | Sequence[BoxOption | None] | None = None
+    """The object's left, top, right and bottom in pixels; or a list with such a box, or None, for each capture."""
+    box_frame: int | Sequence[int] = 0
+    """The frame that the box is in, or one for each box."""
+    draw: PathLike | None = None
+    """A picture file in which to show what was cut out, also if the capture is refused."""
     masks: PathLike | None = None
     """A folder of masks for the first capture, white on the object, named after their photos or frame numbers."""
     object_id: int | None = None
@@ -77,10 +84,7 @@ class LearnOptions:
             depth_unit_m(self.depth_unit)
         if self.marker is not None:
             length_m(self.marker)
-        if self.box is not None:
-            numbers(self.box, BOX_LAYOUT)
-        elif self.box_frame:
-            raise InputError("--box-frame says which frame the box is in, so it needs --box.")
+        self._check_boxes()
         for what, unit in {"poses": self.pose_unit, "mesh": self.unit}.items():
             if unit not in (None, *METRES):
                 raise InputError(f"The unit of the {what} must be one of {', '.join(METRES)}, not {unit!r}.")
@@ -89,6 +93,36 @@ class LearnOptions:
         for first, second in _EXCLUSIVE:
             if self.is_given(first):
                 self.refuse([second], f"cannot be combined with {_flag(first)}")
+
+    @property
+    def boxes(self) -> list[Any]:
+        """For the first captures in turn, a box or None."""
+        if self.box is None:
+            return []
+        given: list[Any] = [self.box] if isinstance(self.box, str) else list(self.box)
+        if not given or any(isinstance(item, Real) for item in given):
+            return [given]
+        return [None if isinstance(box, str) and box.lower() == "none" else box for box in given]
+
+    @property
+    def corners(self) -> list[float]:
+        """Of the first box."""
+        return numbers(self.boxes[0], BOX_LAYOUT)
+
+    def of_capture(self, position: int) -> "LearnOptions":
+        """With only that capture's box, counting from 0. The first capture alone sets the scale."""
+        box = self.boxes[position] if position < len(self.boxes) else None
+        frame = 0 if box is None else int(np.broadcast_to(self.box_frame, len(self.boxes))[position])
+        return replace(self, box=box, box_frame=frame, marker=None if position else self.marker)
+
+    def _check_boxes(self) -> None:
+        for box in self.boxes:
+            if box is not None:
+                numbers(box, BOX_LAYOUT)
+        if not self.boxes and np.any(self.box_frame):
+            raise InputError("--box-frame says which frame the box is in, so it needs --box.")
+        if np.size(self.box_frame) not in (1, len(self.boxes)):
+            raise InputError("Give --box-frame once, or once for each --box.")
 
     def is_given(self, option: str) -> bool:
         value = getattr(self, option)

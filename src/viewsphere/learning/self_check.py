@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 
 from viewsphere.capture.crops import Crops
+from viewsphere.capture.segmentation.refusals import UnclearObjectError
 from viewsphere.capture.shape import contrasting_level, intersection_over_union, mask_overlap
 from viewsphere.compute.threads import parallel_map
 from viewsphere.detection.recognizer import Recognizer
-from viewsphere.errors import CaptureError
 from viewsphere.geometry.mesh.raster import rasterise
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.symmetry import Symmetry
@@ -31,6 +31,8 @@ PICTURE_PX, MARGIN = 192, 1.5
 # A pose is right if it moves the shape's vertices by less than this share of the diameter in the picture, or, since
 # a symmetric object has several right poses, if its outline overlaps the capture's this well.
 MAX_ERROR, MIN_OVERLAP = 0.1, 0.8
+# It must also be turned by less than this, but for a symmetry, or else name such a pose among its alternatives.
+MAX_TURN_DEG = 45
 # Masks that overlap the shape's outline less than this at the median belong to no one rigid object.
 MIN_MASK_OVERLAP = 0.6
 # Views that lie closer together than this leave the shape's depth to guesswork.
@@ -77,7 +79,7 @@ def split_views(views: Sequence[View], shape: Mesh, independent: bool = True) ->
 def check_model(model: Model, split: ViewSplit, symmetry: Symmetry, remedy: str | None) -> SelfCheck:
     """Search each test view with its background removed, so that the room cannot help.
 
-    Half must be found, unless there is no remedy. Then the outcome is only recorded.
+    More than half must be found, unless there is no remedy. Then the outcome is only recorded.
     """
     recognizer = Recognizer([model], fast=True)
     crops = Crops(split.testing, model.shape.centre, MARGIN * model.shape.radius, PICTURE_PX)
@@ -85,14 +87,15 @@ def check_model(model: Model, split: ViewSplit, symmetry: Symmetry, remedy: str 
     for cut_out in on_plain_background, _on_own_background:
         outcomes = parallel_map(partial(_search, recognizer, symmetry, crops, cut_out), range(len(split.testing)))
         passed, probability, error_deg, overlap = map(np.array, zip(*outcomes, strict=True))
-        if 2 * passed.sum() >= len(passed):
+        if 2 * passed.sum() > len(passed):
             break
     for view, outcome in zip(split.testing, outcomes, strict=True):
         _log.debug("Frame %d: passed %s, probability %.2f, %.1f° off, overlap %.2f", view.frame, *outcome)
-    if remedy is not None and 2 * passed.sum() < len(passed):
-        raise CaptureError(
+    if remedy is not None and 2 * passed.sum() <= len(passed):
+        raise UnclearObjectError(
             f"The model failed its self-check: it found the object in {passed.sum()} of {len(passed)} views of its "
-            f"own capture. {remedy}"
+            f"own capture. {remedy}",
+            split.testing,
         )
     frames = np.array([view.frame for view in split.testing])
     return SelfCheck(frames, np.full(len(frames), split.held_back), passed, probability, error_deg, overlap)
@@ -103,9 +106,10 @@ def check_masks(views: Sequence[View], shape: Mesh) -> None:
     overlap = mask_overlap(shape, views)
     _log.debug("The masks overlap the shape's outline by %.2f, and need %.2f", overlap, MIN_MASK_OVERLAP)
     if overlap < MIN_MASK_OVERLAP:
-        raise CaptureError(
+        raise UnclearObjectError(
             f"The masks and the poses do not agree on one shape (overlap {overlap:.0%}). Check that each mask belongs "
-            "to its image, that the poses take the object to the camera, and that the object is rigid."
+            "to its image, that the poses take the object to the camera, and that the object is rigid.",
+            views,
         )
 
 
@@ -118,9 +122,10 @@ def check_motion(views: Sequence[View], shape: Mesh) -> None:
     cosines = directions @ directions.T
     first, second = np.unravel_index(cosines.argmin(), cosines.shape)
     if cosines.min() > np.cos(np.radians(MIN_SPAN_DEG)) or _still_share(views[first], views[second]) > MAX_STILL_SHARE:
-        raise CaptureError(
+        raise UnclearObjectError(
             "The capture shows too little parallax: the camera hardly goes round what it sees. Stand the object on a "
-            "table and walk round it. To turn the object instead, use a turntable before a plain background."
+            "table and walk round it. To turn the object instead, use a turntable before a plain background.",
+            views,
         )
 
 
@@ -157,11 +162,14 @@ def _search(
     if not detections:
         return False, 0.0, 180.0, 0.0
     probability, T_found = detections[0].probability, detections[0].T_camera_object
-    expected, found = (camera.project(T.apply(shape.vertices))[0] for T in (T_expected, T_found))
+    T_twin = symmetry.nearest_twin(T_found, T_expected)
+    expected, found = (camera.project(T.apply(shape.vertices))[0] for T in (T_expected, T_twin))
     error = np.linalg.norm(found - expected, axis=1).mean() * crops.pixel / (2 * shape.radius)
     overlap = intersection_over_union(crops.draw(shape, index).mask, rasterise(shape, camera, T_found).mask)
-    passed = probability >= 0.5 and (error < MAX_ERROR or overlap > MIN_OVERLAP)
-    return passed, probability, np.degrees(symmetry.nearest_twin(T_found, T_expected).angle_to(T_expected)), overlap
+    poses = T_found, *(alternative.T_camera_object for alternative in detections[0].alternatives)
+    turns_deg = [np.degrees(symmetry.nearest_twin(T, T_expected).angle_to(T_expected)) for T in poses]
+    passed = probability >= 0.5 and (error < MAX_ERROR or overlap > MIN_OVERLAP) and min(turns_deg) < MAX_TURN_DEG
+    return passed, probability, turns_deg[0], overlap
 
 
 def _is_inside(view: View) -> bool:

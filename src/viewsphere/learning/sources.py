@@ -21,7 +21,6 @@ from viewsphere.io.media.depth import depth_unit_m
 from viewsphere.io.media.masks import mask_paths
 from viewsphere.io.media.photo import PHOTO_SUFFIXES, ArrayPhoto, Photo, natural_order
 from viewsphere.io.media.sources import Media, first_frame, open_media
-from viewsphere.io.quantities import numbers
 from viewsphere.learning.options import BOX_LAYOUT, LearnOptions
 from viewsphere.model import Model
 
@@ -59,9 +58,12 @@ def open_captures(sources: Sources, options: LearnOptions) -> list[Source]:
     else:
         raise InputError("Give paths, or RGB arrays, or views, and not a mixture of them.")
     _check_options([content for _, content in opened], options)
+    if len(options.boxes) > len(opened):
+        raise InputError(f"There are {len(options.boxes)} boxes for {len(opened)} capture(s). Give one for each.")
     opened = [(label, _with_depth(content, options, first=n == 0)) for n, (label, content) in enumerate(opened)]
     return [
-        Source(label, _with_help(label, content, options, first=n == 0)) for n, (label, content) in enumerate(opened)
+        Source(label, _with_help(label, content, options.of_capture(n), first=n == 0))
+        for n, (label, content) in enumerate(opened)
     ]
 
 
@@ -145,8 +147,8 @@ def _with_help(label: str, content: Media | PosedPhotos, options: LearnOptions, 
     media = [cast(Photo, posed.photo) for posed in content.photos] if isinstance(content, PosedPhotos) else content
     if len(media) > MAX_LEARNING_FRAMES:
         raise InputError(f"{label} has {len(media)} frames, over the limit of {MAX_LEARNING_FRAMES}. Trim it first.")
-    if first and options.box is not None:
-        _check_box(numbers(options.box, BOX_LAYOUT), options.box_frame, media)
+    if options.box is not None:
+        _check_box(options.corners, cast(int, options.box_frame), media)
     # This reads every photo's header, so an unreadable one is reported now.
     transparent = {photo for photo in media if photo.is_transparent} if isinstance(media, list) else set()
     paths = mask_paths(Path(options.masks), media) if options.masks and first else {}

@@ -9,6 +9,9 @@ import cv2
 import numpy as np
 
 from viewsphere.capture.crops import Crops
+from viewsphere.capture.segmentation.guide import Guide
+from viewsphere.capture.segmentation.locate import CROP_SIZE
+from viewsphere.capture.segmentation.occluders import without_occluders
 from viewsphere.capture.segmentation.segment import (
     MAX_EVIDENCE,
     SETTLED,
@@ -35,6 +38,8 @@ ROUGH_CELLS = 22
 """Across a shape that only guides the next cut. Finer ones guide no better."""
 SHAPE_LOG_ODDS = 1.0
 """The weight of the other views' vote. Beyond about 2, a view could no longer correct it."""
+SLACK_PX, GUIDED_SLACK_PX = 0.25, 3.0
+"""How far before the depths the surface may lie. The captures that need the network have rough depths."""
 DARKEST_SHADOW = 0.45
 """As a share of lightness, which goes as the cube root of the light: a tenth of it."""
 PLANE_NEIGHBOURS = (1, 2, 3, 5, 7, 10, 14)
@@ -60,14 +65,22 @@ class _Start(NamedTuple):
     """Pixels that other crops may take for the support plane."""
 
 
-def trace_outlines(survey: StereoSurvey) -> tuple[np.ndarray, Volume]:
+def trace_outlines(survey: StereoSurvey, guide: Guide | None = None) -> tuple[np.ndarray, Volume]:
     """Signed distances (n_views, size, size) to each crop's last cut, and the limits that stereo sets."""
     clues = parallel_map(partial(_clues, survey), range(len(survey.images)))
-    cuts = _cut_all(survey, clues, partial(_start_from_points, survey), sharpen=False)
-    volume = measure_volume(survey, cuts)
+    first = partial(_start_from_guide, survey, guide) if guide else partial(_start_from_points, survey)
+    cuts = _cut_all(survey, clues, first, sharpen=False)
+    volume = measure_volume(survey, cuts, GUIDED_SLACK_PX if guide else SLACK_PX)
     for band in BANDS:
-        start = partial(_start_from_shape, survey, volume.carve(cuts, ROUGH_CELLS), cuts, band * survey.crops.size)
+        shape = volume.carve(cuts, ROUGH_CELLS * survey.crops.size // CROP_SIZE if guide else ROUGH_CELLS)
+        advice = guide.log_odds(cuts) if guide else np.zeros(len(cuts), np.float32)
+        start = partial(_start_from_shape, survey, shape, cuts, advice, band * survey.crops.size)
         cuts = _cut_all(survey, clues, start, sharpen=band == BANDS[-1])
+    if guide:
+        cuts = np.array(
+            parallel_map(lambda i: without_occluders(survey, i, cuts[i], guide.behind_hand(i)), range(len(cuts)))
+        )
+        volume = volume.sparing(cuts)
     return cuts, volume
 
 
@@ -113,9 +126,7 @@ def _core(distance: np.ndarray, depth: float) -> np.ndarray:
 def _start_from_points(survey: StereoSurvey, clues: _Clues) -> _Start:
     """The object holds the points, and may reach somewhat beyond their convex hull and down to the support."""
     known, dotted = survey.known[clues.index], clues.dotted
-    corners = cv2.convexHull(np.round(survey.crops.project(survey.extremes, clues.index)[0]).astype(np.int32))
-    around = cv2.fillConvexPoly(np.ones(known.shape, np.uint8), corners, 0)
-    beyond = cv2.distanceTransform(around, cv2.DIST_L2, cv2.DIST_MASK_3) / len(known)
+    beyond = survey.beyond_hull[clues.index]
     log_odds = np.clip(dotted - 2, 0, 2) - np.minimum(15 * beyond, 0.6) + clues.log_odds
     log_odds[beyond > REACH], log_odds[dotted > 2 * BLEED_PX] = -SETTLED, SETTLED
     inside, clear = _core(dotted, BLEED_PX + 0.5) & known, (beyond > 0.025) & known
@@ -123,14 +134,35 @@ def _start_from_points(survey: StereoSurvey, clues: _Clues) -> _Start:
     return _Start(Guess(log_odds, inside, unlike_object(colours_of_lab(clues.lab), inside, clear & ~far, far)), clear)
 
 
-def _start_from_shape(survey: StereoSurvey, shape: Mesh, cuts: np.ndarray, band: float, clues: _Clues) -> _Start:
+def _start_from_guide(survey: StereoSurvey, guide: Guide, clues: _Clues) -> _Start:
+    """The network knows the object to within a patch or two, and errs towards its shadow and the sheet under it.
+
+    So it is believed in full only within the convex hull of the points.
+    """
+    known, dotted, patch = survey.known[clues.index], clues.dotted, guide.patch_px
+    believed, spanned = guide.distances[clues.index] / patch, survey.beyond_hull[clues.index] == 0
+    log_odds = np.clip(2 * believed - 1, -4, 0) + np.clip(2 * believed - 2, 0, 3) * spanned - 0.5 * ~spanned
+    log_odds += np.clip(dotted - 2, 0, 2) + clues.log_odds
+    log_odds[(believed < -3) & (dotted < 0)] = -SETTLED
+    inside = (((believed > 1.5) & spanned) | (_core(dotted, BLEED_PX + 0.5) & (believed > 0))) & known
+    clear = (believed < 0) & (dotted < -2) & known
+    doubtful = known & ~spanned & (believed >= 0) & (dotted < -2)
+    outside = unlike_object(
+        colours_of_lab(clues.lab), inside, doubtful | (clear & (believed > -1)), clear & (believed > -3)
+    )
+    return _Start(Guess(log_odds.astype(np.float32), inside, outside), clear)
+
+
+def _start_from_shape(
+    survey: StereoSurvey, shape: Mesh, cuts: np.ndarray, advice: np.ndarray, band: float, clues: _Clues
+) -> _Start:
     """Colours are sampled, and pixels settled, only where the shape and the crop's own last cut agree."""
     known, raster, sure = survey.known[clues.index], survey.crops.draw(shape, clues.index), clues.dotted - BLEED_PX
     voted = np.maximum(mask_to_distance(raster.mask), sure)
     own = np.where(known, np.maximum(cuts[clues.index], sure), voted)
     least, most = np.minimum(voted, own), np.maximum(voted, own)
     # Depths that speak for the object would now only widen it.
-    log_odds = SHAPE_LOG_ODDS * np.clip(voted / band, -1, 1) + np.minimum(clues.log_odds, 0)
+    log_odds = SHAPE_LOG_ODDS * np.clip(voted / band, -1, 1) + np.minimum(clues.log_odds, 0) + advice[clues.index]
     log_odds[least > band], log_odds[most < -band] = SETTLED, -SETTLED
     inside = _core(least, band / 2.5) & known
     if survey.support:  # A shadow that was cut out with the object must not teach its colour.

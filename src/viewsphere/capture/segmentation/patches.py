@@ -9,7 +9,7 @@ import numpy as np
 from viewsphere.compute.threads import parallel_map
 from viewsphere.imaging.network import PATCH_PX, PatchNetwork
 
-BLOCKS = (3, 9)
+BLOCKS = (3, 11)
 """The early block knows where in a patch an edge lies, and the late one which thing the patch belongs to."""
 TEMPERATURE = 0.07
 """Of the cosine. Patches of one material lie within about twice this of each other."""
@@ -33,18 +33,26 @@ class Patches:
     early: np.ndarray
     late: np.ndarray
     """Unit vectors (n_pictures, rows, columns, channels), from the mean of all these pictures."""
+    plain: np.ndarray
+    """The late ones before that. How far apart two of them are does not depend on what else is in the pictures."""
     attention: np.ndarray
     known: np.ndarray
     """The patches that lie within their pictures."""
 
     @staticmethod
-    def of(network: PatchNetwork, images: np.ndarray, known: np.ndarray) -> "Patches":
+    def of(network: PatchNetwork, images: np.ndarray, known: np.ndarray, blocks: tuple[int, int] = BLOCKS) -> "Patches":
         """RGB images and their boolean maps of known pixels have sides that are multiples of a patch's."""
         blanked = np.where(known[..., None], images, np.uint8(BLANK))
-        found = parallel_map(lambda image: network.describe(image, BLOCKS), blanked)
+        found = parallel_map(lambda image: network.describe(image, blocks), blanked)
         tokens, attention = (np.array(part) for part in zip(*found, strict=True))
         within = shrunk(known, (known.shape[2] // PATCH_PX, known.shape[1] // PATCH_PX)) > 0.5
-        return Patches(_standardised(tokens[:, 0], within), _standardised(tokens[:, 1], within), attention, within)
+        return Patches(
+            _standardised(tokens[:, 0], within),
+            _standardised(tokens[:, 1], within),
+            _unit(tokens[:, 1]),
+            attention,
+            within,
+        )
 
     @property
     def size(self) -> tuple[int, int]:
@@ -53,8 +61,8 @@ class Patches:
 
     def spread(self, labels: np.ndarray, from_others: bool = False) -> np.ndarray:
         """The mean label of the patches that resemble each patch, perhaps only of those in other pictures."""
-        labelled, examples = self._examples(np.isfinite(labels))
-        examples = examples / np.float32(TEMPERATURE)
+        labelled = self._examples(np.isfinite(labels), labels > 0.5)
+        examples = self.late.reshape(labels.size, -1)[labelled].T / np.float32(TEMPERATURE)
         values, pictures = labels.take(labelled).astype(np.float32), labelled // labels[0].size
 
         def spread_to(index: int) -> np.ndarray:
@@ -71,20 +79,21 @@ class Patches:
 
     def _novelty(self, marked: np.ndarray, outside: np.ndarray) -> np.ndarray:
         """How unlike all those outside each patch is: 0.5 parts the marked ones into object and background."""
-        examples = self._examples(outside)[1]
+        examples = self.plain.reshape(outside.size, -1)[self._examples(outside, marked)].T
         if examples.shape[1] < NEAREST or not marked.any():
             return marked.astype(np.float32)
-        nearest = parallel_map(lambda late: np.partition(late @ examples, -NEAREST)[..., -NEAREST:], self.late)
+        nearest = parallel_map(lambda late: np.partition(late @ examples, -NEAREST)[..., -NEAREST:], self.plain)
         unlike = 1 - np.mean(nearest, axis=3)
         usual, novel = np.median(unlike[outside & self.known]), np.quantile(unlike[marked], 0.8)
         return np.clip(0.5 + (unlike - novel) / max(novel - usual, 1e-3) + NOVEL_SPAN, 0, 1)
 
-    def _examples(self, where: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The flat indices of some of these patches, and their vectors (channels, n)."""
+    def _examples(self, where: np.ndarray, marked: np.ndarray) -> np.ndarray:
+        """The flat indices of some of these patches, most of them in or near the marked ones."""
         chosen = np.flatnonzero(where & self.known)
-        if len(chosen) > EXAMPLES:
-            chosen = np.random.default_rng(0).choice(chosen, EXAMPLES, replace=False)
-        return chosen, self.late.reshape(where.size, -1)[chosen].T
+        if len(chosen) <= EXAMPLES:
+            return chosen
+        weights = np.where(grown(marked, 4).take(chosen), 4.0, 1.0)
+        return np.random.default_rng(0).choice(chosen, EXAMPLES, replace=False, p=weights / weights.sum())
 
     def likeness(self, chosen: np.ndarray) -> np.ndarray:
         """How like the mean of the chosen patches each patch is: about 1 for those, and 0 or less for other things."""
@@ -125,6 +134,12 @@ def grown(masks: np.ndarray, steps: int) -> np.ndarray:
     """Boolean maps, widened by so many cells, or narrowed if that is negative."""
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * abs(steps) + 1,) * 2)
     return np.array([(cv2.dilate if steps > 0 else cv2.erode)(mask.view(np.uint8), disc) > 0 for mask in masks])
+
+
+def joined(masks: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    """The connected parts of boolean maps that hold seeds."""
+    parts = [cv2.connectedComponents(mask.view(np.uint8), connectivity=4)[1] for mask in masks]
+    return np.array([np.isin(labels, labels[own]) for labels, own in zip(parts, seeds, strict=True)]) & masks
 
 
 def labels_of(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The object in a box of one photo, with no poses to help."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
@@ -12,6 +14,8 @@ from viewsphere.imaging.network import PatchNetwork
 WINDOW_PX = 448
 MARGIN = 1.45
 """The window's side over the box's longer one. What lies between them shows the background."""
+BLOCKS = (3, 9)
+"""The last blocks merge a thing with a table of the same print."""
 HALO_PX = 6
 """The patches next to an object take on some of its description."""
 DARKEST_SHADOW = 0.45
@@ -58,7 +62,8 @@ def _cut(window: np.ndarray, known: np.ndarray, boxed: np.ndarray, network: Patc
     distance = depth - 0.4 * depth.max()
     prior = np.clip(distance / depth.max(), -0.3, 0.3)
     if network:
-        patches = Patches.of(network, window[None], known[None])
+        patches = Patches.of(network, window[None], known[None], BLOCKS)
+        patches = replace(patches, plain=patches.late)  # What all of one photo shares says nothing of the object.
         shares = shrunk(boxed[None], patches.size)
         belief = enlarged(patches.standing_out(shares > 0.5, shares < 0.1), boxed.shape)[0]
         distance = mask_to_distance(belief > 0.5) - HALO_PX

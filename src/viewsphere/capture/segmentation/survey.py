@@ -1,9 +1,11 @@
 """One look at a sphere: its depth maps, the support plane, and the cluster of points that is the object."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from viewsphere.capture.crops import Crops
@@ -21,10 +23,21 @@ CELL_PX = 2.0
 SKIRT_PX = (3.0, 7.0)
 """Lower points belong to the support. The second, for objects tall enough, also clears blurred shadows and creases."""
 
+Interest = Callable[[np.ndarray], np.ndarray]
+"""Takes points to weights, 0 where the object cannot be."""
+
 NO_OBJECT = (
     "No object stands out from its surroundings. Stand it on its own on a table or floor, and move around it, "
     "keeping it near the middle of the picture. For a flat thing such as a card or poster, use --flat."
 )
+
+
+class Rival(NamedTuple):
+    """The best other cluster that stands on the support."""
+
+    share: float
+    """Its interest over the object's."""
+    points: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +60,9 @@ class StereoSurvey:
     surroundings: np.ndarray
     """All other points (n, 3)."""
     support: Plane | None
-    rival: float
-    """The interest of the best other cluster that stands on the support, over the object's."""
+    rival: Rival
+    reaches_support: bool = False
+    """Whether the object is known to go down to the support, however high its lowest point is."""
 
     @cached_property
     def sphere(self) -> tuple[np.ndarray, float]:
@@ -75,29 +89,51 @@ class StereoSurvey:
         low = heights < heights.min() + 4 * self.crops.pixel
         return self.points[low] - heights[low, None] * self.support.normal
 
+    @cached_property
+    def beyond_hull(self) -> np.ndarray:
+        """How far each pixel (n_views, size, size) is from the extremes' outline, as a share of the crop's width."""
+        size, extremes = self.crops.size, self.extremes
+
+        def beyond(index: int) -> np.ndarray:
+            corners = cv2.convexHull(np.round(self.crops.project(extremes, index)[0]).astype(np.int32))
+            around = cv2.fillConvexPoly(np.ones((size, size), np.uint8), corners, 0)
+            return cv2.distanceTransform(around, cv2.DIST_L2, cv2.DIST_MASK_3) / size
+
+        return np.array(parallel_map(beyond, range(len(self.images))))
+
+    def finer(self, size: int) -> "StereoSurvey":
+        """With larger crops, and the same depths. Stereo in such crops would need better poses than most have."""
+        crops = replace(self.crops, size=size)
+        images, known, still = _crop_views(crops, bool(self.still.any()))
+        depths = np.array([cv2.resize(one, (size, size), interpolation=cv2.INTER_NEAREST_EXACT) for one in self.depths])
+        return replace(self, crops=crops, images=images, known=known, still=still, depths=depths)
+
     def _feet(self) -> np.ndarray:
         """The points dropped onto the support, if that is near: a plain base has no points, but it must be there."""
         if self.support is None:
             return self.points
         heights = self.support.height(self.points)
-        if heights.min() > 0.6 * np.ptp(self.points, axis=0).max():
+        if not self.reaches_support and heights.min() > 0.6 * np.ptp(self.points, axis=0).max():
             return self.points
         return self.points - heights[:, None] * self.support.normal
 
 
 def survey_sphere(
-    crops: Crops, sparse: np.ndarray, interest: Callable[[np.ndarray], np.ndarray], fixed_camera: bool
+    crops: Crops, sparse: np.ndarray, interest: Interest, fixed_camera: bool, believed: bool = False
 ) -> StereoSurvey:
     """Measure the sphere, and pick the cluster above the support that has the most interest.
 
-    `sparse` (n, 3) are points that are already known. `interest` takes points to weights, 0 where the object cannot
-    be.
+    `sparse` (n, 3) are points that are already known. If the interest is `believed`, it is of the object alone.
     """
     images, known, still = _crop_views(crops, fixed_camera)
     depths = measure_depths(crops, images, known & ~still)
     points = _surface_points(crops, depths, sparse)
     nearness = 1 / (1 + ((points - crops.centre) ** 2).sum(1) / crops.radius**2) ** 2
     support = find_support(points, nearness, crops.eyes, cameras_up(crops.views), 2 * crops.pixel)
+    if support and believed:
+        own = interest(points) > 0
+        if (support.height(points[own]) > SKIRT_PX[0] * crops.pixel).sum() < 0.3 * own.sum():  # A flat top, then.
+            support = find_support(points, nearness * ~own, crops.eyes, cameras_up(crops.views), 2 * crops.pixel)
     if support and not _seen_beneath(support, points, nearness, crops, known):
         support = None
     heights = support.height(points) / crops.pixel if support else np.full(len(points), np.inf)
@@ -162,7 +198,7 @@ def _surface_points(crops: Crops, depths: np.ndarray, sparse: np.ndarray) -> np.
 
 def _main_cluster(
     points: np.ndarray, weights: np.ndarray, heights: np.ndarray, crops: Crops
-) -> tuple[np.ndarray, float]:
+) -> tuple[np.ndarray, Rival]:
     """Which points belong to the weightiest cluster, or hang beside it as its plain parts' edges do; and `rival`."""
     if len(points) < 10:
         raise CaptureError(NO_OBJECT)
@@ -181,7 +217,7 @@ def _main_cluster(
         raise CaptureError(NO_OBJECT)
     main = points[chosen][:: 1 + chosen.sum() // 300]
     extent = np.linalg.norm(main - main.mean(0), axis=1).max()
-    rival = 0.0
+    rival = Rival(0.0, points[:0])
     for label in np.argsort(-scores, kind="stable")[1:30]:
         part = labels == label
         if not scores[label] or part.sum() < 6 or heights[part].max() < 12:
@@ -190,6 +226,6 @@ def _main_cluster(
         standing = heights[part].min() < 9  # Then it may be another object, so it must be much nearer.
         if gap < (0.15 if standing else 0.4) * extent and part.sum() < 2 * chosen.sum():
             chosen |= part
-        elif standing:
-            rival = max(rival, scores[label])
-    return chosen, rival / weights[chosen].sum()
+        elif standing and not rival.share:
+            rival = Rival(scores[label], points[part])
+    return chosen, rival._replace(share=rival.share / weights[chosen].sum())

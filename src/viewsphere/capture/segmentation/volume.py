@@ -1,6 +1,6 @@
 """The volume that the masks leave, less what lies under the support, far from all points, or before a seen surface."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -13,6 +13,10 @@ from viewsphere.geometry.mesh.grid import Field, Grid, blur, dilate
 from viewsphere.geometry.mesh.triangles import Mesh
 from viewsphere.geometry.pose import sphere_directions
 
+MAX_BITE = 0.01
+"""The share of the outlines' area that the depths may take."""
+ONE_SIDED = 0.6
+"""In `_unseen`: no view is within 37° of seeing this direction from the side."""
 SUNK_PX = 2.0
 """On a plain table the support is fitted to the foot of the object, so it may lie this much too high."""
 NEAR_SURFACE_PX = 5.0
@@ -31,12 +35,21 @@ class Volume:
         crops, field = self.crops, _intersect((*self.limits, hull_field(self.crops, cuts)), self.crops)
         return mesh_field(field, crops.centre - crops.radius, crops.centre + crops.radius, cells)
 
+    def sparing(self, cuts: np.ndarray) -> "Volume":
+        """Without the depths' limit, if that bites into the outlines, as it does on a black or shiny thing."""
+        if (_unseen(self.crops, self.crops.directions) > ONE_SIDED).any():
+            return self  # No outline shows how far forward it reaches.
+        plain = replace(self, limits=self.limits[:1])
+        shapes, some = [volume.carve(cuts, 24) for volume in (self, plain)], range(0, len(cuts), 4)
+        carved, whole = (sum(self.crops.draw(shape, index).mask.sum() for index in some) for shape in shapes)
+        return plain if carved < (1 - MAX_BITE) * whole else self
 
-def measure_volume(survey: StereoSurvey, cuts: np.ndarray) -> Volume:
-    """The first, rough masks only say which depths to use."""
+
+def measure_volume(survey: StereoSurvey, cuts: np.ndarray, slack_px: float) -> Volume:
+    """The first, rough masks only say which depths to use. The surface may lie `slack_px` before those."""
     bounds = _around_points(survey)
     rough = _intersect((bounds, hull_field(survey.crops, cuts)), survey.crops)
-    return Volume(survey.crops, (bounds, _behind_depths(survey, cuts, rough)))
+    return Volume(survey.crops, (bounds, _behind_depths(survey, cuts, rough, slack_px)))
 
 
 def _intersect(fields: tuple[Field, ...], crops: Crops) -> Field:
@@ -67,10 +80,10 @@ def _unseen(crops: Crops, directions: np.ndarray) -> np.ndarray:
     return np.abs(directions @ crops.directions.T).min(1)
 
 
-def _behind_depths(survey: StereoSurvey, cuts: np.ndarray, rough: Field) -> Field:
+def _behind_depths(survey: StereoSurvey, cuts: np.ndarray, rough: Field, slack_px: float) -> Field:
     """The median distance behind the surface, over the views from which a point is not hidden."""
     crops, count = survey.crops, len(cuts)
-    one_sided = _unseen(crops, crops.directions) > 0.6
+    one_sided = _unseen(crops, crops.directions) > ONE_SIDED
     filled = np.array(parallel_map(lambda i: _fill(survey.depths[i], cuts[i], one_sided[i]), range(count)))
     coarse = Grid.spanning(crops.centre - crops.radius, crops.centre + crops.radius, 20**3)
     within = np.r_[coarse.points(coarse.evaluate(rough) > -coarse.step), survey.points]
@@ -86,7 +99,7 @@ def _behind_depths(survey: StereoSurvey, cuts: np.ndarray, rough: Field) -> Fiel
         return np.maximum(np.fmin(gaps[np.arange(len(points)), ranks], near), -near)
 
     values = blur(-dilate(-dilate(grid.evaluate(behind).reshape(grid.shape))))
-    return lambda points: grid.interpolate(values, points) + crops.pixel / 4
+    return lambda points: grid.interpolate(values, points) + slack_px * crops.pixel
 
 
 def _fill(depth: np.ndarray, distance: np.ndarray, one_sided: bool) -> np.ndarray:

@@ -53,6 +53,11 @@ def usable(reconstruction: Reconstruction, pictures: dict[int, AlbumPicture], is
         and len(reconstruction.shots) > 0.8 * (reconstruction.shots[-1].frame - reconstruction.shots[0].frame)
     ):
         raise CaptureError("Nothing could be followed from frame to frame. Add light, and move the camera more slowly.")
+    if _turns_before_fixed_camera(greys):
+        raise CaptureError(
+            "The camera is fixed and the object moves, but too little on it can be followed to pose it. Turn it slowly "
+            "on a sheet of newspaper that turns with it, or stand it still and walk round it."
+        )
     if joined or (not reconstruction.posed.any() and (is_video or reconstruction.tied().mean() > 0.5 or _alike(greys))):
         raise CaptureError(
             "The capture has no parallax: it sees everything from nearly one place. Walk around the object, rather "
@@ -79,6 +84,16 @@ def edge_blur_px(grey: np.ndarray) -> float:
     if slopes[1] < 1:
         return np.nan
     return float(np.sqrt(max(further**2 / max((slopes[0] / slopes[1]) ** 2 - 1, 1e-3) - first**2, 0)))
+
+
+def _turns_before_fixed_camera(greys: list[np.ndarray]) -> bool:
+    """Whether most edges stay on their pixels while a part of the picture changes."""
+    if len({grey.shape for grey in greys}) > 1:
+        return False
+    usual = np.median(greys, axis=0).astype(np.uint8)
+    edges = cv2.morphologyEx(usual, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 8
+    changes = np.sort([cv2.absdiff(grey, usual) for grey in greys], axis=0)
+    return bool((edges & (changes[-3] < 6)).sum() > 0.2 * edges.sum() and (changes[-1] > 30).mean() > 0.01)
 
 
 def _alike(greys: list[np.ndarray]) -> bool:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from viewsphere.capture.segmentation.segment import SETTLED, Guess, segment, to_colours, unlike_object
-from viewsphere.capture.shape import mask_to_distance
+from viewsphere.capture.shape import convex_hull, mask_to_distance
 from viewsphere.compute.threads import parallel_map
 from viewsphere.errors import CaptureError
 
@@ -106,7 +106,7 @@ def _swept(colours: np.ndarray, known: np.ndarray) -> np.ndarray | None:
     some = colours[:: 1 + len(colours) // 13]
     changed = (np.linalg.norm(some - np.median(some, axis=0), axis=3).max(0) > ALIKE) & known
     changed = _main_parts(cv2.morphologyEx(changed.astype(np.float32), cv2.MORPH_OPEN, np.ones((2, 2)))) > 0
-    swept = _convex(changed)
+    swept = convex_hull(changed)
     return swept if changed.sum() > 20 and swept[_border(known)].mean() < 0.05 else None
 
 
@@ -117,13 +117,6 @@ def _shows_plate(colours: np.ndarray, keyed: np.ndarray, swept: np.ndarray) -> b
     depth = mask_to_distance(swept)
     still, turning = colours[keyed & ~swept], colours[:, depth > depth.max() / 2].reshape(-1, 3)
     return bool(np.linalg.norm(np.median(still, axis=0) - np.median(turning, axis=0)) > 3 * ALIKE)
-
-
-def _convex(mask: np.ndarray) -> np.ndarray:
-    region = np.zeros(mask.shape, np.uint8)
-    if mask.any():
-        cv2.fillConvexPoly(region, cv2.convexHull(cv2.findNonZero(mask.view(np.uint8))), 1)
-    return region > 0
 
 
 def _guess_from_change(colours: np.ndarray, index: int, swept: np.ndarray, known: np.ndarray) -> Guess:
@@ -151,7 +144,7 @@ def _guess_from_key(
     colours: np.ndarray, backdrop: np.ndarray, keyed: np.ndarray, known: np.ndarray, noise: float
 ) -> Guess:
     """Within the convex hull of what differs clearly, only an even patch of the backdrop's very colour is a gap."""
-    distance = mask_to_distance(_convex(keyed))
+    distance = mask_to_distance(convex_hull(keyed))
     even = cv2.blur(((colours - backdrop) ** 2).sum(2), (3, 3)) < np.clip(3 * noise, 0.4 * ALIKE, ALIKE) ** 2
     uneven = mask_to_distance(cv2.morphologyEx(even.view(np.uint8), cv2.MORPH_OPEN, np.ones((4, 4))) == 0)
     log_odds = np.clip(distance / 4, -1, 0) + np.maximum(keyed, np.clip(np.minimum(uneven, distance) - 2, 0, 3))
