@@ -134,7 +134,8 @@ def _standing(depth: DepthView, camera: Camera) -> tuple[np.ndarray, np.ndarray]
     if off_centre.min(initial=1) > 1 / 3:
         return None
     mask = cv2.morphologyEx((labels == off_centre.argmin() + 1).view(np.uint8), cv2.MORPH_CLOSE, square, iterations=2)
-    return mask > 0, -plane / np.linalg.norm(plane)
+    # The pixels at a jump, which kept things apart, are the object's own.
+    return cv2.dilate(mask, square) > 0, -plane / np.linalg.norm(plane)
 
 
 def _crops(shape: Mesh, views: Sequence[View]) -> Crops:
