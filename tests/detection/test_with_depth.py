@@ -79,7 +79,8 @@ def test_a_model_without_a_scale_says_so_and_answers_as_without_depth(toy_model,
 
 
 def test_depth_in_the_wrong_unit_or_not_aligned_is_refused(toy_model, picture, depth):
-    for given, cause in ((10 * depth, "wrong unit"), (np.roll(depth, 30, 1), r"not aligned.*\(-(28|32), -?[04]\)")):
+    shifted = np.roll(depth, 30, 1), r"not aligned.*\(-(28|32), -?[04]\)"
+    for given, cause in ((10 * depth, "wrong unit"), (depth / 10, "0.1 times as large.*wrong unit"), shifted):
         with pytest.raises(viewsphere.InputError, match=cause):
             viewsphere.Recognizer([toy_model], fast=True).find(picture.image, picture.camera, depth=given)
 

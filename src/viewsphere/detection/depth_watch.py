@@ -52,6 +52,9 @@ class DepthWatch:
         """Warns or raises if the colours alone are sure of an object that a search with depth has never found."""
         if observation.depth is None or not self._doubted:
             return
+        # Depth in too small a unit seems to hide an object, which the colours then find alone.
+        buried = [one for one in found if one.model in self._doubted and _is_buried(one, observation)]
+        found = [one for one in found if one not in buried]
         self._doubted = self._doubted - {one.model for one in found if one.evidence > BORNE_OUT_LOG_ODDS}
         number = next(self._images)
         if not (
@@ -66,19 +69,14 @@ class DepthWatch:
             if all(one.footprint.apart_from(other) > 0.5 for other in taken)
         ]
         if vetoed:
-            self._explain(max(vetoed, key=lambda one: one.evidence), observation, search)
+            seen = max(vetoed, key=lambda one: one.evidence)
+            self._explain(seen, observation, search, is_reported=any(one.model is seen.model for one in buried))
 
-    def _explain(self, seen: Hypothesis, observation: Observation, search: Search) -> None:
+    def _explain(self, seen: Hypothesis, observation: Observation, search: Search, is_reported: bool) -> None:
         assert observation.depth is not None
-        footprint, name, camera = (
-            replace(seen.footprint, camera=observation.camera),
-            seen.model.name,
-            observation.camera,
-        )
-        x, y = footprint.pixels.astype(int).clip(0, (camera.width - 1, camera.height - 1)).T
-        if not len(ratios := (observation.depth[y, x] / footprint.depth[footprint.area])[observation.depth[y, x] > 0]):
+        if not len(ratios := _depth_ratios(seen, observation)):
             return
-        ratio = float(np.median(ratios))
+        name, ratio = seen.model.name, float(np.median(ratios))
         rescaled = search(replace(observation, depth=observation.depth / np.float32(ratio)))
         fits = any(one.model is seen.model and one.evidence > BORNE_OUT_LOG_ODDS for one in rescaled)
         sized = f"By the depth, {name} is {ratio:.2g} times as large as its model"
@@ -90,7 +88,9 @@ class DepthWatch:
         ):
             self._has_refused = True
             raise InputError(f"{sized}, so one of them is in the wrong unit: {remedy}")
-        if fits:
+        if is_reported:
+            self._say(f"The depth puts something far in front of all of {name}. If nothing is there, {remedy}", name)
+        elif fits:
             self._say(f"{sized}, so it is not reported. If it is the real one, {remedy}", name)
         else:
             self._say(
@@ -102,6 +102,21 @@ class DepthWatch:
         if (topic or warning) not in self._said:
             self._said.add(topic or warning)
             log.warning(warning)
+
+
+def _depth_ratios(seen: Hypothesis, observation: Observation) -> np.ndarray:
+    """Of the measured depth to the posed surface's, wherever that is known."""
+    assert observation.depth is not None
+    camera = observation.camera
+    footprint = replace(seen.footprint, camera=camera)
+    x, y = footprint.pixels.astype(int).clip(0, (camera.width - 1, camera.height - 1)).T
+    return (observation.depth[y, x] / footprint.depth[footprint.area])[observation.depth[y, x] > 0]
+
+
+def _is_buried(seen: Hypothesis, observation: Observation) -> bool:
+    if seen.evidence <= 0 or not len(ratios := _depth_ratios(seen, observation)):
+        return False
+    return bool(ratios.max() < 1 / WRONG_UNIT)
 
 
 def _obstacle(model: Model) -> str | None:
