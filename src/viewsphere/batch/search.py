@@ -79,7 +79,10 @@ def open_sources(sources: Sequence[Path], topics: Topics = ANY_TOPICS) -> list[M
     if not any(map(is_bag, sources)):
         topics.refuse()
         if topics.depth and len(sources) > 1:
-            raise InputError("--depth belongs to one photo or folder. Lay several out with rgb/ and depth/ in each.")
+            raise InputError(
+                "--depth belongs to one photo or folder. Name the photos' folder, or lay several folders out with "
+                "rgb/ and depth/ in each."
+            )
     opened: list[Media | Unreadable] = []
     for source in sources:
         try:

@@ -73,9 +73,16 @@ def run(arguments: Sequence[str]) -> int:
 
 
 class _Notices(logging.Handler):
+    """Each is said once, since a command may open a source several times."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._said = set[str]()
+
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno >= logging.WARNING:
-            notice(record.getMessage())
+        if (message := record.getMessage()) not in self._said:
+            self._said.add(message)
+            notice(message)
 
 
 @contextmanager

@@ -36,8 +36,8 @@ def checked_observation(
     image, camera = checked_input(image, camera)
     if depth is not None and camera.origin == "assumed":
         raise InputError(
-            "Depth needs the colour camera's intrinsics, which every depth camera reports. Give them, or leave the "
-            "depth out."
+            "Depth needs the colour camera's intrinsics, which every depth camera reports. Give them (--camera), or "
+            "leave the depth out (--no-depth)."
         )
     return Observation(
         image, camera, time, None if depth is None else checked_depth(depth, camera.width, camera.height)

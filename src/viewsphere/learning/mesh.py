@@ -23,7 +23,7 @@ def mesh_among(sources: Sources, options: LearnOptions) -> Path | None:
     paths = [Path(item) for item in given if isinstance(item, str | os.PathLike)]
     meshes = [path for path in paths if path.suffix.lower() in MESH_SUFFIXES + OTHER_3D_SUFFIXES and not path.is_dir()]
     if not meshes:
-        options.refuse(["unit"], "applies only to a mesh")
+        options.refuse(["unit"], "applies only to a mesh file, such as part.obj")
         return None
     if len(given) > 1:
         raise InputError(f"A mesh is learned on its own. Give {meshes[0]} alone, with all the object's parts in it.")

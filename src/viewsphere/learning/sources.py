@@ -20,7 +20,7 @@ from viewsphere.io.limits import MAX_LEARNING_FRAMES
 from viewsphere.io.media.depth import depth_unit_m
 from viewsphere.io.media.masks import mask_paths
 from viewsphere.io.media.photo import PHOTO_SUFFIXES, ArrayPhoto, Photo, natural_order
-from viewsphere.io.media.sources import Media, first_frame, open_media
+from viewsphere.io.media.sources import Media, first_frame, open_with_own_depth
 from viewsphere.learning.options import BOX_LAYOUT, LearnOptions
 from viewsphere.model import Model
 
@@ -59,7 +59,10 @@ def open_captures(sources: Sources, options: LearnOptions) -> list[Source]:
         raise InputError("Give paths, or RGB arrays, or views, and not a mixture of them.")
     _check_options([content for _, content in opened], options)
     if len(options.boxes) > len(opened):
-        raise InputError(f"There are {len(options.boxes)} boxes for {len(opened)} capture(s). Give one for each.")
+        raise InputError(
+            f"There are {len(options.boxes)} boxes for {len(opened)} capture(s). Give one for each. Photos that are "
+            "named together are one capture, so add photos that each need a box one at a time."
+        )
     opened = [(label, _with_depth(content, options, first=n == 0)) for n, (label, content) in enumerate(opened)]
     return [
         Source(label, _with_help(label, content, options.of_capture(n), first=n == 0))
@@ -93,7 +96,7 @@ def _open_path(path: Path, images: Path | None) -> Media | PosedPhotos:
         return nerfstudio.read_poses(transforms, images)
     if path.is_dir() and (model := colmap.find_model(path)):
         return colmap.read_poses(model, images)
-    return open_media(path)
+    return open_with_own_depth(path)
 
 
 def _posed_array(index: int, view: View) -> PosedPhoto:

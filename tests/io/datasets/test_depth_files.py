@@ -74,3 +74,15 @@ def test_files_that_hold_no_depth_of_the_photos_are_refused(tmp_path, name, cont
     write(tmp_path, {"rgb/1.png": COLOUR, f"z/{name}": content})
     with pytest.raises(InputError, match=cause):
         open_media(tmp_path / "rgb", Topics(depth=str(tmp_path / "z")))[0].depth_m()
+
+
+def test_a_lost_frame_does_not_shift_the_pairs_of_files_named_after_their_times(tmp_path):
+    colours = {f"rgb/{1305031102.175 + n / 30:.6f}.png": COLOUR for n in (0, 1, 2, 4)}
+    depths = {f"depth/{1305031102.165 + n / 30:.6f}.npy": np.full((2, 2), n + 1.0) for n in (0, 2, 3, 4)}
+    write(tmp_path, colours | depths)
+    assert [photo.depth and photo.depth_m()[0, 0] for photo in open_media(tmp_path)] == [1, None, 3, 5]
+
+
+def test_a_depth_folder_that_belongs_to_no_image_is_named(tmp_path, caplog):
+    write(tmp_path, {"rgb/c1.png": COLOUR, "depth/d1.png": STEPS})
+    assert open_media(tmp_path)[0].depth is None and "depth is left out" in caplog.text

@@ -35,7 +35,13 @@ def read_recording(folder: Path) -> list[Photo]:
         photos = [_calibrated(photo, camera, sized) for photo in photos]
         # RealSense states metres a step, and Open3D steps a metre.
         unit_m = unit_m and min(unit_m, 1 / unit_m)
-    return with_depths(photos, depths, unit_m)
+    photos = with_depths(photos, depths, unit_m)
+    if not any(photo.depth for photo in photos):
+        log.warning(
+            "%s is left out, because nothing in it is an image's depth. That must be a PNG, PGM, TIFF or .npy with "
+            "the image's name or number, as in %s.png.", depths, paths[0].stem,
+        )  # fmt: skip
+    return photos
 
 
 def with_depths(photos: list[Photo], depths: Path, unit_m: float | None = None) -> list[Photo]:

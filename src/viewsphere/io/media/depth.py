@@ -15,6 +15,9 @@ from viewsphere.io.limits import check_pixels
 from viewsphere.io.quantities import METRES, length_m
 
 DEPTH_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".npy")
+_TIME = re.compile(r"[0-9]{10,30}(\.[0-9]+)?")
+# In intervals between frames. Sensors that run apart are up to half of one off, and a lost frame's neighbour a whole.
+MAX_TIME_GAP = 0.6
 
 
 @dataclass(frozen=True)
@@ -65,13 +68,26 @@ def depth_paths(folder: Path) -> list[Path]:
 
 
 def paired_paths(photos: Sequence[Path], depths: Sequence[Path]) -> dict[Path, Path]:
-    """By name. Failing that, as many files that are named after their times are paired in order."""
+    """By name. Failing that, files that are named after their times are paired by those."""
     by_name = {_bare_name(path): path for path in depths}
     pairs = {photo: by_name[name] for photo in photos if (name := _bare_name(photo)) in by_name}
-    are_timed = all(re.search(r"[0-9]{10}", path.stem) for path in [*photos, *depths])
-    if len(pairs) < len(photos) == len(depths) and are_timed:
-        return dict(zip(sorted(photos), sorted(depths), strict=True))
-    return pairs
+    if len(pairs) == len(photos) or not depths:
+        return pairs
+    times = {path: float(time[0]) for path in [*photos, *depths] if (time := _TIME.search(path.stem))}
+    if not times.keys() >= {*photos, *depths}:
+        return pairs
+    return _paired_by_time(sorted(photos, key=times.__getitem__), sorted(depths, key=times.__getitem__), times)
+
+
+def _paired_by_time(photos: list[Path], depths: list[Path], times: dict[Path, float]) -> dict[Path, Path]:
+    """Each with the nearest. If none is near, the clocks differ, and as many files are paired in order."""
+    of_photos, of_depths = (np.array([times[path] for path in paths]) for paths in (photos, depths))
+    interval = min((np.median(np.diff(of)) for of in (of_photos, of_depths) if len(of) > 1), default=np.inf)
+    nearest = np.searchsorted((of_depths[1:] + of_depths[:-1]) / 2, of_photos)
+    near = np.flatnonzero(np.abs(of_depths[nearest] - of_photos) <= MAX_TIME_GAP * interval)
+    if not len(near) and len(photos) == len(depths):
+        return dict(zip(photos, depths, strict=True))
+    return {photos[n]: depths[nearest[n]] for n in near}
 
 
 def _bare_name(path: Path) -> tuple[str | int, ...]:

@@ -25,19 +25,24 @@ Media: TypeAlias = Video | Bag | list[Photo]
 
 def open_media(source: PathLike, topics: Topics = ANY_TOPICS) -> Media:
     """No pixels are decoded yet."""
-    path = Path(source)
+    media = open_with_own_depth(Path(source), topics)
+    if isinstance(media, list):
+        return rgbd.with_chosen_depth(media, topics.depth, topics.depth_metres, topics.with_depth)
+    return media
+
+
+def open_with_own_depth(path: Path, topics: Topics = ANY_TOPICS) -> Media:
+    """For a caller that chooses the photos' depth itself."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if is_bag(path):
         return Bag(path, topics)
     if path.is_dir():
-        photos = bop.read_images(path) if bop.is_scene(path) else _folder(path)
-    elif path.suffix.lower() in PHOTO_SUFFIXES:
-        photos = [Photo(0, path)]
-    else:
-        topics.refuse_depth()
-        return Video(path)
-    return rgbd.with_chosen_depth(photos, topics.depth, topics.depth_metres, topics.with_depth)
+        return bop.read_images(path) if bop.is_scene(path) else _folder(path)
+    if path.suffix.lower() in PHOTO_SUFFIXES:
+        return [Photo(0, path)]
+    topics.refuse_depth()
+    return Video(path)
 
 
 def frame_depth(frame: MediaFrame, camera: Camera) -> np.ndarray | None:
