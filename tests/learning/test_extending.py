@@ -5,9 +5,10 @@ import pytest
 from PIL import Image
 
 import viewsphere
-from viewsphere import Camera, InputError, Recognizer
+from viewsphere import Camera, CaptureError, InputError, Recognizer
 from viewsphere.cli.main import run
 from viewsphere.geometry.similarity import Similarity
+from viewsphere.learning import photo_view
 from viewsphere.learning.summary import summary_json
 from viewsphere.synthetic.scene import Scene
 from viewsphere.synthetic.shots import distance_for, film, looking_from, standing
@@ -69,6 +70,18 @@ def test_a_boxed_photo_teaches_a_miss_and_a_failure_leaves_the_file(toy, front, 
     np.testing.assert_array_equal(taught.shape.vertices, front.shape.vertices)
 
 
+def test_a_box_whose_cut_out_fails_takes_the_object_that_is_found_in_it(toy, front, monkeypatch):
+    def fail(*_):
+        raise CaptureError("nothing stands out")
+
+    monkeypatch.setattr(photo_view, "cut_out_box", fail)
+    (view,), recognizer = filmed(toy, [30]), Recognizer([front], fast=True)
+    placed = photo_view.boxed_view(recognizer, [], view.image, CAMERA, (20, 10, 110, 90))
+    assert (placed.mask & view.mask).sum() > 0.8 * (placed.mask | view.mask).sum()
+    with pytest.raises(CaptureError, match="nothing stands out"):
+        photo_view.boxed_view(recognizer, [], view.image, CAMERA, (0, 0, 20, 20))
+
+
 def test_what_cannot_be_added_is_refused_before_the_work(front):
     image = np.zeros((48, 64, 3), np.uint8)
     for sources, options, message in [
@@ -76,6 +89,7 @@ def test_what_cannot_be_added_is_refused_before_the_work(front):
         ([front, "other.vsm"], {}, "Two models"),
         ([front, "part.obj"], {}, "mesh cannot be added"),
         ([front, image], {"marker": "6cm"}, "does not apply when adding"),
+        ([front, image], {"network": "nowhere"}, "nowhere, does not exist"),
         ([front, image], {"method": "wavelet"}, "keeps it"),
     ]:
         with pytest.raises(InputError, match=message):

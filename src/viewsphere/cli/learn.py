@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
+from viewsphere.cli.options import Network
 from viewsphere.cli.terminal import say, working_on_all_cores
 
 _SCALE, _CAPTURE, _HELP, _POSED = (
@@ -22,6 +23,7 @@ def learn(
     method: str = "default",
     seed: int = 0,
     fast: bool = False,
+    network: Network = None,
     save_poses: Path | None = None,
     save_scene: Path | None = None,
     save_camera: Annotated[Path | None, _SCALE] = None,

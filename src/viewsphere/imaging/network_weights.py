@@ -109,7 +109,7 @@ def _try_download(weights: Path) -> bool:
         if not already_said:
             retry = f"It is tried again in a day, or once you delete {failure}. " if remembered else ""
             _warn_once(
-                f"Searching without the network, as --fast does, because it could not be downloaded: {cause}. {retry}"
+                f"Going on without the network, as --fast does, because it could not be downloaded: {cause}. {retry}"
                 f"To use a copy of {REPOSITORY}, name its folder in {FOLDER_VARIABLE}."
             )
         return False

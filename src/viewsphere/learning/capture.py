@@ -162,7 +162,7 @@ def _find_object(
     box = _box_in_view(views, poses, options)
     if _are_enough(masked, views):
         views, box = masked, None
-    network = None if options.fast or len(masked) == len(views) else available_network()
+    network = None if options.fast or len(masked) == len(views) else available_network(options.network)
     try:
         capture = find_object(views, points, progress, box, network)
     except SeveralThingsError as error:

@@ -11,14 +11,12 @@ import numpy as np
 
 from viewsphere.capture.frames import at_most
 from viewsphere.capture.record import Capture, FramePose, moved_poses
-from viewsphere.capture.segmentation.photo import cut_out_box
 from viewsphere.capture.sfm.checks import MIN_FRAMES
 from viewsphere.capture.symmetry import find_symmetry
 from viewsphere.detection.recognizer import Recognizer
 from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.view import View
-from viewsphere.imaging.network_weights import available_network
 from viewsphere.io.datasets.posed import mask_coverage
 from viewsphere.io.files import PathLike
 from viewsphere.io.media.photo import Photo
@@ -28,7 +26,7 @@ from viewsphere.learning.join import common_shape, nearest_views, placed_capture
 from viewsphere.learning.lost import report_lost_photos
 from viewsphere.learning.mesh import mesh_among
 from viewsphere.learning.options import LearnOptions
-from viewsphere.learning.photo_view import found_view, masked_view
+from viewsphere.learning.photo_view import boxed_view, found_view, masked_view
 from viewsphere.learning.picture import draw_cut_outs
 from viewsphere.learning.scale import is_flat
 from viewsphere.learning.self_check import CHECKED_VIEWS, ViewSplit, check_model, split_views
@@ -113,7 +111,7 @@ def _placed_together(model: Model, source: Source, options: LearnOptions, progre
     progress("Joining the captures", 0, None)
     known = Capture(_extension(model).stored_views(model), shape, [])
     sought = _extension(model).all_round(model).moved(model.S_object_learned.inverse())
-    placed = placed_capture(capture, known, Recognizer([sought], fast=options.fast))
+    placed = placed_capture(capture, known, Recognizer([sought], fast=options.fast, network=options.network))
     if isinstance(placed, str):
         raise CaptureError(f"{placed}. Film the same object, and include directions that the model already has")
     report_lost_photos(source, placed.poses)
@@ -128,8 +126,8 @@ def _placed_singly(
     model: Model, photos: list[Photo], masks: dict[int, Photo], options: LearnOptions, progress: Progress
 ) -> Capture:
     progress("Placing the photos", 0, len(photos))
-    recognizer = Recognizer([_extension(model).all_round(model)], fast=options.fast)
-    stored, network = _extension(model).stored_views(model), None if recognizer.fast else available_network()
+    recognizer = Recognizer([_extension(model).all_round(model)], fast=options.fast, network=options.network)
+    stored = _extension(model).stored_views(model)
 
     def view_of(photo: Photo) -> View:
         image = photo.rgb(size := at_most(photo.size, PHOTO_PIXELS))
@@ -138,10 +136,8 @@ def _placed_singly(
             return masked_view(recognizer, stored, image, camera, mask)
         if options.box is not None and photo.index == options.box_frame:
             left, top, right, bottom = np.multiply(options.corners, size[0] / photo.size[0]).tolist()
-            return masked_view(
-                recognizer, stored, image, camera, cut_out_box(image, (left, top, right, bottom), network)
-            )
-        return found_view(recognizer, image, camera, network)
+            return boxed_view(recognizer, stored, image, camera, (left, top, right, bottom))
+        return found_view(recognizer, image, camera)
 
     views, poses, failures = [], [], {}
     for done, photo in enumerate(photos, 1):

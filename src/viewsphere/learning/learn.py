@@ -17,6 +17,7 @@ from viewsphere.compute.threads import beside
 from viewsphere.errors import CaptureError, InputError
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.geometry.view import View
+from viewsphere.imaging.network_weights import available_network
 from viewsphere.io.datasets.posed import PosedPhotos
 from viewsphere.io.exports.bop import write_scene
 from viewsphere.io.files import check_new_folder
@@ -69,6 +70,8 @@ def learn(sources: Sources, *, progress: Progress = silent, **options: Any) -> M
 def learn_with_poses(sources: Sources, options: LearnOptions | None = None, progress: Progress = silent) -> Learned:
     options = options or LearnOptions()
     keep_freed_memory()
+    if options.network and not options.fast:
+        available_network(options.network)  # A wrong folder is refused before the long work.
     with drawing_refusals(options.draw):
         return _learned(sources, options, progress)
 

@@ -40,6 +40,8 @@ class LearnOptions:
     seed: int = 0
     fast: bool = False
     """Do without the pretrained network. Geometry alone then finds the object, and refuses hard captures."""
+    network: PathLike | None = None
+    """A folder with the network's weights. By default VIEWSPHERE_NETWORK, or they are downloaded once."""
     camera: Camera | PathLike | None = None
     """A camera, a calibration file, or "fx,fy,cx,cy". By default it is estimated."""
     size: str | float | None = None

@@ -11,12 +11,12 @@ import numpy as np
 
 from viewsphere.capture.segmentation.photo import cut_out_box
 from viewsphere.capture.shape import contrasting_level, intersection_over_union, mask_cone, silhouette
+from viewsphere.detection.detection import Detection
 from viewsphere.detection.recognizer import Recognizer
 from viewsphere.errors import CaptureError
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose
 from viewsphere.geometry.view import View
-from viewsphere.imaging.network import PatchNetwork
 from viewsphere.imaging.observation import Observation
 from viewsphere.learning.outline_pose import placings
 from viewsphere.learning.self_check import MARGIN, PICTURE_PX
@@ -47,17 +47,40 @@ class _Offer(NamedTuple):
     T_close_unit: Pose
 
 
-def found_view(recognizer: Recognizer, image: np.ndarray, camera: Camera, network: PatchNetwork | None) -> View:
+def found_view(recognizer: Recognizer, image: np.ndarray, camera: Camera) -> View:
     """In the learned frame of the recognizer's one model."""
     found = recognizer.find(image, camera, MIN_PROBABILITY, max_count=1)
     if not found:
         raise CaptureError("the object was not found in it for sure. Add it alone, and mark the object with --box")
-    mask = found[0].mask
+    return _detected_view(recognizer, image, found[0])
+
+
+def boxed_view(
+    recognizer: Recognizer,
+    stored: Sequence[View],
+    image: np.ndarray,
+    camera: Camera,
+    box: tuple[float, float, float, float],
+) -> View:
+    """The same for what is in a box. A cut-out can fail in clutter where a search does not."""
+    try:
+        return masked_view(recognizer, stored, image, camera, cut_out_box(image, box, recognizer.searches.network))
+    except CaptureError:
+        left, top, right, bottom = box
+        for found in recognizer.find(image, camera, MIN_PROBABILITY):
+            x, y = np.reshape(found.box, (2, 2)).mean(0)
+            if left < x < right and top < y < bottom:
+                return _detected_view(recognizer, image, found)
+        raise
+
+
+def _detected_view(recognizer: Recognizer, image: np.ndarray, found: Detection) -> View:
+    mask = found.mask
     # A side that is new to the model looks like an occluder, and is just what it should learn.
     with suppress(CaptureError):
-        mask |= cut_out_box(image, found[0].box, network)
-    T_camera_learned = recognizer.models[0].S_object_learned.inverse().pose(found[0].T_camera_object)
-    return View(image, found[0].camera, T_camera_learned, mask)
+        mask |= cut_out_box(image, found.box, recognizer.searches.network)
+    T_camera_learned = recognizer.models[0].S_object_learned.inverse().pose(found.T_camera_object)
+    return View(image, found.camera, T_camera_learned, mask)
 
 
 def masked_view(
