@@ -145,7 +145,9 @@ def _fit_shape(survey: StereoSurvey, progress: Progress, guide: Guide | None = N
     fit = assess(survey, shape, cuts)
     if guide is None:
         return fit
-    covers = parallel_map(lambda i: covered(survey, shape, i, cuts[i], guide.distances[i] < 0), range(len(cuts)))
+    covers = parallel_map(
+        lambda i: covered(survey, shape, i, cuts[i], (guide.distances[i] < 0) | guide.behind_hand(i)), range(len(cuts))
+    )
     return replace(fit, hidden={view: at for view, at in zip(survey.crops.views, covers, strict=True) if at.any()})
 
 

@@ -10,7 +10,7 @@ from viewsphere.capture.segmentation.hands import hand_patches
 from viewsphere.capture.segmentation.locate import centrality, check_rival, close_crops, survey_closer, within_hints
 from viewsphere.capture.segmentation.look import Look
 from viewsphere.capture.segmentation.parts import one_thing, stand_apart
-from viewsphere.capture.segmentation.patches import enlarged, grown
+from viewsphere.capture.segmentation.patches import enlarged, grown, joined
 from viewsphere.capture.segmentation.still import camera_is_fixed
 from viewsphere.capture.segmentation.subject import find_subject
 from viewsphere.capture.segmentation.support import Plane
@@ -43,8 +43,15 @@ class Guide:
 
     @cached_property
     def distances(self) -> np.ndarray:
-        """Signed, in each crop, to the outline of what the network believes in."""
-        return np.array([mask_to_distance(belief > 0.5) for belief in enlarged(self.belief, (self.size,) * 2)])
+        """Signed, in each crop, to the outline of what the network believes in.
+
+        A plain face may look like the wall behind it, so within a hole the network has no say, and colours decide.
+        """
+        believed = enlarged(self.belief, (self.size,) * 2) > 0.5
+        border = np.pad(np.zeros((self.size - 2,) * 2, bool), 1, constant_values=True)
+        filled = ~joined(~believed, np.broadcast_to(border, believed.shape))
+        own, whole = (np.array([mask_to_distance(mask) for mask in masks]) for masks in (believed, filled))
+        return np.maximum(own, np.minimum(whole, np.float32(0.6 * self.patch_px)))
 
     def behind_hand(self, index: int) -> np.ndarray:
         """The pixels of a crop that a hand may cover."""
