@@ -1,7 +1,7 @@
 """Masks and shape in turn: each crop is cut on its own, and the vote of all in 3-D guides the next cut."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -40,6 +40,8 @@ SHAPE_LOG_ODDS = 1.0
 """The weight of the other views' vote. Beyond about 2, a view could no longer correct it."""
 SLACK_PX, GUIDED_SLACK_PX = 0.25, 3.0
 """How far before the depths the surface may lie. The captures that need the network have rough depths."""
+GUIDED_FORGIVEN = 0.17
+"""They have rough poses too, so more views miss a thin part."""
 DARKEST_SHADOW = 0.45
 """As a share of lightness, which goes as the cube root of the light: a tenth of it."""
 PLANE_NEIGHBOURS = (1, 2, 3, 5, 7, 10, 14)
@@ -71,6 +73,8 @@ def trace_outlines(survey: StereoSurvey, guide: Guide | None = None) -> tuple[np
     first = partial(_start_from_guide, survey, guide) if guide else partial(_start_from_points, survey)
     cuts = _cut_all(survey, clues, first, sharpen=False)
     volume = measure_volume(survey, cuts, GUIDED_SLACK_PX if guide else SLACK_PX)
+    if guide:
+        volume = replace(volume, forgiven=GUIDED_FORGIVEN)
     for band in BANDS:
         shape = volume.carve(cuts, ROUGH_CELLS * survey.crops.size // CROP_SIZE if guide else ROUGH_CELLS)
         advice = guide.log_odds(cuts) if guide else np.zeros(len(cuts), np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 
 from viewsphere.capture.crops import Crops
 from viewsphere.capture.segmentation.survey import StereoSurvey
-from viewsphere.capture.shape import hull_field, mesh_field
+from viewsphere.capture.shape import FORGIVEN_SHARE, hull_field, mesh_field
 from viewsphere.compute.threads import parallel_map
 from viewsphere.geometry.mesh.grid import Field, Grid, blur, dilate
 from viewsphere.geometry.mesh.triangles import Mesh
@@ -29,10 +29,11 @@ class Volume:
 
     crops: Crops
     limits: tuple[Field, ...]
+    forgiven: float = FORGIVEN_SHARE
 
     def carve(self, cuts: np.ndarray, cells: int) -> Mesh:
         """The surface within the limits and the masks, which are given as signed distances."""
-        crops, field = self.crops, _intersect((*self.limits, hull_field(self.crops, cuts)), self.crops)
+        crops, field = self.crops, _intersect((*self.limits, hull_field(self.crops, cuts, self.forgiven)), self.crops)
         return mesh_field(field, crops.centre - crops.radius, crops.centre + crops.radius, cells)
 
     def sparing(self, cuts: np.ndarray) -> "Volume":
