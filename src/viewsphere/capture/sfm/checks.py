@@ -88,7 +88,7 @@ def edge_blur_px(grey: np.ndarray) -> float:
 
 def _turns_before_fixed_camera(greys: list[np.ndarray]) -> bool:
     """Whether most edges stay on their pixels while a part of the picture changes."""
-    if len({grey.shape for grey in greys}) > 1:
+    if len(greys) < 5 or len({grey.shape for grey in greys}) > 1:
         return False
     usual = np.median(greys, axis=0).astype(np.uint8)
     edges = cv2.morphologyEx(usual, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 8
