@@ -17,7 +17,7 @@ def deferred(toy_model, tmp_path, monkeypatch):
     viewsphere.save(toy_model, tmp_path / "toy.vsm")
     for module in (model_file, cascade):
         monkeypatch.setattr(module, "LARGE_LIBRARY", 0)
-    (model,) = viewsphere.load_for_search([tmp_path])
+    (model,) = viewsphere.load_for_search(str(tmp_path))
     return model
 
 

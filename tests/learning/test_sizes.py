@@ -55,6 +55,19 @@ def test_three_sides_come_in_any_order_and_must_fit_the_shape(carved):
         scale_from(brick, "100x100x100mm")
 
 
+def test_sides_that_pass_only_because_one_is_unbounded_are_questioned(carved, caplog):
+    brick = carved((60, 60, 100), 360, (35, 50))
+    scale_from(carved((100, 60, 35), 360, (10, 40)), "100x60x35mm")
+    assert not caplog.text
+    scale_from(brick, "60x60x75mm")
+    assert "unlike the sides that you gave" in caplog.text
+
+
+def test_a_size_that_is_no_text_or_number_is_refused():
+    with pytest.raises(InputError, match="as text"):
+        parse_size((0.095, 0.08, 0.06))
+
+
 @pytest.mark.parametrize("size", ["95x80mm", "95x80x60", "height=9x8x6cm", "95xx60mm"])
 def test_sides_that_cannot_be_read_are_refused(size):
     with pytest.raises(InputError, match="Cannot read"):

@@ -71,7 +71,7 @@ def _connected(address: str) -> Iterator[Any]:
         import dask
         from distributed import Client
     except ImportError as error:
-        raise InputError("--scheduler needs Dask. Install the extra: pip install -e '.[cluster]'") from error
+        raise InputError("--scheduler needs Dask. Install the extra: pip install 'viewsphere[cluster]'") from error
     try:
         client = Client(address, set_as_default=False, name="viewsphere")
     except (OSError, ValueError) as error:

@@ -2,6 +2,7 @@
 
 import errno
 import io
+import os
 import zipfile
 import zlib
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
@@ -83,12 +84,12 @@ def load(path: PathLike) -> Model:
     return _model(Path(path), _unpack(Path(path)))
 
 
-def load_for_search(paths: Iterable[PathLike]) -> list[Model]:
+def load_for_search(paths: PathLike | Iterable[PathLike]) -> list[Model]:
     """The models in these files and folders, without their surveys, which no search reads.
 
     Of a large library, most of each model stays in its file until a search has a candidate for it.
     """
-    found = _model_paths(paths)
+    found = _model_paths([paths] if isinstance(paths, str | os.PathLike) else paths)
     if len(found) > LARGE_LIBRARY:
         return parallel_map(_deferring_model, found)
     return parallel_map(lambda path: _model(path, _unpack(path, leaving="survey/")), found)

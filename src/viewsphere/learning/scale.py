@@ -1,7 +1,9 @@
 """From the size that the user measured to a model's scale, and the doubt about it."""
 
+import logging
 import re
 from itertools import permutations, product
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,8 @@ from viewsphere.errors import InputError
 from viewsphere.io.quantities import length_m
 from viewsphere.learning.extents import Sides, bounded_sides
 from viewsphere.model import Model
+
+_log = logging.getLogger(__name__)
 
 MEASURES = ("longest", "height", "diameter")
 # In diameters. Only a flat object is this thin: its thickness is made up, and carving gives nothing so fine.
@@ -22,6 +26,8 @@ OUTLINE_DEVIATION = 0.01
 MAX_DEVIATION = 0.15
 # Of three measured sides, none may lie further from the shape's than this many deviations.
 MAX_MISFIT = 4
+# A side that passes, and is still off by this share of the longest, is more often mistyped than badly carved.
+NOTABLE_MISFIT = 0.15
 # A side whose deviation is under this share of the longest is known from its outlines.
 WELL_BOUNDED = 0.06
 # A side of a real object is measured to about this share of the longest, since few have sharp ends.
@@ -39,6 +45,8 @@ class Scale(NamedTuple):
 
 def parse_size(size: str | float) -> tuple[str, list[float]]:
     """What was measured, and its metres: "95mm" for the longest side, "height=95mm", "diameter=95mm", "95x80x60mm"."""
+    if not isinstance(size, str | Real):
+        raise InputError(f'Give the size as text, such as "95mm" or "95x80x60mm", or in metres, not {size!r}.')
     measure, _, length = size.rpartition("=") if isinstance(size, str) else ("", "", size)
     measure = measure.strip().lower()
     sides = re.split(r"[x×*]", length.lower()) if isinstance(length, str) else []
@@ -116,13 +124,18 @@ def _from_three_sides(lengths: np.ndarray, sides: np.ndarray, deviations: np.nda
     misfits = (per_metre[:, None] * pairings - sides) * np.sqrt(weights)
     costs = (misfits**2).sum(1)
     best = costs.argmin()
+    shown = " × ".join(f"{1000 * side / per_metre[best]:.3g}" for side in sides)
     # What no view bounds may be carved far too long.
     if np.where(deviations < WELL_BOUNDED * sides.max(), np.abs(misfits[best]), misfits[best]).max() > MAX_MISFIT:
-        shown = " × ".join(f"{1000 * side / per_metre[best]:.3g}" for side in sides)
         raise InputError(
             f"These sides do not fit the shape, which would be {shown} mm. Measure the object's length, width and "
             "height as it stood. If they are right, the shape is not: `viewsphere inspect MODEL --html` shows it."
         )
+    if np.abs(sides / per_metre[best] - pairings[best]).max() > NOTABLE_MISFIT * lengths.max():
+        _log.warning(
+            "The shape comes out as %s mm, unlike the sides that you gave. Measure them again. If they are right, the "
+            "shape is too full where no view bounds it: film all round it, and from lower down.", shown,
+        )  # fmt: skip
     chances = np.exp((costs[best] - costs) / 2)
     variances = 1 / (precisions * per_metre**2) + np.log(per_metre / per_metre[best]) ** 2
     return Scale(float(1 / per_metre[best]), 0.0 if is_exact else float(np.sqrt(chances @ variances / chances.sum())))

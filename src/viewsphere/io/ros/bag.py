@@ -136,7 +136,7 @@ def _opened(path: Path) -> Iterator[Any]:
         from rosbags.highlevel import AnyReader
         from rosbags.typesys import Stores, get_typestore
     except ImportError as error:
-        raise InputError("Reading a bag needs rosbags. Install the extra: pip install -e '.[ros]'") from error
+        raise InputError("Reading a bag needs rosbags. Install the extra: pip install 'viewsphere[ros]'") from error
     try:
         # Bags from before Iron do not define their messages. Those of a camera have never changed.
         with AnyReader([path], default_typestore=get_typestore(Stores.ROS2_HUMBLE)) as reader:
