@@ -10,6 +10,7 @@ import viewsphere
 from viewsphere import Camera, InputError, Pose, Recognizer, View
 from viewsphere.capture.record import FramePose
 from viewsphere.capture.shape import carve_shape
+from viewsphere.cli.main import run
 from viewsphere.geometry.mesh.raster import rasterise
 from viewsphere.geometry.similarity import Similarity
 from viewsphere.io.media.sources import open_media
@@ -95,3 +96,13 @@ def test_a_saved_camera_is_that_of_most_frames_and_keeps_its_doubt(tmp_path, cap
     save_camera(tmp_path / "lens.yml", open_media(tmp_path / "a.jpg"), poses)
     read = viewsphere.read_camera(tmp_path / "lens.yml", tmp_path / "a.jpg")
     assert read == replace(usual, origin="given", focal_doubt=0.03) and "fits 2 of 3 frames" in caplog.text
+
+
+def test_a_recording_that_states_its_camera_has_none_to_save(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for folder, mode in (("rgb", "RGB"), ("depth", "I;16")):
+        (tmp_path / folder).mkdir()
+        Image.new(mode, (160, 120)).save(f"{folder}/0.png")
+    np.savetxt("cam_K.txt", CAMERA.matrix)
+    assert run(["learn", ".", "-o", "toy.vsm", "--save-camera", "lens.yml"]) == 1
+    assert "states its camera" in capsys.readouterr().err

@@ -74,7 +74,7 @@ def _named_weights(folder: str | os.PathLike[str], role: str) -> Path:
         fault = f"holds no {FILE} that can be read" if os.access(path, os.F_OK) else "does not exist"
     raise InputError(
         f"{role}, {folder}, {fault}. Put https://huggingface.co/{REPOSITORY}/resolve/{REVISION}/{FILE} "
-        f"({SIZE:,} bytes) there, or search without the network: --fast, or fast=True."
+        f"({SIZE:,} bytes) there, or do without the network: --fast, or fast=True."
     )
 
 

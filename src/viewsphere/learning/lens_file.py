@@ -23,7 +23,10 @@ def estimating_media(sources: Sequence[Source], options: LearnOptions) -> Media:
         raise InputError(
             "--save-camera needs a video or photos without poses, whose camera is estimated. Leave it out."
         )
-    return sources[0].content.media
+    media = sources[0].content.media
+    if isinstance(media, list) and media[0].calibration:
+        raise InputError(f"{sources[0].label} states its camera, so --save-camera has none to estimate. Leave it out.")
+    return media
 
 
 def save_camera(path: Path, media: Media, poses: Sequence[FramePose]) -> Camera | None:
