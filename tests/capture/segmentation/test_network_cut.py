@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from viewsphere.capture.crops import Crops
-from viewsphere.capture.segmentation import find_object, guide
+from viewsphere.capture.segmentation import find_object, guide, subject
 from viewsphere.capture.segmentation.look import Look
 from viewsphere.capture.segmentation.opinion import opinion_of
 from viewsphere.capture.shape import intersection_over_union, silhouette
@@ -21,7 +21,8 @@ CAMERA, CARTON, SKIN = Camera.centred(256, 192, 240), textured_object(1), (224, 
 
 
 def test_a_hand_that_turns_the_object_before_a_fixed_camera_is_left_out(network, monkeypatch):
-    monkeypatch.setattr(guide, "MAX_PATCHES", 22)
+    monkeypatch.setattr(guide, "MAX_PATCHES", 18)
+    monkeypatch.setattr(subject, "PATCHES", 16)
     fingers = [ellipsoid(9, 9, 36, SKIN).at(x, y, 2) for x, y in ((-20, 33), (0, 33), (20, 33), (0, -34))]
     hand = assemble(
         "hand", [cylinder(24, 300, SKIN).at(0, 0, -200), ellipsoid(40, 34, 30, SKIN).at(0, 0, -28), *fingers]
