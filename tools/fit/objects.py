@@ -35,6 +35,8 @@ log = logging.getLogger(__name__)
 
 # Every this many frames of a recording, one is kept out of its models.
 UNLEARNED_EVERY = 3
+# A recording of one object also gives a model from about this many views.
+SPARSE_VIEWS = 9
 # Every mesh gives a painted model. Every this many also give a filmed one, and a bare one.
 FILMED_EVERY, BARE_EVERY = 2, 3
 # A rendered capture has one of these numbers of views, and of sizes. It is seen from above this elevation.
@@ -171,9 +173,9 @@ def from_recordings(folders: Sequence[Path], learned: Learner) -> Iterator[Thing
                 instances = [Instance(f"{folder.name}-{t.object_id}", t.T_camera_object, t.visible) for t in truth]
                 unlearned = count % UNLEARNED_EVERY == 1
                 frames[photo.index] = Frame(photo.rgb(photo.size), photo.camera, instances, recording, unlearned, count)
-            for number in sorted({t.object_id for truth in truths for t in truth}):
+            for number in sorted(numbers := {t.object_id for truth in truths for t in truth}):
                 thing = things.setdefault(number, Thing(f"{folder.name}-{number}", family=folder.name))
-                _add_recording(thing, _views(scene, number), frames, recording, learned)
+                _add_recording(thing, _views(scene, number), frames, recording, learned, len(numbers) == 1)
         for number, thing in things.items():
             if (path := folder / "models" / f"obj_{number:06}.ply").exists():
                 painted = read_mesh(path)
@@ -187,10 +189,15 @@ def _views(scene: Path, object_id: int) -> list[View]:
     return load_views(bop.read_poses(scene, object_id).photos)
 
 
-def _add_recording(thing: Thing, views: list[View], frames: dict[int, Frame], recording: str, learned: Learner) -> None:
+def _add_recording(
+    thing: Thing, views: list[View], frames: dict[int, Frame], recording: str, learned: Learner, also_sparse: bool
+) -> None:
     learning = [view for view in views if not frames[view.frame].unlearned]
-    if model := learned(f"{thing.name}-{recording}", lambda: viewsphere.learn(learning)):
-        thing.subjects.append(Subject(model, thing.name, recording))
+    models = [learned(f"{thing.name}-{recording}", lambda: viewsphere.learn(learning))]
+    if also_sparse:
+        few = learning[:: max(len(learning) // SPARSE_VIEWS, 1)]
+        models.append(learned(f"{thing.name}-{recording}-sparse", lambda: viewsphere.learn(few)))
+    thing.subjects += [Subject(model, thing.name, recording) for model in models if model]
     unlearned = [view for view in views if frames[view.frame].unlearned]
     thing.views += [view for view in unlearned if view.mask is not None and not view.occluded]
     thing.frames += frames.values()

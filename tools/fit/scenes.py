@@ -88,7 +88,8 @@ def _of_frames(first: Thing, things: list[Thing], rng: np.random.Generator) -> B
     def is_like_leader(subject: Subject) -> bool:
         return subject.model.densities.kind == leader.model.densities.kind and subject.recording == leader.recording
 
-    library = [s for thing in things if thing.name in shown for s in thing.subjects if is_like_leader(s)] or [leader]
+    alike = {s.thing: s for thing in things if thing.name in shown for s in thing.subjects if is_like_leader(s)}
+    library = list((alike | {leader.thing: leader}).values())
     absent = [thing for thing in things if thing.family != first.family][: rng.poisson(min(len(library) + 2, 4))]
     if len(library) == 1 and absent and rng.random() < UNKNOWN_SHARE:
         library = []

@@ -38,9 +38,20 @@ class ContextTerms(NamedTuple):
     """How far the last round moved the pose."""
 
 
+class MemoryTerms(NamedTuple):
+    """How closely the learned views can be expected to match this image."""
+
+    view_gap: float
+    """The angle from the nearest of them. The further it is, the more of the rendering is a guess."""
+    enlarged: float
+    """The logarithm of how much larger the object is than in them."""
+    same_look: float
+    """Near 1 if the light and the camera have changed nothing, which a look-alike seldom manages."""
+
+
 PROBE_TERMS = (*ContextTerms._fields, *ColourTerms._fields, *OutlineTerms._fields, *InnerTerms._fields, "keypoints")
 """What every refinement gives. The last is ln(1 + the keypoint matches that the pose explains)."""
-FINAL_TERMS = (*PROBE_TERMS, *CellTerms._fields, *ShadingTerms._fields)
+FINAL_TERMS = (*PROBE_TERMS, *CellTerms._fields, *ShadingTerms._fields, *MemoryTerms._fields)
 NETWORK_TERMS = (*FINAL_TERMS, *FEATURE_TERMS)
 RIGHT_POSE, RIGHT_PLACE = 0, 1
 """The columns of `Scorer.log_odds`. Only the last two scorers have the second."""

@@ -72,7 +72,7 @@ class FinalStage(NamedTuple):
         refiner = refiner or self.refiner(candidate.model[0])
         fine = refiner.fit(image, candidate, WIDE)
         depth = self.depth.final(image.depth, fine.fits.candidates, fine.fits.hessians) if image.depth.exists else None
-        return self._scored(image, refiner, fine, fine.terms(image), depth)
+        return self._scored(image, refiner, fine, fine.terms(image, refiner.bank), depth)
 
     def with_network(self, fit: FinalFit) -> FinalFit:
         assert self.network

@@ -12,10 +12,11 @@ from viewsphere.methods.default.candidates import Candidates
 from viewsphere.methods.default.cues.comparison import cell_terms, lit_picture, paired
 from viewsphere.methods.default.cues.light import Light
 from viewsphere.methods.default.cues.shading import shading_terms
+from viewsphere.methods.default.evidence import PROBE_TERMS, MemoryTerms
 from viewsphere.methods.default.placing import place_probes
 from viewsphere.methods.default.prepared import PreparedImage
 from viewsphere.methods.default.probes import ModelKind, Resolution
-from viewsphere.methods.default.refine import Fits, ProbeTable, Schedule, refine
+from viewsphere.methods.default.refine import MAX_ENLARGEMENT, Fits, ProbeTable, Schedule, refine
 from viewsphere.methods.default.rendering import CROP_SIZES_PX, MARGIN, Rendering, ViewBank, render
 from viewsphere.methods.interface import LitRendering
 
@@ -25,6 +26,11 @@ NARROW = Schedule(rounds=4, reach_px=2, sigmas_px=np.array([1.0, 0.7, 0.5, 0.5])
 # Within this turn, an outline moves off the probes of an earlier drawing by a pixel at most. A drawing that is
 # smaller than the last value may turn further.
 SAME_DIRECTION, SAME_SIZE, LARGE_PICTURE_PX = math.radians(1.5), 0.05, 160
+# Templates reach no further from a view than about this.
+MAX_VIEW_GAP = math.radians(40)
+# Each of these terms, times this, is about 1 for a change that another room would make.
+_CHANGES = {"brightness_change": 3, "cast": 1, "saturation_change": 4, "side_light": 2}
+_CHANGES_OF_LOOK = np.array([_CHANGES.get(term, 0.0) for term in PROBE_TERMS])
 
 
 class FineFit(NamedTuple):
@@ -38,10 +44,16 @@ class FineFit(NamedTuple):
     def pose(self) -> Pose:
         return self.fits.candidates.pose(0)
 
-    def terms(self, image: PreparedImage) -> np.ndarray:
+    def terms(self, image: PreparedImage, bank: ViewBank) -> np.ndarray:
         """FINAL_TERMS"""
-        pair = paired(image.pyramid, self.rendering, self.pose, self.light)
-        return np.concatenate([self.fits.terms[0], cell_terms(pair), shading_terms(pair, self.rendering.depth)])
+        pair, of_probes = paired(image.pyramid, self.rendering, self.pose, self.light), self.fits.terms[0]
+        enlargement = _size_px(image, self.fits.candidates.translation[0]) / bank.size
+        memory = MemoryTerms(
+            view_gap=min(math.acos(min((bank.rotations[:, 2] @ self.rendering.rotation[2]).max(), 1)), MAX_VIEW_GAP),
+            enlarged=math.log(min(max(enlargement, 1), MAX_ENLARGEMENT)),
+            same_look=math.exp(-of_probes @ _CHANGES_OF_LOOK),
+        )
+        return np.concatenate([of_probes, cell_terms(pair), shading_terms(pair, self.rendering.depth), memory])
 
     @property
     def light(self) -> Light:
@@ -62,15 +74,15 @@ class FineRefiner:
 
     def __init__(self, bank: ViewBank, mesh: Mesh, kind: ModelKind, without: int = -1) -> None:
         """View number `without` is used only where no other sees."""
-        self._bank, self._mesh, self._kind, self._without = bank, mesh, kind, without
+        self.bank, self._mesh, self._kind, self._without = bank, mesh, kind, without
         self._last: tuple[Rendering, ProbeTable] | None = None
 
     def fit(self, image: PreparedImage, candidate: Candidates, schedule: Schedule) -> FineFit:
         translation = candidate.translation[0]
-        size = int(min(max(_size_px(image, translation), CROP_SIZES_PX[0]), self._bank.size))
+        size = int(min(max(_size_px(image, translation), CROP_SIZES_PX[0]), self.bank.size))
         rotation, distance = turn_towards(translation).T @ candidate.rotation[0], math.hypot(*translation)
         if not (self._last and _still_serves(self._last[0], rotation, distance, size)):
-            drawn = render(self._bank, self._mesh, rotation, distance, size, self._without)
+            drawn = render(self.bank, self._mesh, rotation, distance, size, self._without)
             resolution = FINE._replace(size=size)
             self._last = drawn, ProbeTable.single(resolution, place_probes(drawn, resolution), self._kind)
         return FineFit(self._last[0], refine(image, self._last[1], candidate, schedule), schedule)
