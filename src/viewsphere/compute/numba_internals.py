@@ -25,6 +25,7 @@ check_releases({"numba": numba.__version__, "llvmlite": llvmlite.__version__})
 
 from numba.core import cgutils, event, serialize  # noqa: E402
 from numba.core.caching import NullCache  # noqa: E402
+from numba.core.codegen import get_host_cpu_features  # noqa: E402
 from numba.core.compiler import CompileResult  # noqa: E402
 from numba.core.runtime import rtsys  # noqa: E402
 from numba.misc.appdirs import user_cache_dir as user_cache_dir  # noqa: E402
@@ -49,6 +50,12 @@ def set_cache(kernel: Any, cache: Any) -> None:
 def processor(context: Any) -> tuple:
     """What the compiled code depends on."""
     return context.codegen().magic_tuple()
+
+
+def has_avx512() -> bool:
+    """Whether kernels are compiled for it."""
+    features = config.CPU_FEATURES if config.CPU_FEATURES is not None else get_host_cpu_features()
+    return "+avx512bw" in features.split(",")
 
 
 def options_of(kernel: Any) -> dict[str, Any]:

@@ -12,7 +12,6 @@ import numpy as np
 
 from viewsphere.compute.kernels import inlined, kernel
 from viewsphere.compute.lanes import (
-    IS_ARM,
     WIDTH,
     full,
     greatest,
@@ -25,12 +24,13 @@ from viewsphere.compute.lanes import (
     whole_blocks,
 )
 from viewsphere.compute.memory import Allocator
+from viewsphere.compute.numba_internals import has_avx512
 from viewsphere.compute.threads import parallel_map
 
 # Rows reach ±64, and the entries of matrices ±8.
 STEPS, _MATRIX_BITS, _LARGEST = 512, 12, 32767
-# This many rows share each load from the matrix, and keep two vector units busy. NEON has registers for fewer.
-_BATCH = 6 if IS_ARM else 8
+# This many rows share each load from the matrix, and keep two vector units busy. Only AVX-512 has registers for 8.
+_BATCH = 8 if has_avx512() else 6
 _LOWEST = -(2**31)
 
 

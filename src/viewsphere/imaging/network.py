@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +22,8 @@ _MEAN, _SPREAD = 255 * np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], 
 _INPUTS = 592
 # Crops go through together up to this many tokens. More would leave the processor's cache.
 _TOKENS_AT_ONCE = 200
+# The positions of patches are kept for this many shapes of crop, which is more than a search has.
+_KEPT_SHAPES = 16
 
 
 class _Embedding(NamedTuple):
@@ -47,6 +49,7 @@ class PatchNetwork:
         self.weights = weights
         self._lock = threading.Lock()
         self._blocks: list[_Block] = []
+        self._positions = lru_cache(_KEPT_SHAPES)(lambda *shape: _resampled(self._embedding.positions, *shape))
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return PatchNetwork, (self.weights,)
@@ -63,7 +66,7 @@ class PatchNetwork:
         together = max(_TOKENS_AT_ONCE // (rows * columns + 1), 1)
         with serial_blas():
             embedding, layers = self._loaded(max(blocks))
-            positions = _resampled(embedding.positions, rows, columns)
+            positions = self._positions(rows, columns)
             for first in range(0, len(crops), together):
                 tokens = _embedded(crops[first : first + together], embedding, positions)
                 for count, block in enumerate(layers, 1):
