@@ -75,6 +75,15 @@ def test_a_plain_object_is_found_by_another_camera(models, solids, look):
     assert found.count([True]) >= 5
 
 
+@pytest.mark.parametrize(
+    "altered", [lambda image: image[:, ::-1], lambda image: np.roll(image, 1, 2)], ids=["mirrored", "channels rotated"]
+)
+def test_a_look_alike_is_seldom_taken_for_the_object(toy_model, toy, network, altered):
+    recognizer, views = Recognizer([toy_model]), scattered_views(toy, 8, CAMERA, seed=7, elevation_deg=(20, 60))
+    assert recognizer.find(views[0].image, CAMERA)
+    assert sum(bool(recognizer.find(np.ascontiguousarray(altered(view.image)), CAMERA)) for view in views) <= 1
+
+
 def test_the_network_is_not_asked_about_what_is_certain_and_never_when_fast(toy_model, toy, network, monkeypatch):
     asked, features = [], type(network).features
     monkeypatch.setattr(type(network), "features", lambda *arguments: asked.append(1) or features(*arguments))
