@@ -34,7 +34,7 @@ def parts() -> list[Solid]:
     return [bracket, tee, *(replace(solid, colours=np.full_like(solid.colours, GREY)) for solid in others)]
 
 
-def main(bins: int = 6, count: int = 14, fast: bool = False) -> None:
+def main(bins: int = 4, count: int = 14, fast: bool = False) -> None:
     """Learn each part from its bare mesh, and search bins that each hold `count` of them."""
     rows = []
     for solid in parts():

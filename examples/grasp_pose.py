@@ -25,7 +25,7 @@ CLEARANCE_M = 0.02
 # The least chance that the object is there, and that no other pose is the right one. docs/depth.md measures the rule.
 MIN_PROBABILITY, MIN_WEIGHT = 0.8, 0.8
 # The fingers' error may reach this many of its deviations, along its least sure direction.
-DEVIATIONS = 3
+DEVIATIONS = 2
 
 
 def grasp_covariance(found, T_object_grasp):
