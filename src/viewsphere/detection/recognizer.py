@@ -39,6 +39,8 @@ log = logging.getLogger(__name__)
 
 # Copies this probable are left out of the next search, which tries more poses. Each search finds about ten more.
 SURE, CROWD_EFFORT, MAX_SEARCHES = 0.9, 1.5, 100
+# Depth doubts every copy in a heap a little, since each touches and hides others.
+SURE_WITH_DEPTH = 0.7
 
 
 class Recognizer:
@@ -148,8 +150,9 @@ class Recognizer:
     ) -> list[Verdict]:
         """Copies crowd each other out of a search, so where there are several, it goes on until no more turn up."""
         verdicts, before = self._decided(found), 0
+        least = SURE if observation.depth is None else SURE_WITH_DEPTH
         for _ in range(MAX_SEARCHES):
-            sure = [verdict.best for verdict in verdicts if verdict.probability > SURE]
+            sure = [verdict.best for verdict in verdicts if verdict.probability > least]
             has_copies = len({one.model for one in sure}) < len(sure)
             if not (has_copies and before < len(sure) < (limits.max_count or np.inf)):
                 break
