@@ -18,7 +18,8 @@ STAGES = {
         "keypoints": ["methods.default.search:DefaultSearch._match_and_vote"],
         "windows": ["methods.default.propose.proposer:WindowProposer.windows"],
         "propose": [
-            "methods.default.propose.proposer:WindowProposer.propose",
+            "methods.default.propose.proposer:WindowProposer.shortlist",
+            "methods.default.propose.proposer:WindowProposer.score",
             "methods.default.cascade:Cascade._propose_again",
         ],
         "refine": ["methods.default.cascade:Cascade.stage"],

@@ -120,7 +120,7 @@ def test_overlays_go_to_a_picture_a_video_or_a_folder(command, tmp_path, toy_vie
         ("find photo.png --models toy.vsm --min-probability 50", "between 0 and 1"),
         ("learn empty.png -o photo.png", "left alone"),
         ("learn . -o toy.vsm --save-poses photo.png", "left alone"),
-        ("learn toy.vsm -o toy.vsm", "not a video"),
+        ("learn toy.vsm -o toy.vsm", "Give a clip or photos to add"),
         ("learn empty.png -o toy.vsm --save-poses poses.jsonl", ""),
         ("edit toy.vsm --size 95", "mm, cm, m or in"),
         ("inspect toy.vsm --html photo.png", r".html"),

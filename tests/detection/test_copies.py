@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import viewsphere
+from viewsphere.detection.clusters import SECOND_COPY
 from viewsphere.geometry.camera import Camera
 from viewsphere.geometry.pose import Pose, rotation_from_vector
 from viewsphere.geometry.pose_errors import misplacement
@@ -81,7 +82,7 @@ def test_a_small_object_before_a_large_one_must_be_worth_the_pixels_that_it_take
 
 def test_a_method_that_cannot_judge_parts_reports_overlapping_poses_once(posed_model, probabilities):
     rivals = [(posed_model, (x, 0, z), 6.0) for x, z in ((0, 0.5), (0.015, 0.6), (0.2, 0.5))]
-    assert probabilities(*rivals) == [chance(6), chance(6)]
+    assert probabilities(*rivals) == [chance(6), chance(6 - SECOND_COPY)]
 
 
 def test_turning_a_models_axes_changes_nothing_that_is_found(recognizer, toy_model, toy):

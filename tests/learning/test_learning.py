@@ -254,9 +254,9 @@ def test_eight_loose_turntable_photos_with_a_folder_of_masks(tmp_path, toy):
         turntable=True, masks=tmp_path / "masks", camera="260", size=f"diameter={toy.mesh.diameter}m"
     )
     model, poses = learn_with_poses(sorted(tmp_path.glob("*.png")), options)
-    assert not model.survey.check.held_back.any()
+    assert not model.survey.check.held_back.any() and model.scale_deviation < 0.06
     for pose, view in zip(poses, views, strict=True):
         assert np.linalg.norm(pose.T_camera_object.translation) == pytest.approx(
-            np.linalg.norm(view.T_camera_object.translation), rel=0.1
+            np.linalg.norm(view.T_camera_object.translation), rel=2.5 * model.scale_deviation
         )
         assert pose.T_camera_object.rotation[2, 2] == pytest.approx(view.T_camera_object.rotation[2, 2], abs=0.08)

@@ -33,16 +33,10 @@ REAL_WEIGHT = 2
 # has this share of the last two scorers. Of the very last, the second share is of one that hears only the network,
 # whose features suffer least from another camera.
 LINEAR_SHARE, NETWORK_ALONE_SHARE = 0.3, 0.35
-NETWORK_ALONE = (
-    *ContextTerms._fields,
-    "in_view",
-    "plain",
-    "textured",
-    "colourfulness",
-    "view_gap",
-    "enlarged",
-    *FEATURE_TERMS,
-)
+# That one also hears what the object is like, and its hue, to which the network is all but blind.
+OF_OBJECT = "in_view", "plain", "textured", "colourfulness", "view_gap", "enlarged"
+OF_HUE = "colour_agreement", "cell_colour", "cast", "cast_against_image", "saturating", "chroma_correlation"
+NETWORK_ALONE = (*ContextTerms._fields, *OF_OBJECT, *OF_HUE, *FEATURE_TERMS)
 _MESH_TERMS = [FINAL_TERMS.index("painted_mesh"), FINAL_TERMS.index("bare_mesh")]
 # The first round's guess, which only has to bring right poses to the final stage now and then.
 PLAIN_WEIGHTS = {

@@ -33,6 +33,11 @@ def test_the_poses_that_the_network_has_seen_speak_for_their_place():
     assert evidence_of(log_odds, place[:, None] == place, np.array([False, True, False])).tolist() == [-4, -3, 1]
 
 
+def test_clutter_beside_a_very_sure_object_keeps_its_own_log_odds():
+    log_odds = np.array([[9.0, 18], [-3, -1], [8, 15]])
+    assert evidence_of(log_odds, np.ones((3, 3), bool), np.zeros(3, bool)).tolist() == [18, -1, 17]
+
+
 def test_no_two_terms_share_a_name():
     assert len(set(NETWORK_TERMS)) == len(NETWORK_TERMS)
 

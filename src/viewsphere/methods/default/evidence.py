@@ -57,6 +57,18 @@ RIGHT_POSE, RIGHT_PLACE = 0, 1
 """The columns of `Scorer.log_odds`. Only the last two scorers have the second."""
 
 
+# One filmed object in 400 of the fit's scenes has a larger cast than this that the rest of the image lacks. The fit
+# has too few look-alikes in another hue to learn that, so each unit beyond it costs the second value in log-odds.
+MAX_OWN_CAST, OWN_CAST_LOG_ODDS = 3.5, 3.0
+_CASTS = [PROBE_TERMS.index("cast"), PROBE_TERMS.index("cast_against_image")]
+_PAINTED = PROBE_TERMS.index("painted_mesh")
+
+
+def hue_veto(terms: np.ndarray) -> float:
+    """What one pose loses in log-odds. A mesh's colours are not trusted that far."""
+    return 0.0 if terms[_PAINTED] else OWN_CAST_LOG_ODDS * max(float(terms[_CASTS].min()) - MAX_OWN_CAST, 0)
+
+
 class Scorer(NamedTuple):
     linear: np.ndarray
     """(n_terms, n_outputs)"""

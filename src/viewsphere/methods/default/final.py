@@ -12,7 +12,7 @@ from viewsphere.methods.default.candidates import Candidates
 from viewsphere.methods.default.cascade import is_outside
 from viewsphere.methods.default.cues.features import CropPair, Standardisation, crops_of, feature_terms
 from viewsphere.methods.default.depth.cue import DepthCue, DepthFit
-from viewsphere.methods.default.evidence import FINAL_TERMS, RIGHT_PLACE, RIGHT_POSE, Scorers
+from viewsphere.methods.default.evidence import FINAL_TERMS, RIGHT_PLACE, RIGHT_POSE, Scorers, hue_veto
 from viewsphere.methods.default.fine import NARROW, WIDE, FineFit, FineRefiner
 from viewsphere.methods.default.learn.densities import DefaultDensities
 from viewsphere.methods.default.prepared import PreparedImage
@@ -23,6 +23,9 @@ from viewsphere.model import Model
 
 # A pose that the network has not seen trails the best that it has by at least this.
 UNSEEN_LOG_ODDS = 1.0
+# A pose that is not this sure of its place by itself takes at most this much from its neighbours, less what it trails
+# them by. Else clutter beside a very sure object would pass for a second copy.
+BORROWED_LOG_ODDS = 3.0
 # With depth, poses whose centres lie within this many radii are of one place, however unlike their outlines are.
 SAME_PLACE = 0.8
 
@@ -110,7 +113,7 @@ class FinalStage(NamedTuple):
         self, image: PreparedImage, refiner: FineRefiner, fine: FineFit, terms: np.ndarray, depth: DepthFit | None
     ) -> FinalFit:
         by_network = len(terms) > len(FINAL_TERMS)
-        colours = (self.scorers.network if by_network else self.scorers.final).log_odds(terms)
+        colours = (self.scorers.network if by_network else self.scorers.final).log_odds(terms) - hue_veto(terms)
         log_odds = depth.log_odds(colours, by_network) if depth else colours
         return FinalFit(
             image, refiner, fine, terms, float(log_odds[RIGHT_POSE]), float(log_odds[RIGHT_PLACE]), colours, depth
@@ -125,9 +128,10 @@ def evidence_of(log_odds: np.ndarray, same: np.ndarray, by_network: np.ndarray) 
     """
     heard = same & (by_network | ~(same & by_network).any(1, keepdims=True))
     best = np.where(heard[..., None], log_odds, -np.inf).max(1, initial=-np.inf)
-    return best[:, RIGHT_PLACE] + np.minimum(
-        (log_odds - best)[:, RIGHT_POSE], np.where(heard.diagonal(), 0, -UNSEEN_LOG_ODDS)
-    )
+    trailing = np.minimum((log_odds - best)[:, RIGHT_POSE], np.where(heard.diagonal(), 0, -UNSEEN_LOG_ODDS))
+    own = log_odds[:, RIGHT_PLACE]
+    most = np.where(own > BORROWED_LOG_ODDS, np.inf, own + np.maximum(BORROWED_LOG_ODDS + trailing, 0))
+    return np.minimum(best[:, RIGHT_PLACE] + trailing, most)
 
 
 def last_fit(hypothesis: Hypothesis, fit: FinalFit) -> tuple[FineFit, Pose, np.ndarray]:

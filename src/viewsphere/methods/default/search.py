@@ -150,11 +150,12 @@ class DefaultSearch(Search):
         candidates, evidence = Candidates.joined(fit.candidate for fit in fits), self.final.evidence(fits)
         overlapping = outline_distances(candidates, self._spreads) < OVERLAPPING
         # Two objects that both fit one place well are look-alikes, which is just what the network tells apart.
-        rivalled = (overlapping & (candidates.model[:, None] != candidates.model) & (evidence > 0)).any(1) & (
-            evidence > 0
-        )
+        likely, same = evidence > 0, candidates.model[:, None] == candidates.model
+        rivalled = (overlapping & ~same & likely).any(1) & likely
+        # What it sees speaks for the whole place, so it must see the best pose there too.
+        rivalled = (overlapping & same & rivalled).any(1) & likely
         settled = (overlapping & (evidence > CERTAIN_LOG_ODDS)).any(1) & ~rivalled
-        count = int(NETWORK.size * effort) + int((evidence > 0).sum())
+        count = int(NETWORK.size * effort) + int(likely.sum())
         hopeless = evidence < [HOPELESS_LOG_ODDS[self._models[number].densities.kind] for number in candidates.model]
         return candidates.best(np.where(settled | hopeless, -np.inf, evidence), count, NETWORK.per_cluster).tolist()
 

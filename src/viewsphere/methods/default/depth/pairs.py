@@ -86,7 +86,7 @@ class PairTable(NamedTuple):
         seeds, places, frames = seeds[usable], places[usable], turn_towards(-normals[usable])
         votes, chosen = _vote(depth, girth_m, seeds, places, frames, self, _PATTERN)
         references, turns = np.divmod(chosen, VOTED_TURNS)
-        rotations = frames @ _ROLLS[turns] @ self.frames[references].mT
+        rotations = frames @ _ROLLS[turns] @ self.frames[references].swapaxes(-1, -2)
         return votes, rotations, self.girth * (places - (rotations @ self.points[references, :, None])[..., 0])
 
 
