@@ -54,10 +54,12 @@ def clustered(hypotheses: Iterable[Hypothesis], searches: Searches) -> list[list
 
 
 def _with_prior_of_copies(clusters: list[list[Hypothesis]]) -> list[list[Hypothesis]]:
-    """Beside one sure copy another is doubted. Beside two there may be any number."""
-    sure, adjusted = Counter[Model](), []
+    """Beside one likely copy another is doubted. Beside two sure ones there may be any number."""
+    likely, sure, adjusted = set[Model](), Counter[Model](), []
     for members in sorted(clusters, key=lambda members: -members[0].log_odds):
-        adjusted.append([one.adjusted(-SECOND_COPY) if sure[one.model] == 1 else one for one in members])
+        doubted = [one.model in likely and sure[one.model] < 2 for one in members]
+        adjusted.append([one.adjusted(-SECOND_COPY * doubt) for one, doubt in zip(members, doubted, strict=True)])
+        likely |= {members[0].model} if members[0].log_odds > 0 else set()
         sure[members[0].model] += members[0].log_odds > SURE_LOG_ODDS
     return adjusted
 

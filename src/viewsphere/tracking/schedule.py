@@ -19,6 +19,8 @@ SHORTEST_GAP, LOST_GAP, LONGEST_GAP = 3, 6, 30
 GLANCE_GAP, REST = 3, 24
 # While all is well, a whole tile is searched with this share of the usual poses: what it misses, the next can find.
 ROUTINE_EFFORT = 0.4
+# The network then gets this share, so it sees little but what is likely without it.
+ROUTINE_NETWORK_EFFORT = 0.15
 
 
 class Errand(NamedTuple):
@@ -49,11 +51,13 @@ class Schedule:
         self._levels: list[list[_Tile]] = []
         self._size = 0, 0
         self._last: Errand | None = None
-        self._repeats = False
+        self._repeats = self._is_hurried = False
+        self._hurried_gap = SHORTEST_GAP
         self._frame = self._turns = self._unsearched = self._gap = 0
 
     def hurry(self) -> None:
-        self._gap = SHORTEST_GAP
+        """The next search comes soon, but ever less so while searches do not settle the doubt."""
+        self._gap, self._is_hurried = min(self._gap, self._hurried_gap), True
 
     def repeat(self) -> None:
         """This frame's search is done again in the next."""
@@ -76,17 +80,17 @@ class Schedule:
         for tile in tiles if self._frame % GLANCE_GAP == 0 else []:
             if not tile.changed_at and changed_part(tile.window, tile.glance, thumbnails.glance(tile.window)):
                 tile.changed_at = self._frame
-        effort = ROUTINE_EFFORT if longest_gap == LONGEST_GAP else 1.0
+        effort, of_network = (ROUTINE_EFFORT, ROUTINE_NETWORK_EFFORT) if longest_gap == LONGEST_GAP else (1.0, 1.0)
         if rested := [tile for tile in tiles if tile.changed_at and self._frame - tile.searched_at >= REST]:
             tile = min(rested, key=lambda tile: (tile.changed_at, tile.window.shrink))
             part = changed_part(tile.window, tile.glance, thumbnails.glance(tile.window))
             self._searched(tile, thumbnails, was_changed=True)
-            return part and Errand(part, min(effort * tile.window.area / part.area, 1.0), effort, True)
+            return part and Errand(part, min(effort * tile.window.area / part.area, 1.0), of_network, True)
         if not (next_in_turn := self._next_in_turn()):
             return None
         self._searched(next_in_turn, thumbnails, was_changed=False)
         next_in_turn.turns += 1
-        return Errand(next_in_turn.window, effort, effort, next_in_turn.turns % 2 == 1)
+        return Errand(next_in_turn.window, effort, of_network, next_in_turn.turns % 2 == 1)
 
     def _started(self, width: int, height: int, thumbnails: Thumbnails) -> Errand:
         self._levels = [
@@ -101,6 +105,8 @@ class Schedule:
             return None
         level = self._levels[self._turns % len(self._levels)]
         self._turns, self._unsearched, self._gap = self._turns + 1, 0, 2 * gap
+        self._hurried_gap = min(2 * self._hurried_gap, LONGEST_GAP) if self._is_hurried else SHORTEST_GAP
+        self._is_hurried = False
         tile = min(level, key=lambda tile: tile.searched_at)
         return None if tile.was_changed and self._frame - tile.searched_at < gap else tile
 

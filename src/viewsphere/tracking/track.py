@@ -42,7 +42,7 @@ class Track:
         self.id = 0
         """It gets one when it is first reported."""
         self.confirmed = self.shaken = self._was_whole = self._is_clear = False
-        # The highest evidence that following has given it, and its colour cast when it was last seen clearly.
+        # The highest evidence that following has given it, and its colour cast when last seen clearly, or first.
         self.best = 0.0
         self.cast: np.ndarray | None = None
         self.is_unsettled = False
@@ -138,7 +138,9 @@ class Track:
         evidence = self._believe(one, observation, goes_on) - one.log_prior
         self._is_clear = max(one.evidence, evidence) > CONFIRMED_LOG_ODDS
         if self._is_clear:
-            self.cast, self.best = cast_of(finished), max(self.best, evidence)
+            self.best = max(self.best, evidence)
+        if self._is_clear or self.cast is None:
+            self.cast = cast_of(finished)
         self.is_unsettled = is_outdone or not goes_on
         smoothed = self._smoothed(finished, one.T_camera_unit, goes_on and not self.is_given)
         followed = smoothed.adjusted(found[0].log_odds - one.log_odds)
