@@ -86,7 +86,7 @@ def test_a_method_that_cannot_judge_parts_reports_overlapping_poses_once(posed_m
 
 
 def test_turning_a_models_axes_changes_nothing_that_is_found(recognizer, toy_model, toy):
-    picture = crowded_picture(toy, 10, seed=2, touching=True, elevation_deg=30)
+    picture = crowded_picture(toy, 10, seed=3, touching=True, elevation_deg=30)
     turned = toy_model.moved(Similarity(1.0, rotation_from_vector([0.6, 0.5, 0.4]), np.array([0.3, 0, 0])))
     before, after = (r.find(picture.image, picture.camera, 0.01) for r in (recognizer, viewsphere.Recognizer([turned])))
     assert len(before) >= 6 and [d.probability for d in after] == pytest.approx([d.probability for d in before])

@@ -85,6 +85,19 @@ def test_a_file_of_format_version_1_opens_whole_and_finds_its_object(tmp_path):
         assert found.probability > 0.9 and np.linalg.norm(error[:3]) < 0.012 and np.linalg.norm(error[3:]) < 0.12
 
 
+def test_a_file_of_format_version_2_opens_whole_and_finds_its_object():
+    """It is of two views of a painted mesh, and is never made anew either."""
+    folder = Path(__file__).with_name("version-2")
+    model = load(folder / "duck.vsm")
+    assert (model.unit, model.scale_deviation, len(model.shape.faces)) == ("m", 0.02, 1568)
+    assert model.densities.mesh_origin.painted
+    for same in (model, *model_file.load_for_search([folder])):
+        (found,) = Recognizer([same]).find(read_image(folder / "photo.jpg")[0], Camera.centred(180, 180, 512))
+        truth = Pose(rotation_from_vector((1.0703, -1.8917, 1.3533)), np.array([0.1206, 2.6817, 0.3941]))
+        error = found.T_camera_object.twist_to(truth)
+        assert found.probability > 0.9 and np.linalg.norm(error[:3]) < 0.05 and np.linalg.norm(error[3:]) < 0.02
+
+
 def test_nested_records_survive_and_numpy_reads_them(saved):
     tree = load(saved).densities
     assert (tree.trunk.weight.shape, tree.trunk.flags.shape, tree.absent) == ((), (0, 2), None)
