@@ -30,8 +30,8 @@ FINAL_FLOOR = -6.0
 # Real frames are few, and each counts as this many made scenes.
 REAL_WEIGHT = 2
 # A hidden layer says anything about what is unlike its scenes, and real pictures often are. So a plain regression
-# has this share of the last two scorers. Of the very last, the second share is of one that hears little but the network,
-# whose features suffer least from another camera.
+# has this share of the last two scorers. Of the very last, the second share is of one that hears little but the
+# network, whose features suffer least from another camera.
 LINEAR_SHARE, NETWORK_ALONE_SHARE = 0.3, 0.35
 # That one also hears what the object is like, and its hue, to which the network is all but blind.
 OF_OBJECT = "in_view", "plain", "textured", "colourfulness", "view_gap", "enlarged"
