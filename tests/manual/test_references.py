@@ -119,15 +119,18 @@ def cells(page):
 
 
 RATES = {"Found": "recall", "Within 5 px": "px5", "Peer, within 5 px": "Best peer's px5"}
+MESH_RATES = {"Found": "recall", "Within 5 px": "px5", "mspd": "mspd"}
 TIMES = {"viewsphere": "Command, ms", "SIFT": "Peer"}
 # How a row of the README starts, the row of the benchmarks that it repeats, and which column is which.
 HEADLINES = [
     ("Learning a 25-second clip", "Videos of 25 s", {"viewsphere": "Seconds", "SIFT": "SIFT: seconds"}),
     ("Searching a 640×480 image", "Videos: pasted", TIMES),
     ("Tracking, a frame", "… tracked", TIMES),
-    ("Those three objects", "3 handheld videos: pasted", RATES),
+    ("YCB-Video", "YCB-Video: 21 meshes, 72 objects in 15 frames", MESH_RATES),
+    ("LM-O from meshes", "LM-O from its 8 meshes", MESH_RATES),
+    ("Three objects", "3 handheld videos: pasted", RATES),
     ("The same, 15–40% hidden", "… 15–40% hidden, and relit", RATES),
-    ("LM-O", "LM-O, 8 plain objects", RATES),
+    ("LM-O, in other", "LM-O, 8 plain objects", RATES),
     ("The LINEMOD cat", "… another recording, often hidden", RATES),
 ]
 
