@@ -32,6 +32,8 @@ WHOLE_FRACTION, BORDER_SHARE = 0.8, 0.5
 SAME_CAST, OFF_COLOUR_LOG_ODDS = 0.3, 10.0
 # Leaving out the pixels that fit worst flatters clutter too, so it costs this much.
 COVER_LOG_ODDS = 3.0
+# What matches its model less than this is not held on the network's word alone: one lucky search would last for good.
+LEAST_LIFTED_MATCH = 0.1
 # The share of a covariance that changes from frame to frame, for a method that cannot tell.
 NOISE_SHARE = 0.1
 
@@ -153,7 +155,9 @@ class Track:
     def note(self, detection: Detection) -> None:
         """What became of the hypotheses that `see` gave."""
         self._was_whole = detection.visible_fraction > WHOLE_FRACTION
-        if self._is_clear or not self._clear_match:
+        if self.belief.lift and detection.match is not None and detection.match < LEAST_LIFTED_MATCH:
+            self.belief = Belief()
+        elif self._is_clear or not self._clear_match:
             self._clear_match = detection.match or 0.0
 
     @property
