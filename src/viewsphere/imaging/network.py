@@ -84,7 +84,7 @@ class PatchNetwork:
         rows, columns = crop.shape[0] // PATCH_PX, crop.shape[1] // PATCH_PX
         with serial_blas():
             embedding, layers = self._loaded(max(blocks))
-            tokens = _embedded(crop[None], embedding, _resampled(embedding.positions, rows, columns))
+            tokens = _embedded(crop[None], embedding, self._positions(rows, columns))
             after = []
             for block in layers:
                 parts = _apply(block, tokens).reshape(-1, 3, _HEADS, CHANNELS // _HEADS)

@@ -71,7 +71,7 @@ def opinion_of(shape: Mesh, look: Look, hand: np.ndarray | None = None) -> Opini
     inside = (shares > 0.6) & counted
     if inside.sum() < 2 * len(inside):
         return Opinion(0, 0, 1)  # Too thin for a patch to lie within it.
-    attended = patches.spread(np.minimum(patches.attention, 4), from_others=True)
+    attended = patches.attended
     likeness = patches.likeness(inside & (attended >= np.median(attended[inside])))
     alike = ((likeness > ALIKE) & counted & ~look.ruled_out) | inside
     beside = joined(alike, inside) & ~grown(shares > 0.05, 1)

@@ -59,6 +59,12 @@ class Patches:
         """Columns and rows."""
         return self.known.shape[2], self.known.shape[1]
 
+    @cached_property
+    def attended(self) -> np.ndarray:
+        """The attention that patches like each one draw in the other pictures."""
+        # A few patches draw great attention whatever they show.
+        return self.spread(np.minimum(self.attention, 4), from_others=True)
+
     def spread(self, labels: np.ndarray, from_others: bool = False) -> np.ndarray:
         """The mean label of the patches that resemble each patch, perhaps only of those in other pictures."""
         labelled = self._examples(np.isfinite(labels), labels > 0.5)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from viewsphere.capture.segmentation.outline import DARKEST_SHADOW
 from viewsphere.capture.segmentation.patches import Patches, enlarged, shrunk
 from viewsphere.capture.segmentation.segment import SETTLED, Guess, segment, to_colours
 from viewsphere.capture.shape import mask_to_distance
@@ -18,7 +19,6 @@ BLOCKS = (3, 9)
 """The last blocks merge a thing with a table of the same print."""
 HALO_PX = 6
 """The patches next to an object take on some of its description."""
-DARKEST_SHADOW = 0.45
 
 Corners = tuple[float, float, float, float]
 """Left, top, right and bottom, in pixels."""

@@ -62,7 +62,7 @@ def find_subject(views: Sequence[View], points: np.ndarray, hints: Sequence[View
 def _whole(look: Look, region: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """All the parts of one thing have something in common, which their mean keeps."""
     patches, marked = look.patches, look.drawn(region) & look.patches.known
-    attended = patches.spread(np.minimum(patches.attention, 4), from_others=True)
+    attended = patches.attended
     chosen = marked & (attended >= np.median(attended[marked]))
     for _ in range(3):
         belief = np.clip(patches.likeness(chosen) + 0.5 - MIN_LIKENESS, 0, 1)
@@ -85,8 +85,7 @@ def _most_watched(look: Look) -> tuple[np.ndarray, np.ndarray]:
     squared = ((np.indices(patches.known.shape[1:]) + 0.5) / PATCHES * 2 - 1) ** 2
     middle = np.broadcast_to(np.exp(-2.8 * squared.sum(0)), patches.known.shape)
     central = patches.spread(patches.spread(middle, from_others=True), from_others=True)
-    # A few patches draw great attention whatever they show.
-    interest = central**2 * np.sqrt(patches.spread(np.minimum(patches.attention, 4), from_others=True))
+    interest = central**2 * np.sqrt(patches.attended)
     scores = np.nan_to_num(look.seen(interest, look.space)).mean(1)
     peak = look.space[scores >= 0.85 * scores.max()]
     seeds = look.drawn(peak) & patches.known
